@@ -14,6 +14,7 @@
 enum {
     PROTOCOL_VERSION = 1,
     MAX_MESSAGE_BYTES = 64 << 10,
+    MAX_BATCH = 64, /* Questions. */
     MAX_EARLY_DESCRIPTORS = 4,
     SOCKET_PATH_BYTES = 108
 };

@@ -114,10 +114,6 @@ static void on_message(void *owner, envelope *message) {
         }
         if (news->kind == GPUD__WORKER_NEWS__KIND__FAILED)
             fail_to_start(device, news->cause, news->fix);
-    } else if (news->kind == GPUD__WORKER_NEWS__KIND__PLANS) {
-        device->plan_hits += news->plan_hits;
-        device->plan_misses += news->plan_misses;
-        device->plan_bytes = news->plan_bytes;
     } else if (device->has_served && news->kind == GPUD__WORKER_NEWS__KIND__FAILED) {
         set_text(device->fault, "failed: %s", news->cause);
         process_kill(device->worker);
@@ -134,7 +130,6 @@ static void close_timer(struct device *device) {
 static void replace_worker(struct device *device, const char *how) {
     log_line("the worker of %s %s; starting another", device->name, how);
     device->restarts++;
-    device->plan_bytes = 0;
     device->state = DEVICE_STARTING;
     device->events->loss(device, how);
     set_state(device, DEVICE_STARTING);

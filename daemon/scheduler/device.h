@@ -25,7 +25,7 @@ struct device {
     double probe_timeout;
     bool has_served, is_stopping;
     uint32_t failed_starts; /* In a row. */
-    uint64_t restarts, plan_hits, plan_misses, plan_bytes;
+    uint64_t restarts;
 
     char name[128], activity[64];
     char driver[MESSAGE_BYTES], details[MESSAGE_BYTES];

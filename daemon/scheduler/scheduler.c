@@ -87,7 +87,10 @@ static void send_to_worker(struct lane *lane, struct job *job) {
     gpud_status status = GPUD_OK;
     for (size_t i = 0; !status && i < job->region_count; i++)
         status = region_share(job->regions[i], &lane->device, &error);
-    if (status || peer_send(&lane->device.worker->peer, job->question, -1, &error))
+    struct peer *worker = &lane->device.worker->peer;
+    Gpud__Empty empty = GPUD__EMPTY__INIT;
+    if (status || peer_send(worker, job->question, -1, &error) ||
+        peer_send(worker, &ENVELOPE(0, BATCH_END, batch_end, &empty), -1, &error))
         fail_job(job, &error);
     else
         lane->running = job;
@@ -139,6 +142,15 @@ static void take_outcome(struct lane *lane, struct job *job, const Gpud__Outcome
 
 static void on_answer(struct device *device, envelope *answer) {
     struct lane *lane = (struct lane *)device;
+    if (answer->id == 0) {
+        if (answer->body_case == GPUD__ENVELOPE__BODY_USAGE) {
+            lane->plan_hits += answer->usage->plan_hits;
+            lane->plan_misses += answer->usage->plan_misses;
+            lane->plan_bytes = answer->usage->plan_bytes;
+        }
+        envelope_free(answer);
+        return;
+    }
     struct job *job = lane->running;
     lane->running = NULL;
     if (job && is_run(job) && answer->body_case == GPUD__ENVELOPE__BODY_OUTCOME)

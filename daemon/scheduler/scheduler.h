@@ -29,7 +29,7 @@ struct lane {
     struct list queue;
     size_t queued;
     struct job *running;
-    uint64_t completed;
+    uint64_t completed, plan_hits, plan_misses, plan_bytes;
 };
 
 struct scheduler_events {

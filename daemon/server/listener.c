@@ -61,17 +61,17 @@ static gpud_status clear_path(const char *path, struct error *error) {
 }
 
 /* The mode is set through the umask, so that the socket never has another. */
-static gpud_status bind_and_listen(const struct options *options, struct error *error) {
-    mode_t before = umask(~options->socket_mode & 0777);
+static gpud_status bind_and_listen(struct error *error) {
+    mode_t before = umask(~options.socket_mode & 0777);
     bool is_bound =
         (listener.socket = new_socket()) >= 0 &&
         bind(listener.socket, (struct sockaddr *)&listener.address, sizeof listener.address) == 0;
     umask(before);
     if (is_bound && listen(listener.socket, SOMAXCONN) == 0 &&
-        lstat(options->socket, &listener.file) == 0)
+        lstat(options.socket, &listener.file) == 0)
         return GPUD_OK;
     fail(error, GPUD_FAILED, "cannot listen on %s: %s; choose another place with --socket",
-         options->socket, strerror(errno));
+         options.socket, strerror(errno));
     close(listener.socket);
     return GPUD_FAILED;
 }
@@ -101,15 +101,15 @@ static void on_connection(uv_poll_t *poll, int status, int events) {
     }
 }
 
-gpud_status listener_start(uv_loop_t *loop, const struct options *options,
-                           void (*accepted)(uv_loop_t *loop, int socket), struct error *error) {
+gpud_status listener_start(uv_loop_t *loop, void (*accepted)(uv_loop_t *loop, int socket),
+                           struct error *error) {
     listener.accepted = accepted;
     listener.address.sun_family = AF_UNIX;
-    memcpy(listener.address.sun_path, options->socket, sizeof listener.address.sun_path);
-    int lock = lock_folder(options->socket);
-    gpud_status status = clear_path(options->socket, error);
+    memcpy(listener.address.sun_path, options.socket, sizeof listener.address.sun_path);
+    int lock = lock_folder(options.socket);
+    gpud_status status = clear_path(options.socket, error);
     if (!status)
-        status = bind_and_listen(options, error);
+        status = bind_and_listen(error);
     if (lock >= 0)
         close(lock);
     if (status)

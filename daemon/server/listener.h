@@ -4,12 +4,12 @@
 
 #include <uv.h>
 
-#include "server/options.h"
+#include "base/options.h"
 
 /* Replaces a stale socket, and refuses a live one or any other kind of file. `accepted` takes over
  * each new connection. */
-gpud_status listener_start(uv_loop_t *loop, const struct options *options,
-                           void (*accepted)(uv_loop_t *loop, int socket), struct error *error);
+gpud_status listener_start(uv_loop_t *loop, void (*accepted)(uv_loop_t *loop, int socket),
+                           struct error *error);
 
 /* Removes the socket too, unless another has taken its place. */
 void listener_stop(void);

@@ -60,7 +60,7 @@ static void raise_descriptor_limit(void) {
     }
 }
 
-static int serve(uv_loop_t *loop, const struct options *options) {
+static int serve(uv_loop_t *loop) {
     static const struct scheduler_events events = {sessions_tell_gpu, on_idle};
     raise_descriptor_limit();
     uv_timer_init(loop, &drain_timer);
@@ -69,13 +69,13 @@ static int serve(uv_loop_t *loop, const struct options *options) {
         uv_signal_start(&signal_watchers[i], on_stop_signal, stop_signals[i]);
     }
     struct error error;
-    if (listener_start(loop, options, session_open, &error)) {
+    if (listener_start(loop, session_open, &error)) {
         log_line("%s", error.message);
         return EXIT_FAILED;
     }
-    report_start(options->socket);
-    log_line("version %s is listening on %s", GPUD_VERSION, options->socket);
-    scheduler_start(loop, options->probe_timeout, &events);
+    report_start(options.socket);
+    log_line("version %s is listening on %s", GPUD_VERSION, options.socket);
+    scheduler_start(loop, options.probe_timeout, &events);
     uv_run(loop, UV_RUN_DEFAULT);
     scheduler_release();
     return 0;
@@ -94,13 +94,13 @@ static void end_probe(struct device *device) {
     uv_stop(device->timer.loop);
 }
 
-static int probe(uv_loop_t *loop, const struct options *options) {
+static int probe(uv_loop_t *loop) {
     static const struct device_events events = {ignore_answer, ignore_loss, end_probe};
     static struct device gpu;
     log_mute();
-    device_start(&gpu, loop, DEVICE_GPU, options->probe_timeout, &events);
+    device_start(&gpu, loop, DEVICE_GPU, options.probe_timeout, &events);
     uv_run(loop, UV_RUN_DEFAULT);
-    report_doctor(stdout, &gpu, options->as_json);
+    report_doctor(stdout, &gpu, options.as_json);
     int status = gpu.state == DEVICE_READY ? 0 : EXIT_NO_GPU;
     device_stop(&gpu);
     uv_run(loop, UV_RUN_DEFAULT);
@@ -112,9 +112,8 @@ int main(int count, char **arguments) {
     if (count == 3 && strcmp(arguments[1], "worker") == 0)
         return worker_main(arguments[2]);
 
-    struct options options;
     struct error error;
-    if (options_parse(count, arguments, &options, &error)) {
+    if (options_parse(count, arguments, &error)) {
         log_line("%s", error.message);
         return EXIT_USAGE;
     }
@@ -132,5 +131,5 @@ int main(int count, char **arguments) {
         return EXIT_FAILED;
     }
     peers_start(loop);
-    return options.command == COMMAND_PROBE ? probe(loop, &options) : serve(loop, &options);
+    return options.command == COMMAND_PROBE ? probe(loop) : serve(loop);
 }

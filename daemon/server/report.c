@@ -76,9 +76,9 @@ static void put_lane(FILE *out, const struct lane *lane) {
     put_count(out, "running", lane->running != NULL);
     put_count(out, "completed", lane->completed);
     put_count(out, "restarts", device->restarts);
-    put_count(out, "plan_hits", device->plan_hits);
-    put_count(out, "plan_misses", device->plan_misses);
-    put_count(out, "plan_bytes", device->plan_bytes);
+    put_count(out, "plan_hits", lane->plan_hits);
+    put_count(out, "plan_misses", lane->plan_misses);
+    put_count(out, "plan_bytes", lane->plan_bytes);
     fputc('}', out);
 }
 
@@ -112,7 +112,7 @@ static void status_as_text(FILE *out) {
         const struct device *device = &lane->device;
         fprintf(out, "%-24s %-11s %6zu %7d %9" PRIu64 " %8" PRIu64 " %9" PRIu64 " %11" PRIu64 "\n",
                 device->name, device_state_name(device->state), lane->queued, lane->running != NULL,
-                lane->completed, device->restarts, device->plan_hits, device->plan_misses);
+                lane->completed, device->restarts, lane->plan_hits, lane->plan_misses);
     }
     fputc('\n', out);
     for (int kind = 0; kind < DEVICE_KINDS; kind++) {

@@ -48,13 +48,12 @@ static gpud_status bind_output(struct program *program, const Gpud__Output *outp
 static void tell_plans(struct channel *channel, struct plan_cache *plans) {
     if (plans->hits == 0 && plans->misses == 0)
         return;
-    Gpud__WorkerNews news = GPUD__WORKER_NEWS__INIT;
-    news.kind = GPUD__WORKER_NEWS__KIND__PLANS;
+    Gpud__Usage news = GPUD__USAGE__INIT;
     news.plan_hits = plans->hits;
     news.plan_misses = plans->misses;
     news.plan_bytes = plans->bytes;
     struct error ignored;
-    if (!channel_queue(channel, &ENVELOPE(0, WORKER_NEWS, worker_news, &news), -1, &ignored))
+    if (!channel_queue(channel, &ENVELOPE(0, USAGE, usage, &news), -1, &ignored))
         plans->hits = plans->misses = 0;
 }
 

@@ -79,6 +79,8 @@ static gpud_status handle(struct backend *backend, const envelope *message, int 
         mappings_drop(message->drop_region->region);
         return GPUD_OK;
     }
+    if (message->body_case == GPUD__ENVELOPE__BODY_BATCH_END)
+        return GPUD_OK;
     if (worker_answer(&channel, backend, message, error))
         return error->status;
     return channel_flush(&channel, error);

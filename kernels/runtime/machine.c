@@ -100,6 +100,13 @@ uint32_t machine_cpus(void) {
     return (uint32_t)cpus < quota ? (uint32_t)cpus : quota;
 }
 
+uint64_t machine_memory(void) {
+    struct sysinfo system;
+    if (sysinfo(&system) != 0)
+        return 1ull << 48;
+    return ((uint64_t)system.totalram + system.totalswap) * system.mem_unit;
+}
+
 gpud_status machine_check_memory(uint64_t bytes, const char *what, struct error *error) {
     static _Atomic uint64_t cached;
     uint64_t total = cached;

@@ -20,6 +20,9 @@ uint32_t machine_cpus(void);
 /* The quota alone, rounded up, given the paths of /proc/self/cgroup and /sys/fs/cgroup. */
 uint32_t machine_cpu_quota(const char *membership, const char *root);
 
+/* Memory and swap together, in bytes. */
+uint64_t machine_memory(void);
+
 /* Refuses `bytes` if memory and swap together could not hold them. Shared memory is not refused
  * by the kernel when it is asked for; it ends in the OOM killer. */
 gpud_status machine_check_memory(uint64_t bytes, const char *what, struct error *error);

@@ -1,6 +1,6 @@
 #include "runtime/setting.h"
 
-#include <stdbool.h>
+#include <inttypes.h>
 #include <string.h>
 #include <strings.h>
 
@@ -91,4 +91,44 @@ gpud_status setting_seconds(const char *name, const char *text, double *value,
                     word, MAX_SECONDS);
     *value = number;
     return GPUD_OK;
+}
+
+/* Returns 0 for what is no unit. */
+static double bytes_of_unit(const char *unit) {
+    static const char prefixes[] = "kKmMgGtT";
+    const char *prefix = *unit ? strchr(prefixes, *unit) : NULL;
+    if (!prefix)
+        return !*unit || strcasecmp(unit, "b") == 0;
+    const char *suffix = unit + 1;
+    if (*suffix && strcasecmp(suffix, "b") != 0 && strcasecmp(suffix, "i") != 0 &&
+        strcasecmp(suffix, "ib") != 0)
+        return 0;
+    return (double)(1024ull << 10 * ((prefix - prefixes) / 2));
+}
+
+gpud_status setting_bytes(const char *name, const char *text, uint64_t least, uint64_t *value,
+                          struct error *error) {
+    char word[WORD_BYTES] = "";
+    gpud_status status = setting_text(name, text, word, sizeof word, error);
+    if (status || !word[0])
+        return status;
+    double number;
+    const char *rest = read_decimal(word, &number);
+    double unit = rest ? bytes_of_unit(rest + strspn(rest, " ")) : 0;
+    if (unit == 0 || (unit == 1 && strchr(word, '.')))
+        return fail(error, GPUD_INVALID,
+                    "%s is \"%s\"; it must be a size, such as 4096, 512M or 4GiB", name, word);
+    if (number * unit < (double)least || number * unit > 0x1p50)
+        return fail(error, GPUD_INVALID, "%s is \"%s\"; it must be from %" PRIu64 " bytes to 1024T",
+                    name, word, least);
+    *value = (uint64_t)(number * unit);
+    return GPUD_OK;
+}
+
+gpud_status setting_switch(const char *name, const char *text, bool *value, struct error *error) {
+    static const char *const words[] = {"0", "1", "false", "true", "no", "yes", "off", "on", NULL};
+    uint32_t index = *value;
+    gpud_status status = setting_choice(name, text, words, &index, error);
+    *value = index % 2;
+    return status;
 }

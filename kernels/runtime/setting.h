@@ -3,6 +3,8 @@
 #ifndef GPUD_RUNTIME_SETTING_H
 #define GPUD_RUNTIME_SETTING_H
 
+#include <stdbool.h>
+
 #include "runtime/error.h"
 
 gpud_status setting_text(const char *name, const char *text, char *value, size_t size,
@@ -17,5 +19,13 @@ gpud_status setting_count(const char *name, const char *text, uint32_t least, ui
 
 /* Digits with an optional point, whatever the locale, and an optional "s". */
 gpud_status setting_seconds(const char *name, const char *text, double *value, struct error *error);
+
+/* A number with an optional K, M, G or T, in either case and with or without B or iB. All are
+ * powers of 1024. */
+gpud_status setting_bytes(const char *name, const char *text, uint64_t least, uint64_t *value,
+                          struct error *error);
+
+/* 1, true, yes or on; 0, false, no or off. */
+gpud_status setting_switch(const char *name, const char *text, bool *value, struct error *error);
 
 #endif

@@ -47,7 +47,9 @@ def test_each_section_matches_its_schema(op):
 
 
 def test_the_daemons_page_has_its_flags():
-    flags = re.findall(r"^  (--\S+) \S+, (\w+)$", run_program(GPUD, "--help").stdout, re.M)
+    flags = re.findall(
+        r"^  (--[a-z-]+).*, (GPUD_\w+)(?:=1)?$", run_program(GPUD, "--help").stdout, re.M
+    )
     page = (ROOT / "docs/daemon.md").read_text()
     assert flags and flags == re.findall(r"^\| `(--\S+)` \| `(\w+)` \|", page, re.M)
 

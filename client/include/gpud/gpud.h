@@ -122,13 +122,14 @@ enum {
 /* Why a request did not run on a GPU. Later versions may add more. */
 typedef uint32_t gpud_reason;
 enum {
-    GPUD_REASON_NONE = 0,      /* It did. */
-    GPUD_REASON_ASKED = 1,     /* Its place is LOCAL. */
-    GPUD_REASON_SMALL = 2,     /* The trip would cost more than it saves. */
-    GPUD_REASON_NO_DAEMON = 3, /* None answers. */
-    GPUD_REASON_NO_GPU = 4,    /* The daemon has none that works. */
-    GPUD_REASON_NO_KERNEL = 5, /* The daemon has no GPU code for one of its operators. */
-    GPUD_REASON_GPU_FAILED = 6 /* The GPU tried: it faulted or ran out of memory. */
+    GPUD_REASON_NONE = 0,       /* It did. */
+    GPUD_REASON_ASKED = 1,      /* Its place is LOCAL. */
+    GPUD_REASON_SMALL = 2,      /* The trip would cost more than it saves. */
+    GPUD_REASON_NO_DAEMON = 3,  /* None answers. */
+    GPUD_REASON_NO_GPU = 4,     /* The daemon has none that works. */
+    GPUD_REASON_NO_KERNEL = 5,  /* The daemon has no GPU code for one of its operators. */
+    GPUD_REASON_GPU_FAILED = 6, /* The GPU tried, and faulted or hung. */
+    GPUD_REASON_LIMIT = 7 /* It is too big for the GPU's memory, or past a limit of the daemon. */
 };
 
 /* A static string such as "no_daemon", or "unknown". */

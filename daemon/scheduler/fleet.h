@@ -1,0 +1,34 @@
+/* The daemon's devices: its CPU, and the GPUs that it finds and may use. */
+#ifndef GPUD_SCHEDULER_FLEET_H
+#define GPUD_SCHEDULER_FLEET_H
+
+#include "scheduler/device.h"
+
+/* Slot 0 is the CPU. Slot 1 stands for the GPU even when there is none, and then says why. A slot
+ * never goes away, and its device never moves. */
+enum { CPU_SLOT = 0, FIRST_GPU_SLOT = 1, MAX_DEVICES = 64 };
+
+/* Events may come before this returns. */
+void fleet_start(uv_loop_t *loop, const struct device_events *events);
+
+/* Ends the workers within a bounded time, after which the fleet keeps the loop alive no more. */
+void fleet_stop(void);
+
+size_t fleet_size(void);
+struct device *fleet_device(size_t slot);
+
+/* The GPU that speaks for all: one that is ready or asleep, else one that is starting, else the
+ * first. */
+const struct device *fleet_best_gpu(void);
+
+/* Ends every GPU worker, which must have no work, and starts none until fleet_resume(). A `change`
+ * event follows as each is gone. Both may be called again. */
+void fleet_drain(void);
+
+/* Looks for the driver afresh, since it may have been replaced. */
+void fleet_resume(void);
+
+/* Whether any process of the daemon may still have the driver open. */
+bool fleet_holds_gpu(void);
+
+#endif
