@@ -1,7 +1,7 @@
 pkg_check_modules(libpng REQUIRED IMPORTED_TARGET libpng>=1.6)
 
-add_executable(gpudctl arguments.c attrs.c daemon.c input.c main.c message.c npy_header.c npy.c
-               ops.c output.c png_read.c png_write.c run.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(gpudctl ${sources})
 target_link_libraries(gpudctl PRIVATE gpud-client PkgConfig::libpng Threads::Threads m)
 
 # One search path serves the build and the installed tree. CMake would pad a path that it has to

@@ -16,7 +16,7 @@ if(NOT Python3_FOUND)
 endif()
 
 set(package "${PROJECT_BINARY_DIR}/python/gpud")
-file(GLOB files RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/gpud" CONFIGURE_DEPENDS
+file(GLOB_RECURSE files RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/gpud" CONFIGURE_DEPENDS
      gpud/*.py gpud/*.pyi gpud/py.typed)
 list(TRANSFORM files PREPEND "${package}/" OUTPUT_VARIABLE copies)
 foreach(file IN LISTS files)
@@ -27,7 +27,14 @@ foreach(file IN LISTS files)
     VERBATIM)
 endforeach()
 
-add_library(gpud-python MODULE arrays.c attrs.c module.c run.c schemas.c ${copies})
+# A wheel has the programs themselves here.
+file(MAKE_DIRECTORY "${package}/bin")
+foreach(program gpud gpudctl)
+  file(CREATE_LINK "../../../bin/${program}" "${package}/bin/${program}" SYMBOLIC)
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(gpud-python MODULE ${sources} ${copies})
 target_compile_definitions(gpud-python PRIVATE Py_LIMITED_API=0x030B0000)
 target_link_libraries(gpud-python PRIVATE gpud-client Python3::Module)
 
@@ -44,4 +51,4 @@ set_target_properties(gpud-python PROPERTIES
     BUILD_RPATH_USE_ORIGIN ON
     INSTALL_RPATH "$ORIGIN/${to_library}")
 install(TARGETS gpud-python DESTINATION "${destination}/gpud")
-install(FILES ${copies} DESTINATION "${destination}/gpud")
+install(DIRECTORY gpud DESTINATION "${destination}" PATTERN __pycache__ EXCLUDE)
