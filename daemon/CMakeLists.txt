@@ -1,5 +1,7 @@
 if(GPUD_HAVE_CUDA)
-  add_library(gpud-cuda STATIC cuda/backend.c cuda/driver.c cuda/startup.c)
+  file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.c)
+  list(FILTER cuda_sources EXCLUDE REGEX "/absent[.]c$")
+  add_library(gpud-cuda STATIC ${cuda_sources})
   target_link_libraries(gpud-cuda PRIVATE gpud-cuda-headers builtin_fatbin)
   list(TRANSFORM GPUD_CUBIN_ARCHITECTURES PREPEND sm_ OUTPUT_VARIABLE cubins)
   list(JOIN cubins " " cubins)

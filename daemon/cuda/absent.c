@@ -19,7 +19,3 @@ const char *gpu_fault(const struct backend *backend) {
     (void)backend;
     return NULL;
 }
-
-void gpu_forget_constant(struct backend *backend, uint64_t constant_id) {
-    (void)backend, (void)constant_id;
-}

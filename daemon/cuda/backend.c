@@ -5,7 +5,7 @@
 
 #include "cuda/device.h"
 
-enum { MAX_CONSTANTS = 1024 };
+enum { MAX_CONSTANTS = 1024, PLAN_SHARE_OF_MEMORY = 8 };
 
 struct kernel {
     const char *name;
@@ -20,6 +20,8 @@ struct constant {
     size_t bytes;
     void *device;
 };
+
+static void gpu_drop_caches(struct gpu *gpu);
 
 static CUdeviceptr address(const void *device) {
     return (uintptr_t)device;
@@ -233,7 +235,7 @@ static void *gpu_constant(struct backend *backend, const struct value *value, st
     return device;
 }
 
-void gpu_forget_constant(struct backend *backend, uint64_t constant_id) {
+static void gpu_forget_constant(struct backend *backend, uint64_t constant_id) {
     struct gpu *gpu = (struct gpu *)backend;
     LIST_FOR_EACH (link, &gpu->constants) {
         struct constant *constant = LIST_ITEM(link, struct constant, link);
@@ -242,7 +244,7 @@ void gpu_forget_constant(struct backend *backend, uint64_t constant_id) {
     }
 }
 
-void gpu_drop_caches(struct gpu *gpu) {
+static void gpu_drop_caches(struct gpu *gpu) {
     plan_cache_clear(&gpu->plans);
     LIST_FOR_EACH (link, &gpu->constants) {
         struct constant *constant = LIST_ITEM(link, struct constant, link);
@@ -266,8 +268,22 @@ void gpu_init_backend(struct gpu *gpu) {
                                     .fill = gpu_fill,
                                     .launch = gpu_launch,
                                     .finish = gpu_finish,
-                                    .constant = gpu_constant};
+                                    .constant = gpu_constant,
+                                    .forget_constant = gpu_forget_constant};
     list_init(&gpu->modules);
     list_init(&gpu->constants);
     plan_cache_init(&gpu->plans, &gpu->backend, 0);
+}
+
+CUresult gpu_start_work(struct gpu *gpu, const char **call) {
+    gpu->plans.max_bytes = gpu->memory_bytes / PLAN_SHARE_OF_MEMORY;
+    *call = "cuStreamCreate";
+    return gpu->driver.stream_create(&gpu->stream, CU_STREAM_NON_BLOCKING);
+}
+
+void gpu_stop_work(struct gpu *gpu) {
+    gpu->run_number++;
+    gpu_drop_caches(gpu);
+    if (gpu->stream)
+        gpu->driver.stream_destroy(gpu->stream);
 }

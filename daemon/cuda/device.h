@@ -17,10 +17,13 @@ struct gpu {
     struct backend backend; /* First, so that its functions can cast back. */
     struct driver driver;
     CUdevice device;
+    size_t memory_bytes;
     CUcontext context;
+    struct list modules;
+
+    /* Start-up fills in the members above, and leaves the rest to the three functions below. */
     CUstream stream;
     bool has_pending_work;
-    struct list modules;
     struct list constants; /* Most recently used first. */
     size_t constant_count;
     uint64_t run_number;
@@ -30,8 +33,11 @@ struct gpu {
 
 void gpu_init_backend(struct gpu *gpu);
 
-/* Frees the plans and the constants that the current run does not use. */
-void gpu_drop_caches(struct gpu *gpu);
+/* Makes what work needs, once the context is current. On failure, names the call that failed. */
+CUresult gpu_start_work(struct gpu *gpu, const char **call);
+
+/* Undoes as much of that as was done. Call it before the modules are unloaded. */
+void gpu_stop_work(struct gpu *gpu);
 
 /* NULL until start-up has added it. */
 struct module *gpu_module(struct gpu *gpu, const struct op_entry *entry);

@@ -28,7 +28,4 @@ void gpu_close(struct backend *backend);
 /* Why the context can never work again, or NULL. Only a new process recovers from that. */
 const char *gpu_fault(const struct backend *backend);
 
-/* Frees the device's copies of a constant. */
-void gpu_forget_constant(struct backend *backend, uint64_t constant_id);
-
 #endif

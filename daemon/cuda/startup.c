@@ -5,8 +5,6 @@
 
 #include "cuda/device.h"
 
-enum { PLAN_SHARE_OF_MEMORY = 8 };
-
 const char *const gpu_coverage = GPUD_GPU_COVERAGE;
 
 static void announce(struct gpu_startup *startup, const char *call) {
@@ -40,7 +38,7 @@ static bool find_device(struct gpu *gpu, struct gpu_startup *startup) {
         !TRY("cuDeviceGetAttribute",
              device_attribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu->device)))
         return false;
-    gpu->plans.max_bytes = memory / PLAN_SHARE_OF_MEMORY;
+    gpu->memory_bytes = memory;
     text_format(startup->name, sizeof startup->name, "gpu 0 (%s)", name);
     text_format(startup->details, sizeof startup->details,
                 "compute capability %d.%d, %zu MiB, driver for CUDA %d.%d", major, minor,
@@ -53,8 +51,14 @@ static bool make_context(struct gpu *gpu, struct gpu_startup *startup) {
     return TRY("cuDevicePrimaryCtxSetFlags",
                context_flags(gpu->device, CU_CTX_SCHED_BLOCKING_SYNC)) &&
            TRY("cuDevicePrimaryCtxRetain", context_retain(&gpu->context, gpu->device)) &&
-           TRY("cuCtxSetCurrent", context_use(gpu->context)) &&
-           TRY("cuStreamCreate", stream_create(&gpu->stream, CU_STREAM_NON_BLOCKING));
+           TRY("cuCtxSetCurrent", context_use(gpu->context));
+}
+
+static bool start_work(struct gpu *gpu, struct gpu_startup *startup) {
+    announce(startup, "cuStreamCreate");
+    const char *call;
+    CUresult result = gpu_start_work(gpu, &call);
+    return succeeded(gpu, startup, call, result);
 }
 
 static bool load_modules(struct gpu *gpu, struct gpu_startup *startup) {
@@ -126,7 +130,8 @@ struct backend *gpu_open(struct gpu_startup *startup) {
     /* By default each kernel is loaded at its first launch, which a client would wait for. */
     setenv("CUDA_MODULE_LOADING", "EAGER", 1);
     if (driver_load(&gpu->driver, startup) && find_device(gpu, startup) &&
-        make_context(gpu, startup) && load_modules(gpu, startup) && prove(gpu, startup))
+        make_context(gpu, startup) && start_work(gpu, startup) && load_modules(gpu, startup) &&
+        prove(gpu, startup))
         return &gpu->backend;
     gpu_close(&gpu->backend);
     return NULL;
@@ -134,8 +139,7 @@ struct backend *gpu_open(struct gpu_startup *startup) {
 
 void gpu_close(struct backend *backend) {
     struct gpu *gpu = (struct gpu *)backend;
-    gpu->run_number++;
-    gpu_drop_caches(gpu);
+    gpu_stop_work(gpu);
     for (struct list *link; (link = list_pop(&gpu->modules));) {
         struct module *module = LIST_ITEM(link, struct module, link);
         if (module->load_result == CUDA_SUCCESS)
@@ -143,8 +147,6 @@ void gpu_close(struct backend *backend) {
         tdestroy(module->kernels, free);
         free(module);
     }
-    if (gpu->stream)
-        gpu->driver.stream_destroy(gpu->stream);
     if (gpu->context)
         gpu->driver.context_release(gpu->device);
     free(gpu);

@@ -65,44 +65,6 @@ static struct backend *open_gpu(struct gpu_startup *startup) {
     return gpu_open(startup);
 }
 
-static gpud_status handle(struct backend *backend, const envelope *message, int descriptor,
-                          struct error *error) {
-    if (message->body_case == GPUD__ENVELOPE__BODY_ADD_REGION) {
-        mappings_add(message->add_region, descriptor);
-        return GPUD_OK;
-    }
-    if (message->body_case == GPUD__ENVELOPE__BODY_DROP_REGION) {
-        /* The plans stay, for the next client that brings the same bytes. */
-        plan_cache_release_constant(backend->plans, message->drop_region->region, true);
-        if (backend->is_gpu)
-            gpu_forget_constant(backend, message->drop_region->region);
-        mappings_drop(message->drop_region->region);
-        return GPUD_OK;
-    }
-    if (message->body_case == GPUD__ENVELOPE__BODY_BATCH_END)
-        return GPUD_OK;
-    if (worker_answer(&channel, backend, message, error))
-        return error->status;
-    return channel_flush(&channel, error);
-}
-
-/* Returns GPUD_UNAVAILABLE when the daemon closes the socket, which is how a worker is stopped. */
-static gpud_status serve(struct backend *backend, struct error *error) {
-    for (;;) {
-        envelope *message;
-        int descriptor;
-        gpud_status status = channel_next(&channel, &message, &descriptor, error);
-        if (!status)
-            status = message ? handle(backend, message, descriptor, error)
-                             : channel_fill(&channel, error);
-        envelope_free(message);
-        if (status)
-            return status;
-        if (backend->is_gpu && gpu_fault(backend))
-            return fail(error, GPUD_FAILED, "%s", gpu_fault(backend));
-    }
-}
-
 /* After a fault even the driver's exit handlers may hang. */
 static _Noreturn void give_up(const struct gpu_startup *startup) {
     tell(GPUD__WORKER_NEWS__KIND__FAILED, startup);
@@ -137,13 +99,12 @@ int worker_main(const char *kind) {
     tell(GPUD__WORKER_NEWS__KIND__READY, &startup);
 
     struct error error;
-    if (serve(backend, &error) != GPUD_UNAVAILABLE) {
+    if (worker_serve(&channel, backend, &error) != GPUD_UNAVAILABLE) {
         text_copy(startup.cause, sizeof startup.cause, error.message);
         give_up(&startup);
     }
     if (is_gpu)
         gpu_close(backend);
-    mappings_drop_all();
     channel_close(&channel);
     return 0;
 }

@@ -10,6 +10,10 @@ enum { WORKER_SOCKET = 3 };
 /* `kind` is "cpu" or "gpu". Returns the exit status. */
 int worker_main(const char *kind);
 
+/* Answers the daemon, within `options`, until it closes the socket: that is how a worker is
+ * stopped, and gives GPUD_UNAVAILABLE. After any other status the process must exit at once. */
+gpud_status worker_serve(struct channel *channel, struct backend *backend, struct error *error);
+
 /* Maps a region, and closes the descriptor. */
 void mappings_add(const Gpud__AddRegion *region, int descriptor);
 void mappings_drop(uint64_t id);

@@ -28,6 +28,7 @@ struct backend {
     gpud_status (*finish)(struct backend *backend, struct error *error);
     /* The device's own copy of a constant, which stays until the run ends at least. */
     void *(*constant)(struct backend *backend, const struct value *value, struct error *error);
+    void (*forget_constant)(struct backend *backend, uint64_t constant_id);
 };
 
 /* The process's CPU, within GPUD_ISA and GPUD_THREADS. NULL if one of those is not valid. */

@@ -17,6 +17,7 @@ struct CUevent_st {
     struct handle handle;
     struct position position; // with no stream if it was never recorded
     bool was_queried;
+    bool is_timed;
 };
 
 static CUstream newest;
@@ -192,6 +193,7 @@ CUresult cuEventCreate(CUevent *phEvent, unsigned int Flags) {
     if (!phEvent || Flags & ~(CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING))
         return CUDA_ERROR_INVALID_VALUE;
     CUevent event = *phEvent = allocate_zeroed(1, sizeof *event);
+    event->is_timed = !(Flags & CU_EVENT_DISABLE_TIMING);
     handle_add(HANDLE_EVENT, &event->handle, call.context);
     return CUDA_SUCCESS;
 }
@@ -230,4 +232,22 @@ CUresult cuEventSynchronize(CUevent hEvent) {
     if (!handle_is_live(HANDLE_EVENT, hEvent))
         return CUDA_ERROR_INVALID_HANDLE;
     return wait_for(hEvent->position);
+}
+
+// The header's macro names an export that drivers before CUDA 12.8 lack.
+#undef cuEventElapsedTime
+CUresult cuEventElapsedTime(float *pMilliseconds, CUevent hStart, CUevent hEnd);
+
+// Simulated time: each piece of work in a stream takes a microsecond.
+CUresult cuEventElapsedTime(float *pMilliseconds, CUevent hStart, CUevent hEnd) {
+    DRIVER_CALL(NEEDS_CONTEXT);
+    if (!pMilliseconds)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (!handle_is_live(HANDLE_EVENT, hStart) || !handle_is_live(HANDLE_EVENT, hEnd) ||
+        !hStart->is_timed || !hEnd->is_timed || !hStart->position.stream || !hEnd->position.stream)
+        return CUDA_ERROR_INVALID_HANDLE;
+    if (!is_reached(hStart->position) || !is_reached(hEnd->position))
+        return CUDA_ERROR_NOT_READY;
+    *pMilliseconds = (float)(int64_t)(hEnd->position.count - hStart->position.count) / 1000;
+    return CUDA_SUCCESS;
 }
