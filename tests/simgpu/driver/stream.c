@@ -236,7 +236,8 @@ CUresult cuEventSynchronize(CUevent hEvent) {
 
 // The header's macro names an export that drivers before CUDA 12.8 lack.
 #undef cuEventElapsedTime
-CUresult cuEventElapsedTime(float *pMilliseconds, CUevent hStart, CUevent hEnd);
+__attribute__((visibility("default"))) CUresult cuEventElapsedTime(float *pMilliseconds,
+                                                                   CUevent hStart, CUevent hEnd);
 
 // Simulated time: each piece of work in a stream takes a microsecond.
 CUresult cuEventElapsedTime(float *pMilliseconds, CUevent hStart, CUevent hEnd) {
