@@ -9,5 +9,9 @@ enum outcome command_ops(gpud_client *client, const struct arguments *arguments)
 enum outcome command_ping(gpud_client *client, const struct arguments *arguments);
 enum outcome command_status(gpud_client *client, const struct arguments *arguments);
 enum outcome command_doctor(gpud_client *client, const struct arguments *arguments);
+enum outcome command_metrics(gpud_client *client, const struct arguments *arguments);
+enum outcome command_drain(gpud_client *client, const struct arguments *arguments);
+enum outcome command_resume(gpud_client *client, const struct arguments *arguments);
+enum outcome command_stop(gpud_client *client, const struct arguments *arguments);
 
 #endif

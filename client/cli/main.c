@@ -5,6 +5,10 @@
 
 #include "commands.h"
 
+#define CONTROL_HELP                                       \
+    "Only root and the daemon's own user may do this.\n\n" \
+    "  --timeout SECONDS      stop waiting after this long; the daemon carries on\n"
+
 static const struct command {
     const char *name;
     enum outcome (*run)(gpud_client *client, const struct arguments *arguments);
@@ -27,12 +31,22 @@ static const struct command {
      "Includes those that only a running daemon has, but never waits for a daemon.\n\n"},
     {"ping", command_ping, 0, 0, FLAG_ON | FLAG_WAIT, "[--wait SECONDS] [--on daemon|gpu]",
      "Check that the daemon, or its GPU, can take work.",
-     "Exits with 0 if it can, and 3 if not.\n\n"
+     "Exits with 0 if it can, and 3 if not. gpud --require-gpu cannot while it has no GPU.\n\n"
      "  --wait SECONDS         keep trying for this long (default: ask once)\n"
      "  --on daemon|gpu        what to ask for (default: daemon)\n"},
     {"status", command_status, 0, 0, FLAG_JSON, "[--json]", "Show what the daemon is doing.",
      "Exits with 3 if no daemon answers.\n\n"
      "  --json                 print JSON, for programs\n"},
+    {"metrics", command_metrics, 0, 0, 0, "", "Print the daemon's metrics for Prometheus.",
+     "Exits with 3 if no daemon answers.\n\n"},
+    {"drain", command_drain, 0, 0, FLAG_TIMEOUT, "[--timeout SECONDS]",
+     "Have the daemon give its GPUs back, as for a driver upgrade.",
+     "Returns once it has. Until gpudctl resume it serves as if it had no GPU.\n" CONTROL_HELP},
+    {"resume", command_resume, 0, 0, FLAG_TIMEOUT, "[--timeout SECONDS]",
+     "Have a drained daemon use its GPUs again.",
+     "gpudctl ping --on gpu then tells whether one works.\n" CONTROL_HELP},
+    {"stop", command_stop, 0, 0, FLAG_TIMEOUT, "[--timeout SECONDS]",
+     "Have the daemon exit, as on SIGTERM.", CONTROL_HELP},
     {"doctor", command_doctor, 0, 0, FLAG_JSON, "[--json]",
      "Find out whether a GPU can be used, and if not, why.",
      "Asks the daemon, or runs gpud probe if none answers. Exits with 0 if a GPU works, and 3\n"
@@ -50,10 +64,11 @@ static void print_overview(FILE *stream) {
 }
 
 static void print_help(const struct command *command) {
-    printf("Usage: gpudctl %s %s\n\n%s\n%s"
+    printf("Usage: gpudctl %s%s%s\n\n%s\n%s"
            "  --socket PATH          the daemon's socket (default: GPUD_SOCKET, else\n"
            "                         /run/gpud/gpud.sock)\n",
-           command->name, command->usage, command->summary, command->details);
+           command->name, *command->usage ? " " : "", command->usage, command->summary,
+           command->details);
 }
 
 static enum outcome execute(const struct command *command, const struct arguments *arguments) {

@@ -44,10 +44,12 @@ static gpud_status ask_once(gpud_client *client, struct question *question, enve
     link_flush(client);
     while (exchange->state == EXCHANGE_OPEN && clock_now() < question->deadline)
         reactor_wait(&waiter, question->deadline);
-    bool is_late = exchange->state == EXCHANGE_OPEN;
+    bool is_late = exchange->state == EXCHANGE_OPEN, is_lost = exchange->state == EXCHANGE_LOST;
     *answer = exchange->answer;
     exchange->answer = NULL;
     exchange_release(exchange);
+    if (is_lost && question->has_effect)
+        return fail(error, GPUD_UNAVAILABLE, "%s", client->why_down);
     return is_late ? fail_late(client, error) : GPUD_OK;
 }
 
@@ -97,11 +99,15 @@ static gpud_status ping_once(gpud_client *client, gpud_place place, struct error
         ask_server(client, ENVELOPE(0, PING, ping, &empty), GPUD__ENVELOPE__BODY_GPU, error);
     if (!answer)
         return error->status;
+    const Gpud__GpuState *gpu = answer->gpu;
+    bool is_starting = gpu->state == GPUD__GPU_STATE__STATE__STARTING;
+    bool is_ready = gpu->state == GPUD__GPU_STATE__STATE__READY;
     gpud_status status = GPUD_OK;
-    if (place == GPUD_ON_GPU && answer->gpu->state == GPUD__GPU_STATE__STATE__STARTING)
-        status = GPUD_PENDING;
-    else if (place == GPUD_ON_GPU && answer->gpu->state != GPUD__GPU_STATE__STATE__READY)
-        status = fail(error, GPUD_UNAVAILABLE, "%s", answer->gpu->reason);
+    if (!is_ready && place == GPUD_ON_GPU)
+        status = is_starting ? GPUD_PENDING : fail(error, GPUD_UNAVAILABLE, "%s", gpu->reason);
+    else if (!is_ready && gpu->required)
+        status = fail(error, GPUD_UNAVAILABLE, "the daemon requires a GPU and has none: %s",
+                      is_starting ? "it is still starting" : gpu->reason);
     envelope_free(answer);
     return status;
 }
@@ -140,4 +146,22 @@ gpud_status gpud_report(gpud_client *client, const char *topic, char **text) {
         memcpy(*text, answer->text->text, bytes);
     envelope_free(answer);
     return *text ? GPUD_OK : error->status;
+}
+
+gpud_status gpud_command(gpud_client *client, const char *command, double timeout) {
+    struct error *error = thread_error();
+    if (!command)
+        return refuse_null(__func__, "command");
+    if (timeout_check(timeout, error))
+        return error->status;
+    Gpud__Text wire = GPUD__TEXT__INIT;
+    wire.text = (char *)command;
+    struct question question = {ENVELOPE(0, COMMAND, command, &wire), GPUD__ENVELOPE__BODY_OUTCOME,
+                                .deadline = timeout_deadline(timeout), .has_effect = true};
+    envelope *answer = ask(client, &question, error);
+    if (!answer)
+        return error->status;
+    gpud_status status = outcome_read(answer->outcome, error);
+    envelope_free(answer);
+    return status;
 }

@@ -9,6 +9,7 @@ struct question {
     Gpud__Envelope__BodyCase expected;
     bool is_patient; /* As for link_await(). */
     double deadline;
+    bool has_effect; /* So it is not repeated once a daemon may have had it. */
 };
 
 /* Takes the lock itself. Asks again if the connection is lost. `client` may be NULL. The answer is

@@ -142,7 +142,7 @@ gpud_status catalog_add_step(gpud_client *client, gpud_place place, double timeo
     if (entry)
         return program_add_step(program, entry, arguments, error);
 
-    double deadline = timeout > 0 ? clock_after(timeout) : NEVER;
+    double deadline = timeout_deadline(timeout);
     struct remote_schema *remote = find_remote(&client, place, op, deadline, error);
     struct step step;
     if (!remote || program_check_step(program, &remote->schema, arguments, &step, error))

@@ -63,6 +63,16 @@ double clock_after(double seconds) {
     return seconds >= 0 ? clock_now() + seconds : NEVER;
 }
 
+gpud_status timeout_check(double timeout, struct error *error) {
+    if (timeout >= 0)
+        return GPUD_OK;
+    return fail(error, GPUD_INVALID, "the timeout is %g; it must be 0, for none, or more", timeout);
+}
+
+double timeout_deadline(double timeout) {
+    return timeout > 0 ? clock_after(timeout) : NEVER;
+}
+
 void library_wait(pthread_cond_t *condition, double until) {
     if (until >= FARTHEST_SECONDS) {
         pthread_cond_wait(condition, &lock);
@@ -139,9 +149,9 @@ const char *gpud_status_name(gpud_status status) {
 }
 
 const char *gpud_reason_name(gpud_reason reason) {
-    static const char *const names[] = {"none",   "asked",     "small",     "no_daemon",
-                                        "no_gpu", "no_kernel", "gpu_failed"};
-    return reason <= GPUD_REASON_GPU_FAILED ? names[reason] : "unknown";
+    static const char *const names[] = {"none",   "asked",     "small",      "no_daemon",
+                                        "no_gpu", "no_kernel", "gpu_failed", "limit"};
+    return reason <= GPUD_REASON_LIMIT ? names[reason] : "unknown";
 }
 
 const char *gpud_dtype_name(gpud_dtype dtype) {

@@ -24,6 +24,10 @@ double clock_now(void);
 /* The time `seconds` from now; NEVER if they are negative. */
 double clock_after(double seconds);
 
+/* A caller's timeout is 0 for none. Neither needs the lock. */
+gpud_status timeout_check(double timeout, struct error *error);
+double timeout_deadline(double timeout);
+
 /* Releases the lock until the condition is signalled or the time comes. */
 void library_wait(pthread_cond_t *condition, double until);
 void condition_init(pthread_cond_t *condition);

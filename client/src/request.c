@@ -23,9 +23,8 @@ static gpud_status read_options(const gpud_options *given, gpud_options *options
             error, GPUD_INVALID,
             "gpud_options has flags 0x%x and reserved %u; this version of gpud knows only 0",
             options->flags, options->reserved);
-    if (!(options->timeout >= 0))
-        return fail(error, GPUD_INVALID, "the timeout is %g; it must be 0, for none, or more",
-                    options->timeout);
+    if (timeout_check(options->timeout, error))
+        return error->status;
     return place_resolve(&options->place, error);
 }
 
@@ -213,7 +212,7 @@ gpud_status request_prepare(gpud_request *request) {
             !(tensor->data = host_alloc(operand->value->bytes, error)))
             return error->status;
     }
-    request->deadline = request->timeout > 0 ? clock_after(request->timeout) : NEVER;
+    request->deadline = timeout_deadline(request->timeout);
     return GPUD_OK;
 }
 

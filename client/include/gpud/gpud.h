@@ -63,12 +63,18 @@ enum {
 
 /* Returns GPUD_OK if `place` can take work, else GPUD_UNAVAILABLE with the reason. It keeps trying
  * for `wait` seconds; 0 asks once. A daemon that is starting its GPU answers for GPUD_ON_GPU when
- * it knows. */
+ * it knows. One that requires a GPU cannot take work until it has one. */
 GPUD_API gpud_status gpud_ping(gpud_client *client, gpud_place place, double wait);
 
 /* Asks the daemon, at once or not at all, for a report on `topic`: "status" or "doctor" for people,
- * "status.json" or "doctor.json" for programs. Release *text with gpud_free(). */
+ * "status.json" or "doctor.json" for programs, "metrics" for Prometheus. Release *text with
+ * gpud_free(). */
 GPUD_API gpud_status gpud_report(gpud_client *client, const char *topic, char **text);
+
+/* Tells the daemon to "drain" (give its GPUs back), "resume" or "stop", and waits until it has, for
+ * at most `timeout` seconds unless that is 0. It obeys root and its own user. Like a report, this
+ * does not wait for a daemon to appear. */
+GPUD_API gpud_status gpud_command(gpud_client *client, const char *command, double timeout);
 
 /* ---- Operators ---- */
 
