@@ -2,21 +2,27 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "proto/convert.h"
-#include "reactor.h"
 #include "runtime/host_memory.h"
 
 enum { MAX_ATTEMPTS = 3 };
 
-static gpud_status fail_late(const gpud_client *client, struct error *error) {
-    return fail(error, GPUD_DEADLINE, "the daemon at %s did not answer in time", client->path);
+static gpud_status check_interrupted(const struct waiter *waiter, struct error *error) {
+    return waiter->is_interrupted ? fail(error, GPUD_CANCELLED, "the call was interrupted")
+                                  : GPUD_OK;
 }
 
-static gpud_status await_link(gpud_client *client, const struct question *question,
+/* Fails instead once it is time to give up. */
+static gpud_status await_news(const gpud_client *client, struct question *question, double until,
                               struct error *error) {
-    struct waiter waiter = {0};
+    if (clock_now() >= question->deadline)
+        return fail(error, GPUD_DEADLINE, "the daemon at %s did not answer in time", client->path);
+    reactor_wait(&question->waiter, fmin(until, question->deadline));
+    return check_interrupted(&question->waiter, error);
+}
+
+static gpud_status await_link(gpud_client *client, struct question *question, struct error *error) {
     for (;;) {
         double wake_at;
         enum link_answer answer = link_await(client, question->is_patient, &wake_at);
@@ -24,9 +30,8 @@ static gpud_status await_link(gpud_client *client, const struct question *questi
             return GPUD_OK;
         if (answer == LINK_ABSENT)
             return fail(error, GPUD_UNAVAILABLE, "%s", client->why_down);
-        if (clock_now() >= question->deadline)
-            return fail_late(client, error);
-        reactor_wait(&waiter, fmin(wake_at, question->deadline));
+        if (await_news(client, question, wake_at, error))
+            return error->status;
     }
 }
 
@@ -37,20 +42,22 @@ static void wake(void *waiter) {
 /* Leaves *answer NULL if the connection is lost. */
 static gpud_status ask_once(gpud_client *client, struct question *question, envelope **answer,
                             struct error *error) {
-    struct waiter waiter = {0};
-    struct exchange *exchange = link_ask(client, &question->message, wake, &waiter, error);
+    struct exchange *exchange =
+        link_ask(client, &question->message, wake, &question->waiter, error);
     if (!exchange)
         return error->status;
     link_flush(client);
-    while (exchange->state == EXCHANGE_OPEN && clock_now() < question->deadline)
-        reactor_wait(&waiter, question->deadline);
-    bool is_late = exchange->state == EXCHANGE_OPEN, is_lost = exchange->state == EXCHANGE_LOST;
-    *answer = exchange->answer;
-    exchange->answer = NULL;
+    gpud_status status = GPUD_OK;
+    while (!status && exchange->state == EXCHANGE_OPEN)
+        status = await_news(client, question, NEVER, error);
+    if (!status && exchange->state == EXCHANGE_LOST && question->has_effect)
+        status = fail(error, GPUD_UNAVAILABLE, "%s", client->why_down);
+    if (!status) {
+        *answer = exchange->answer;
+        exchange->answer = NULL;
+    }
     exchange_release(exchange);
-    if (is_lost && question->has_effect)
-        return fail(error, GPUD_UNAVAILABLE, "%s", client->why_down);
-    return is_late ? fail_late(client, error) : GPUD_OK;
+    return status;
 }
 
 static envelope *ask_until_answered(gpud_client *client, struct question *question,
@@ -112,6 +119,14 @@ static gpud_status ping_once(gpud_client *client, gpud_place place, struct error
     return status;
 }
 
+static gpud_status pause_briefly(struct waiter *waiter, struct error *error) {
+    library_lock();
+    for (double until = clock_after(RETRY_SECONDS); clock_now() < until;)
+        reactor_wait(waiter, until);
+    library_unlock();
+    return check_interrupted(waiter, error);
+}
+
 gpud_status gpud_ping(gpud_client *client, gpud_place place, double wait) {
     struct error *error = thread_error();
     if (place_resolve(&place, error))
@@ -119,6 +134,7 @@ gpud_status gpud_ping(gpud_client *client, gpud_place place, double wait) {
     if (place == GPUD_ON_LOCAL || place == GPUD_ON_AUTO)
         return GPUD_OK;
     double until = clock_after(wait);
+    struct waiter waiter = {0};
     for (;;) {
         struct error latest;
         gpud_status status = ping_once(client, place, &latest);
@@ -126,7 +142,8 @@ gpud_status gpud_ping(gpud_client *client, gpud_place place, double wait) {
             return status;
         if (status != GPUD_PENDING && (status != GPUD_UNAVAILABLE || clock_now() >= until))
             return fail(error, status, "%s", latest.message);
-        nanosleep(&(struct timespec){0, (long)(1e9 * RETRY_SECONDS)}, NULL);
+        if (pause_briefly(&waiter, error))
+            return error->status;
     }
 }
 

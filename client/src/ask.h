@@ -3,6 +3,7 @@
 #define GPUD_CLIENT_ASK_H
 
 #include "link.h"
+#include "reactor.h"
 
 struct question {
     envelope message;
@@ -10,6 +11,7 @@ struct question {
     bool is_patient; /* As for link_await(). */
     double deadline;
     bool has_effect; /* So it is not repeated once a daemon may have had it. */
+    struct waiter waiter;
 };
 
 /* Takes the lock itself. Asks again if the connection is lost. `client` may be NULL. The answer is

@@ -151,6 +151,8 @@ static enum progress advance_to_the_end(gpud_request *request) {
     while ((progress = flight_advance(request)) == PROGRESS_WAIT) {
         link_flush(request->client);
         reactor_wait(&request->waiter, request->wake_at);
+        if (request->waiter.is_interrupted)
+            request->is_cancelled = true;
     }
     library_unlock();
     return progress;

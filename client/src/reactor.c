@@ -9,11 +9,21 @@
 #include "link.h"
 
 #define LONGEST_POLL_SECONDS 3600.0
+#define INTERRUPT_CHECK_SECONDS 0.05
 
 static struct waiter *leader;
 static struct list followers = LIST_EMPTY_AT(followers);
 static int doorbell = -1; /* Interrupts the leader's poll. */
 static bool is_polling;
+
+static _Thread_local struct interrupt {
+    int (*check)(void *context);
+    void *context;
+} interrupt;
+
+void gpud_set_interrupt_check(int (*check)(void *context), void *context) {
+    interrupt = (struct interrupt){check, context};
+}
 
 gpud_status reactor_start(struct error *error) {
     if (doorbell < 0 && (doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
@@ -65,9 +75,20 @@ static void find_a_leader(void) {
     }
 }
 
+static void check_interrupt(struct waiter *waiter) {
+    library_unlock();
+    bool is_interrupted = interrupt.check && interrupt.check(interrupt.context) != 0;
+    library_lock();
+    waiter->is_interrupted = is_interrupted;
+    waiter->check_at = is_interrupted ? NEVER : clock_after(INTERRUPT_CHECK_SECONDS);
+}
+
 void reactor_wait(struct waiter *waiter, double until) {
-    double now;
-    while (!waiter->woken && (now = clock_now()) < until) {
+    double now = clock_now();
+    if (waiter->check_at == 0)
+        waiter->check_at = interrupt.check ? now + INTERRUPT_CHECK_SECONDS : NEVER;
+    until = fmin(until, waiter->check_at);
+    for (; !waiter->woken && now < until; now = clock_now()) {
         if (leader || waiter->stands_by || doorbell < 0) {
             follow(waiter, until);
         } else {
@@ -76,9 +97,11 @@ void reactor_wait(struct waiter *waiter, double until) {
             leader = NULL;
         }
     }
-    waiter->woken = false;
     if (!leader)
         find_a_leader();
+    if (now >= waiter->check_at)
+        check_interrupt(waiter);
+    waiter->woken = false;
 }
 
 void reactor_wake(struct waiter *waiter) {

@@ -13,12 +13,14 @@ struct waiter {
     bool stands_by;        /* It awaits no answer, and so does not lead. */
     pthread_cond_t *sleep; /* Set while it follows. */
     struct list link;
+    double check_at;     /* When to call the thread's interrupt check; 0 before the first wait. */
+    bool is_interrupted; /* That check has said so. */
 };
 
 /* Must succeed once before a connection is opened. */
 gpud_status reactor_start(struct error *error);
 
-/* Releases the lock until the waiter is woken or the time comes. */
+/* Releases the lock until the waiter is woken or the time comes, or sooner. */
 void reactor_wait(struct waiter *waiter, double until);
 
 void reactor_wake(struct waiter *waiter);

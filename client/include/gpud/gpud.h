@@ -46,11 +46,17 @@ GPUD_API const char *gpud_error(void);
 typedef struct gpud_client gpud_client;
 
 /* Connects later, when a call needs to. Naming a socket, here or in GPUD_SOCKET, promises a daemon:
- * the first call waits for it for up to GPUD_WAIT seconds. NULL names the default client's. */
+ * the first call waits for it for up to GPUD_WAIT seconds. NULL reads GPUD_SOCKET now. */
 GPUD_API gpud_status gpud_client_open(const char *socket_path, gpud_client **client);
 
 /* Its requests stay usable and keep the connection until they are freed. */
 GPUD_API void gpud_client_close(gpud_client *client);
+
+/* From now on, a call of this thread that has waited a while for a daemon calls `check` about 20
+ * times a second, and ends with GPUD_CANCELLED once that returns non-zero. This is how a program
+ * answers Ctrl-C. NULL removes it. `check` may call the library. If it forks, the child must not
+ * return from it. gpud_wait() and gpud_queue_next() do not call it: give them a short limit. */
+GPUD_API void gpud_set_interrupt_check(int (*check)(void *context), void *context);
 
 typedef uint32_t gpud_place;
 enum {
