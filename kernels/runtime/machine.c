@@ -101,21 +101,17 @@ uint32_t machine_cpus(void) {
 }
 
 uint64_t machine_memory(void) {
-    struct sysinfo system;
-    if (sysinfo(&system) != 0)
-        return 1ull << 48;
-    return ((uint64_t)system.totalram + system.totalswap) * system.mem_unit;
+    static _Atomic uint64_t cached;
+    if (cached == 0) {
+        struct sysinfo info;
+        cached = sysinfo(&info) ? 1ull << 48
+                                : ((uint64_t)info.totalram + info.totalswap) * info.mem_unit;
+    }
+    return cached;
 }
 
 gpud_status machine_check_memory(uint64_t bytes, const char *what, struct error *error) {
-    static _Atomic uint64_t cached;
-    uint64_t total = cached;
-    if (total == 0) {
-        struct sysinfo info;
-        total = sysinfo(&info) ? UINT64_MAX
-                               : ((uint64_t)info.totalram + info.totalswap) * info.mem_unit;
-        cached = total;
-    }
+    uint64_t total = machine_memory();
     if (bytes <= total)
         return GPUD_OK;
     return fail(error, GPUD_TOO_LARGE,
