@@ -3,58 +3,64 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "cuda/gpu.h"
+#include "base/options.h"
 
 #define set_text(member, ...) text_format(member, sizeof(member), __VA_ARGS__)
 
 enum {
-    FIRST_RETRY_MS = 1000,
-    MAX_DOUBLINGS = 6,
-    EXIT_MS = 2000,
-    MAX_KILLS_WHILE_STARTING = 3,
+    FIRST_RETRY_MS = 500,
+    LONGEST_RETRY_MS = 30000,
+    FIRST_PAUSE_MS = 25,
+    LONGEST_PAUSE_MS = 1000,
+    LONGEST_PAUSE_AFTER_KILL_MS = 200,
+    SERVICE_THAT_FORGIVES_A_LOSS_MS = 1000,
+    MAX_STRAIN = 8,
+    MAX_KILLED_STARTS = 16,
+    MAX_STUCK_WORKERS = 3,
 };
-
-static void start_worker(struct device *device);
 
 const char *device_kind_name(enum device_kind kind) {
     return kind == DEVICE_GPU ? "gpu" : "cpu";
 }
 
 const char *device_state_name(enum device_state state) {
-    return state == DEVICE_READY ? "ready" : state == DEVICE_STARTING ? "starting" : "unavailable";
+    static const char *const names[] = {[DEVICE_STARTING] = "starting",
+                                        [DEVICE_READY] = "ready",
+                                        [DEVICE_UNAVAILABLE] = "unavailable",
+                                        [DEVICE_ASLEEP] = "asleep",
+                                        [DEVICE_DRAINED] = "drained"};
+    return names[state];
 }
 
-static void set_state(struct device *device, enum device_state state) {
+static uint64_t doubled(uint64_t first, uint32_t times, uint64_t most) {
+    return times < 32 && first << times < most ? first << times : most;
+}
+
+uint64_t device_backoff_ms(uint32_t failures) {
+    return doubled(FIRST_RETRY_MS, failures - 1, LONGEST_RETRY_MS);
+}
+
+void device_set_state(struct device *device, enum device_state state, const char *cause,
+                      const char *fix) {
+    bool is_news = device->state != state || strcmp(device->cause, cause) != 0;
     device->state = state;
-    device->events->change(device);
+    set_text(device->cause, "%s", cause);
+    set_text(device->fix, "%s", fix);
+    if (is_news && state == DEVICE_UNAVAILABLE)
+        log_line("%s is unavailable: %s", device->name, cause);
+    if (is_news && !device->is_closed)
+        device->events->change(device);
 }
 
-static void on_retry_time(uv_timer_t *timer) {
-    start_worker(timer->data);
-}
-
-/* A driver may be late at boot. While it is tried again the device stays unavailable, so that no
- * request waits for what will most likely fail again. */
-static void retry_later(struct device *device) {
-    if (device->kind == DEVICE_GPU && !gpu_coverage)
-        return;
-    uint32_t doublings =
-        device->failed_starts > MAX_DOUBLINGS ? MAX_DOUBLINGS : device->failed_starts - 1;
-    uv_timer_start(&device->timer, on_retry_time, (uint64_t)FIRST_RETRY_MS << doublings, 0);
+static bool worker_is(const struct device *device, unsigned stage) {
+    return device->worker && device->stage == stage;
 }
 
 static void fail_to_start(struct device *device, const char *cause, const char *fix) {
-    uv_timer_stop(&device->timer);
+    device_halt(device);
     device->failed_starts++;
-    bool is_news = strcmp(device->cause, cause) != 0;
-    if (is_news)
-        log_line("no %s: %s", device->kind == DEVICE_GPU ? "GPU" : "CPU worker", cause);
-    set_text(device->cause, "%s", cause);
-    set_text(device->fix, "%s", fix);
-    if (device->worker)
-        process_kill(device->worker);
-    if (is_news || device->state != DEVICE_UNAVAILABLE)
-        set_state(device, DEVICE_UNAVAILABLE);
+    device->killed_starts = 0;
+    device->keeper->failure(device, cause, fix);
 }
 
 /* Blames the driver if the worker had come as far as to load one. */
@@ -72,30 +78,42 @@ static void fail_midway(struct device *device, const char *what_happened) {
 }
 
 static void on_probe_timeout(uv_timer_t *timer) {
-    struct device *device = timer->data;
     char what_happened[64];
-    set_text(what_happened, "timed out after %g s", device->probe_timeout);
-    fail_midway(device, what_happened);
-}
-
-static bool is_probing(const struct device *device) {
-    return !device->has_served && uv_is_active((const uv_handle_t *)&device->timer);
+    set_text(what_happened, "timed out after %g s", options.probe_timeout);
+    fail_midway(timer->data, what_happened);
 }
 
 static void become_ready(struct device *device, envelope *message) {
-    const Gpud__WorkerNews *news = message->worker_news;
     uv_timer_stop(&device->timer);
-    set_text(device->name, "%s", news->name);
-    set_text(device->details, "%s", news->details);
-    device->cause[0] = device->fix[0] = '\0';
-    device->failed_starts = 0;
-    device->has_served = true;
+    device->stage = WORKER_SERVING;
+    device->failed_starts = device->killed_starts = 0;
+    device->ready_at = uv_now(device->timer.loop);
+    set_text(device->name, "%s", message->worker_news->name);
+    set_text(device->details, "%s", message->worker_news->details);
     log_line("%s is ready: %s", device->name, device->details);
-    for (size_t i = 0; device->kind == DEVICE_CPU && i < news->n_pack_problems; i++)
-        log_line("%s", news->pack_problems[i]);
-    envelope_free(device->ready_news);
-    device->ready_news = message;
-    set_state(device, DEVICE_READY);
+    device->keeper->ready(device, message);
+    device_set_state(device, DEVICE_READY, "", "");
+}
+
+/* `how` is empty if only the exit status will tell. */
+static void lose_worker(struct device *device, const char *how) {
+    if (!worker_is(device, WORKER_SERVING))
+        return;
+    device->stage = WORKER_LOST;
+    device->wants_worker = true;
+    device->restarts++;
+    set_text(device->fault, "%s", how);
+    device_set_state(device, DEVICE_STARTING, "", "");
+}
+
+void device_kill(struct device *device, const char *how) {
+    if (worker_is(device, WORKER_SERVING))
+        process_kill(device->worker);
+    lose_worker(device, how);
+}
+
+static void on_hangup(void *owner) {
+    lose_worker(owner, "");
 }
 
 static void on_message(void *owner, envelope *message) {
@@ -105,7 +123,7 @@ static void on_message(void *owner, envelope *message) {
         return;
     }
     const Gpud__WorkerNews *news = message->worker_news;
-    if (is_probing(device)) {
+    if (device->stage == WORKER_PROBING) {
         set_text(device->activity, "%s", news->activity);
         set_text(device->driver, "%s", news->driver);
         if (news->kind == GPUD__WORKER_NEWS__KIND__READY) {
@@ -114,95 +132,141 @@ static void on_message(void *owner, envelope *message) {
         }
         if (news->kind == GPUD__WORKER_NEWS__KIND__FAILED)
             fail_to_start(device, news->cause, news->fix);
-    } else if (device->has_served && news->kind == GPUD__WORKER_NEWS__KIND__FAILED) {
-        set_text(device->fault, "failed: %s", news->cause);
-        process_kill(device->worker);
+    } else if (news->kind == GPUD__WORKER_NEWS__KIND__FAILED) {
+        char how[MESSAGE_BYTES];
+        set_text(how, "failed: %s", news->cause);
+        device_kill(device, how);
     }
     envelope_free(message);
 }
 
-static void close_timer(struct device *device) {
-    uv_close((uv_handle_t *)&device->timer, NULL);
-    envelope_free(device->ready_news);
-    device->ready_news = NULL;
+/* The first loss in a while costs no pause. A run of them costs longer ones, but never the device:
+ * the cause may be one client's request. A kill from outside says little about the device. */
+static uint64_t pause_after_loss(struct device *device, bool was_killed) {
+    uint64_t forgiven =
+        (uv_now(device->timer.loop) - device->ready_at) / SERVICE_THAT_FORGIVES_A_LOSS_MS;
+    uint32_t strain = forgiven < device->strain ? device->strain - (uint32_t)forgiven : 0;
+    device->strain = strain + (strain < MAX_STRAIN);
+    uint64_t most = was_killed ? LONGEST_PAUSE_AFTER_KILL_MS : LONGEST_PAUSE_MS;
+    return strain ? doubled(FIRST_PAUSE_MS, strain - 1, most) : 0;
 }
 
-static void replace_worker(struct device *device, const char *how) {
-    log_line("the worker of %s %s; starting another", device->name, how);
-    device->restarts++;
-    device->state = DEVICE_STARTING;
-    device->events->loss(device, how);
-    set_state(device, DEVICE_STARTING);
-    start_worker(device);
+static void report_loss(struct device *device, const struct ending *ending) {
+    bool was_killed = ending->was_killed && !device->fault[0];
+    if (!device->fault[0])
+        set_text(device->fault, "%s", ending->how);
+    log_line("the worker of %s %s%s%s", device->name, device->fault,
+             ending->is_dead ? "" : " and cannot be killed",
+             device->wants_worker ? "; starting another" : "");
+    if (device->wants_worker)
+        device_launch(device, pause_after_loss(device, was_killed));
+    device->events->loss(device, device->fault, ending->is_dead);
 }
 
-static void on_worker_exit(void *owner, int status, int signal) {
+static void on_end(void *owner, const struct ending *ending) {
     struct device *device = owner;
+    lose_worker(device, "");
     device->worker = NULL;
-    bool was_killed = signal == SIGKILL || signal == SIGTERM;
-    char how[64];
-    if (signal)
-        set_text(how, "%s (%s)", was_killed ? "was stopped" : "crashed", strsignal(signal));
-    else
-        set_text(how, "exited with status %d", status);
-
-    if (device->is_stopping) {
-        close_timer(device);
-    } else if (device->has_served) {
-        replace_worker(device, device->fault[0] ? device->fault : how);
-    } else if (is_probing(device) && was_killed &&
-               device->failed_starts < MAX_KILLS_WHILE_STARTING) {
-        device->failed_starts++; /* Someone else's doing, which says nothing of the device. */
-        start_worker(device);
+    device->stuck_workers += !ending->is_dead;
+    if (device->is_closed)
+        return;
+    if (device->stage == WORKER_LOST) {
+        report_loss(device, ending);
+    } else if (device->stage == WORKER_LEAVING) {
+        if (device->wants_worker && !uv_is_active((uv_handle_t *)&device->timer))
+            device_launch(device, 0);
+    } else if (ending->was_killed && device->killed_starts < MAX_KILLED_STARTS) {
+        device_launch(
+            device, doubled(FIRST_PAUSE_MS, device->killed_starts++, LONGEST_PAUSE_AFTER_KILL_MS));
     } else {
-        if (is_probing(device))
-            fail_midway(device, how);
-        retry_later(device);
+        fail_midway(device, ending->how);
     }
+    if (device->state == DEVICE_DRAINED)
+        device->events->change(device);
 }
 
-static void start_worker(struct device *device) {
-    static const struct process_events events = {on_message, on_worker_exit};
-    device->has_served = false;
-    device->driver[0] = device->fault[0] = '\0';
-    set_text(device->activity, "as it started");
-    struct error error;
-    device->worker =
-        process_start(device->timer.loop, device_kind_name(device->kind), &events, device, &error);
-    if (device->worker) {
-        uv_update_time(device->timer.loop);
-        uv_timer_start(&device->timer, on_probe_timeout, (uint64_t)(1000 * device->probe_timeout),
-                       0);
-    } else {
-        fail_to_start(device, error.message, "check the limits on processes and open files");
-        retry_later(device);
-    }
+static void on_late_death(void *owner) {
+    struct device *device = owner;
+    device->stuck_workers--;
+    if (!device->is_closed)
+        device->events->change(device);
 }
 
-void device_start(struct device *device, uv_loop_t *loop, enum device_kind kind,
-                  double probe_timeout, const struct device_events *events) {
-    *device = (struct device){kind, DEVICE_STARTING, events, .probe_timeout = probe_timeout};
-    set_text(device->name, "%s", kind == DEVICE_GPU ? "gpu" : "daemon cpu");
-    uv_timer_init(loop, &device->timer);
-    device->timer.data = device;
-    start_worker(device);
-}
-
-static void on_exit_timeout(uv_timer_t *timer) {
+static void start_worker(uv_timer_t *timer) {
+    static const struct process_events events = {on_message, on_hangup, on_end, on_late_death};
     struct device *device = timer->data;
-    process_abandon(device->worker);
-    device->worker = NULL;
-    close_timer(device);
-}
-
-void device_stop(struct device *device) {
-    device->is_stopping = true;
-    if (!device->worker) {
-        close_timer(device);
+    if (device->worker)
+        return; /* Its end leads here again. A GPU in exclusive mode takes one process only. */
+    device->wants_worker = false;
+    device->driver[0] = '\0';
+    set_text(device->activity, "as it started");
+    if (device->stuck_workers >= MAX_STUCK_WORKERS) {
+        fail_to_start(device, "workers are stuck in the kernel and cannot be killed", "reboot");
         return;
     }
-    process_dismiss(device->worker);
-    if (!device->has_served)
+    struct error error;
+    device->worker = process_start(timer->loop, device_kind_name(device->kind), (char *[]){NULL},
+                                   &events, device, &error);
+    if (!device->worker) {
+        fail_to_start(device, error.message, "check the limits on processes and open files");
+        return;
+    }
+    device->stage = WORKER_PROBING;
+    uv_update_time(timer->loop);
+    uv_timer_start(timer, on_probe_timeout, (uint64_t)(1000 * options.probe_timeout), 0);
+}
+
+void device_launch(struct device *device, uint64_t pause_ms) {
+    if (device->is_closed)
+        return;
+    device->wants_worker = true;
+    uv_timer_start(&device->timer, start_worker, pause_ms, 0);
+}
+
+void device_halt(struct device *device) {
+    device->wants_worker = false;
+    uv_timer_stop(&device->timer);
+    if (!device->worker || device->stage == WORKER_LOST)
+        return;
+    if (device->stage == WORKER_PROBING)
         process_kill(device->worker);
-    uv_timer_start(&device->timer, on_exit_timeout, EXIT_MS, 0);
+    process_dismiss(device->worker);
+    device->stage = WORKER_LEAVING;
+}
+
+void device_sleep(struct device *device) {
+    if (device->state != DEVICE_READY)
+        return;
+    device_halt(device);
+    device_set_state(device, DEVICE_ASLEEP, "", "");
+}
+
+void device_wake(struct device *device) {
+    if (device->state != DEVICE_ASLEEP)
+        return;
+    device_launch(device, 0);
+    device_set_state(device, DEVICE_STARTING, "", "");
+}
+
+void device_init(struct device *device, uv_loop_t *loop, size_t slot,
+                 const struct device_keeper *keeper, const struct device_events *events) {
+    *device = (struct device){.kind = slot ? DEVICE_GPU : DEVICE_CPU,
+                              .slot = slot,
+                              .index = -1,
+                              .events = events,
+                              .keeper = keeper};
+    set_text(device->name, "%s", slot ? "gpu" : "daemon cpu");
+    uv_timer_init(loop, &device->timer);
+    device->timer.data = device;
+}
+
+void device_close(struct device *device) {
+    if (device->is_closed)
+        return;
+    device_halt(device);
+    device->is_closed = true;
+    /* Silently: whoever closes it has no more work to move. */
+    if (device->state == DEVICE_READY || device->state == DEVICE_ASLEEP)
+        device->state = DEVICE_STARTING;
+    uv_close((uv_handle_t *)&device->timer, NULL);
 }

@@ -5,42 +5,93 @@
 #include "scheduler/process.h"
 
 enum device_kind { DEVICE_CPU, DEVICE_GPU, DEVICE_KINDS };
-enum device_state { DEVICE_STARTING, DEVICE_READY, DEVICE_UNAVAILABLE };
+
+enum device_state {
+    DEVICE_STARTING, /* Or being restarted. Work is held for it. */
+    DEVICE_READY,    /* Only now may `worker` be given work. */
+    DEVICE_UNAVAILABLE,
+    DEVICE_ASLEEP,
+    DEVICE_DRAINED,
+};
 
 struct device;
 
+/* Any of these may come before a call that causes it returns. */
 struct device_events {
     void (*answer)(struct device *device, envelope *message); /* Owns the message. */
-    /* A worker that had been ready is confirmed dead; `how` says what happened to it. */
-    void (*loss)(struct device *device, const char *how);
-    void (*change)(struct device *device); /* Of its state. */
+    /* A worker that had been ready is gone, and its answers have been delivered. The state left
+     * READY before this, and does not return to it until after. Unless `is_dead`, the worker is
+     * stuck, and may yet write to the memory that it was given. */
+    void (*loss)(struct device *device, const char *how, bool is_dead);
+    void (*change)(struct device *device); /* Of its state or cause, or in fleet_holds_gpu(). */
 };
+
+struct device_keeper;
 
 struct device {
     enum device_kind kind;
     enum device_state state;
-    const struct device_events *events;
+    size_t slot;
+    int index;              /* The driver's ordinal; -1 if unknown. */
+    char uuid[48];          /* Empty if unknown. */
     struct process *worker; /* NULL between two. */
-    uv_timer_t timer;       /* A starting worker's deadline, or the next attempt. */
-    double probe_timeout;
-    bool has_served, is_stopping;
-    uint32_t failed_starts; /* In a row. */
     uint64_t restarts;
+    char name[128], details[MESSAGE_BYTES];
+    char driver[MESSAGE_BYTES];
+    char cause[MESSAGE_BYTES], fix[MESSAGE_BYTES]; /* Why it is unavailable or drained. */
 
-    char name[128], activity[64];
-    char driver[MESSAGE_BYTES], details[MESSAGE_BYTES];
-    char cause[MESSAGE_BYTES], fix[MESSAGE_BYTES]; /* Why it is unavailable. */
-    char fault[MESSAGE_BYTES];                     /* A ready worker's last words. */
-    envelope *ready_news;
+    /* The rest is for device.c and the device's keeper. */
+    const struct device_events *events;
+    const struct device_keeper *keeper;
+    enum { WORKER_PROBING, WORKER_SERVING, WORKER_LOST, WORKER_LEAVING } stage;
+    uv_timer_t timer; /* A starting worker's deadline, or the pause before the next. */
+    bool wants_worker, is_closed;
+    uint32_t failed_starts, killed_starts; /* In a row. */
+    uint32_t strain;                       /* Recent losses. */
+    uint32_t stuck_workers;
+    uint64_t ready_at;
+    char activity[64];
+    char fault[MESSAGE_BYTES]; /* What happened to the last worker that was lost. */
 };
 
 const char *device_kind_name(enum device_kind kind);
 const char *device_state_name(enum device_state state);
 
-void device_start(struct device *device, uv_loop_t *loop, enum device_kind kind,
-                  double probe_timeout, const struct device_events *events);
+/* Replaces a READY device's worker. `how` is like "hung for 20 s". */
+void device_kill(struct device *device, const char *how);
 
-/* Ends the worker within a bounded time, after which the device keeps the loop alive no more. */
-void device_stop(struct device *device);
+/* Ends a READY device's worker, which must have no work. That is no loss and no restart. */
+void device_sleep(struct device *device);
+
+/* Takes an ASLEEP device to STARTING. */
+void device_wake(struct device *device);
+
+/* ---- For the fleet ---- */
+
+/* Decides what a device's workers are given, and what follows when one fails to start. */
+struct device_keeper {
+    void (*ready)(struct device *device, envelope *message); /* Owns the message. */
+    /* No other worker is started unless this calls device_launch(). */
+    void (*failure)(struct device *device, const char *cause, const char *fix);
+};
+
+/* Leaves it STARTING, without a worker. */
+void device_init(struct device *device, uv_loop_t *loop, size_t slot,
+                 const struct device_keeper *keeper, const struct device_events *events);
+
+/* Starts a worker after a pause, once the one before it is gone. The state stays as it is. */
+void device_launch(struct device *device, uint64_t pause_ms);
+
+/* Ends its worker, if any, within a bounded time, and starts no other. */
+void device_halt(struct device *device);
+
+/* Halts it for good. */
+void device_close(struct device *device);
+
+void device_set_state(struct device *device, enum device_state state, const char *cause,
+                      const char *fix);
+
+/* The pause after so many failed starts in a row. */
+uint64_t device_backoff_ms(uint32_t failures);
 
 #endif

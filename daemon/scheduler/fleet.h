@@ -8,10 +8,14 @@
  * never goes away, and its device never moves. */
 enum { CPU_SLOT = 0, FIRST_GPU_SLOT = 1, MAX_DEVICES = 64 };
 
-/* Events may come before this returns. */
+/* Refuses an options.gpus that makes no sense. Call it before fleet_start(). */
+gpud_status fleet_check_options(struct error *error);
+
+/* Events may come before this returns. A slot that is added later begins with a `change`. */
 void fleet_start(uv_loop_t *loop, const struct device_events *events);
 
-/* Ends the workers within a bounded time, after which the fleet keeps the loop alive no more. */
+/* Ends the workers within a bounded time, after which the fleet keeps the loop alive no more. No
+ * device is READY afterwards, and no event follows. */
 void fleet_stop(void);
 
 size_t fleet_size(void);
@@ -20,6 +24,9 @@ struct device *fleet_device(size_t slot);
 /* The GPU that speaks for all: one that is ready or asleep, else one that is starting, else the
  * first. */
 const struct device *fleet_best_gpu(void);
+
+/* What the CPU's worker said of the packs that it could not load. */
+size_t fleet_pack_problems(char ***problems);
 
 /* Ends every GPU worker, which must have no work, and starts none until fleet_resume(). A `change`
  * event follows as each is gone. Both may be called again. */

@@ -37,7 +37,7 @@ static void finish(struct job *job, envelope *answer) {
 static void finish_with(struct job *job, Gpud__Outcome outcome, const struct lane *lane) {
     if (lane) {
         outcome.device = lane == gpu ? GPUD_DEVICE_GPU : GPUD_DEVICE_DAEMON_CPU;
-        outcome.device_name = (char *)lane->device.name;
+        outcome.device_name = (char *)lane->device->name;
     }
     outcome.reason = job->reason;
     if (job->why)
@@ -74,10 +74,10 @@ static void leave_gpu(struct job *job, gpud_reason reason, const struct error *e
 static void turn_away(struct lane *lane, struct job *job) {
     struct error error;
     if (lane == gpu) {
-        fail(&error, GPUD_UNAVAILABLE, NO_GPU_FORMAT, lane->device.cause);
+        fail(&error, GPUD_UNAVAILABLE, NO_GPU_FORMAT, lane->device->cause);
         leave_gpu(job, GPUD_REASON_NO_GPU, &error);
     } else {
-        fail(&error, GPUD_UNAVAILABLE, "the daemon has no CPU worker: %s", lane->device.cause);
+        fail(&error, GPUD_UNAVAILABLE, "the daemon has no CPU worker: %s", lane->device->cause);
         fail_job(job, &error);
     }
 }
@@ -86,8 +86,8 @@ static void send_to_worker(struct lane *lane, struct job *job) {
     struct error error;
     gpud_status status = GPUD_OK;
     for (size_t i = 0; !status && i < job->region_count; i++)
-        status = region_share(job->regions[i], &lane->device, &error);
-    struct peer *worker = &lane->device.worker->peer;
+        status = region_share(job->regions[i], lane->device, &error);
+    struct peer *worker = &lane->device->worker->peer;
     Gpud__Empty empty = GPUD__EMPTY__INIT;
     if (status || peer_send(worker, job->question, -1, &error) ||
         peer_send(worker, &ENVELOPE(0, BATCH_END, batch_end, &empty), -1, &error))
@@ -101,9 +101,9 @@ static void dispatch(void) {
     for (int kind = DEVICE_KINDS - 1; kind >= 0; kind--) {
         struct lane *lane = &lanes[kind];
         struct job *job;
-        while (!lane->running && !lane->device.is_stopping &&
-               lane->device.state != DEVICE_STARTING && (job = dequeue(lane))) {
-            if (lane->device.state == DEVICE_READY)
+        while (!lane->running && !lane->device->is_closed &&
+               lane->device->state != DEVICE_STARTING && (job = dequeue(lane))) {
+            if (lane->device->state == DEVICE_READY)
                 send_to_worker(lane, job);
             else
                 turn_away(lane, job);
@@ -141,7 +141,7 @@ static void take_outcome(struct lane *lane, struct job *job, const Gpud__Outcome
 }
 
 static void on_answer(struct device *device, envelope *answer) {
-    struct lane *lane = (struct lane *)device;
+    struct lane *lane = &lanes[device->kind];
     if (answer->id == 0) {
         if (answer->body_case == GPUD__ENVELOPE__BODY_USAGE) {
             lane->plan_hits += answer->usage->plan_hits;
@@ -162,8 +162,9 @@ static void on_answer(struct device *device, envelope *answer) {
 }
 
 /* The worker is confirmed dead, so its replacement can write to the same memory. */
-static void on_loss(struct device *device, const char *how) {
-    struct lane *lane = (struct lane *)device;
+static void on_loss(struct device *device, const char *how, bool is_dead) {
+    (void)is_dead;
+    struct lane *lane = &lanes[device->kind];
     struct job *job = lane->running;
     lane->running = NULL;
     if (!job)
@@ -186,24 +187,23 @@ static void on_loss(struct device *device, const char *how) {
 }
 
 static void on_change(struct device *device) {
-    if (device == &gpu->device)
+    if (device == gpu->device)
         events->gpu_change();
     dispatch();
 }
 
-void scheduler_start(uv_loop_t *loop, double probe_timeout,
-                     const struct scheduler_events *scheduler_events) {
+void scheduler_start(uv_loop_t *loop, const struct scheduler_events *scheduler_events) {
     static const struct device_events device_events = {on_answer, on_loss, on_change};
     events = scheduler_events;
-    for (int kind = 0; kind < DEVICE_KINDS; kind++)
+    for (int kind = 0; kind < DEVICE_KINDS; kind++) {
         list_init(&lanes[kind].queue);
-    for (int kind = 0; kind < DEVICE_KINDS; kind++)
-        device_start(&lanes[kind].device, loop, kind, probe_timeout, &device_events);
+        lanes[kind].device = fleet_device(kind);
+    }
+    fleet_start(loop, &device_events);
 }
 
 void scheduler_stop(void) {
-    for (int kind = 0; kind < DEVICE_KINDS; kind++)
-        device_stop(&lanes[kind].device);
+    fleet_stop();
 }
 
 void scheduler_release(void) {

@@ -4,6 +4,7 @@
 
 #include <gpud/gpud.h>
 
+#include "scheduler/fleet.h"
 #include "scheduler/region.h"
 
 #define NO_GPU_FORMAT "the daemon has no GPU: %s"
@@ -25,7 +26,7 @@ struct job {
 
 /* A device with its work. */
 struct lane {
-    struct device device; /* First, so that its events can cast back. */
+    struct device *device;
     struct list queue;
     size_t queued;
     struct job *running;
@@ -37,7 +38,7 @@ struct scheduler_events {
     void (*idle)(void); /* The last job has finished. */
 };
 
-void scheduler_start(uv_loop_t *loop, double probe_timeout, const struct scheduler_events *events);
+void scheduler_start(uv_loop_t *loop, const struct scheduler_events *events);
 
 /* Stops the workers. Cancel every job first. */
 void scheduler_stop(void);

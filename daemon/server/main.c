@@ -1,15 +1,16 @@
-/* gpud: starting, stopping, and the probe that `gpudctl doctor` runs when no daemon does. */
+/* gpud: starting and stopping. */
 #include <string.h>
 #include <sys/resource.h>
 
 #include "base/log.h"
 #include "scheduler/scheduler.h"
+#include "server/doctor.h"
 #include "server/listener.h"
 #include "server/report.h"
 #include "server/session.h"
 #include "worker/worker.h"
 
-enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_NO_GPU = 3 };
+enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
 /* Well inside the 30 seconds that Kubernetes gives. */
 enum { DRAIN_MS = 5000 };
@@ -75,36 +76,10 @@ static int serve(uv_loop_t *loop) {
     }
     report_start(options.socket);
     log_line("version %s is listening on %s", GPUD_VERSION, options.socket);
-    scheduler_start(loop, options.probe_timeout, &events);
+    scheduler_start(loop, &events);
     uv_run(loop, UV_RUN_DEFAULT);
     scheduler_release();
     return 0;
-}
-
-static void ignore_answer(struct device *device, envelope *message) {
-    (void)device;
-    envelope_free(message);
-}
-
-static void ignore_loss(struct device *device, const char *how) {
-    (void)device, (void)how;
-}
-
-static void end_probe(struct device *device) {
-    uv_stop(device->timer.loop);
-}
-
-static int probe(uv_loop_t *loop) {
-    static const struct device_events events = {ignore_answer, ignore_loss, end_probe};
-    static struct device gpu;
-    log_mute();
-    device_start(&gpu, loop, DEVICE_GPU, options.probe_timeout, &events);
-    uv_run(loop, UV_RUN_DEFAULT);
-    report_doctor(stdout, &gpu, options.as_json);
-    int status = gpu.state == DEVICE_READY ? 0 : EXIT_NO_GPU;
-    device_stop(&gpu);
-    uv_run(loop, UV_RUN_DEFAULT);
-    return status;
 }
 
 int main(int count, char **arguments) {
@@ -113,7 +88,8 @@ int main(int count, char **arguments) {
         return worker_main(arguments[2]);
 
     struct error error;
-    if (options_parse(count, arguments, &error)) {
+    if (options_parse(count, arguments, &error) ||
+        (options.command <= COMMAND_PROBE && fleet_check_options(&error))) {
         log_line("%s", error.message);
         return EXIT_USAGE;
     }
@@ -122,7 +98,7 @@ int main(int count, char **arguments) {
         return 0;
     }
     if (options.command == COMMAND_VERSION) {
-        printf("gpud %s\nGPU code: %s\n", GPUD_VERSION, report_build());
+        printf("gpud %s\nGPU code: %s\n", GPUD_VERSION, doctor_gpu_code());
         return 0;
     }
     uv_loop_t *loop = uv_default_loop();
@@ -131,5 +107,5 @@ int main(int count, char **arguments) {
         return EXIT_FAILED;
     }
     peers_start(loop);
-    return options.command == COMMAND_PROBE ? probe(loop) : serve(loop);
+    return options.command == COMMAND_PROBE ? probe_main(loop) : serve(loop);
 }

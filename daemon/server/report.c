@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cuda/gpu.h"
 #include "scheduler/scheduler.h"
+#include "server/doctor.h"
 #include "server/session.h"
 
 static char socket_path[MESSAGE_BYTES];
@@ -15,10 +15,6 @@ static uint64_t started_at;
 void report_start(const char *socket) {
     text_copy(socket_path, sizeof socket_path, socket);
     started_at = uv_hrtime();
-}
-
-const char *report_build(void) {
-    return gpu_coverage ? gpu_coverage : "none: built CPU-only, without the CUDA toolkit";
 }
 
 static uint64_t uptime_seconds(void) {
@@ -58,14 +54,8 @@ static void put_device_members(FILE *out, const struct device *device) {
     put_member(out, "fix", device->fix);
 }
 
-static size_t pack_problems(char ***problems) {
-    const envelope *news = scheduler_lane(DEVICE_CPU)->device.ready_news;
-    *problems = news ? news->worker_news->pack_problems : NULL;
-    return news ? news->worker_news->n_pack_problems : 0;
-}
-
 static void put_lane(FILE *out, const struct lane *lane) {
-    const struct device *device = &lane->device;
+    const struct device *device = lane->device;
     fprintf(out, "  {\"kind\": \"%s\"", device_kind_name(device->kind));
     put_device_members(out, device);
     if (device->worker)
@@ -95,7 +85,7 @@ static void status_as_json(FILE *out) {
     }
     fputs("],\n \"pack_problems\": [", out);
     char **problems;
-    for (size_t i = 0, count = pack_problems(&problems); i < count; i++) {
+    for (size_t i = 0, count = fleet_pack_problems(&problems); i < count; i++) {
         fputs(i ? ", " : "", out);
         put_string(out, problems[i]);
     }
@@ -109,50 +99,21 @@ static void status_as_text(FILE *out) {
             "COMPLETED", "RESTARTS", "PLAN HITS", "PLAN MISSES");
     for (int kind = 0; kind < DEVICE_KINDS; kind++) {
         const struct lane *lane = scheduler_lane(kind);
-        const struct device *device = &lane->device;
+        const struct device *device = lane->device;
         fprintf(out, "%-24s %-11s %6zu %7d %9" PRIu64 " %8" PRIu64 " %9" PRIu64 " %11" PRIu64 "\n",
                 device->name, device_state_name(device->state), lane->queued, lane->running != NULL,
                 lane->completed, device->restarts, lane->plan_hits, lane->plan_misses);
     }
     fputc('\n', out);
     for (int kind = 0; kind < DEVICE_KINDS; kind++) {
-        const struct device *device = &scheduler_lane(kind)->device;
+        const struct device *device = scheduler_lane(kind)->device;
         if (device->state != DEVICE_STARTING)
             fprintf(out, "%s: %s\n", device->name,
                     device->state == DEVICE_READY ? device->details : device->cause);
     }
     char **problems;
-    for (size_t i = 0, count = pack_problems(&problems); i < count; i++)
+    for (size_t i = 0, count = fleet_pack_problems(&problems); i < count; i++)
         fprintf(out, "packs: %s\n", problems[i]);
-}
-
-static void put_line(FILE *out, const char *label, const char *text) {
-    if (*text)
-        fprintf(out, "%-9s %s\n", label, text);
-}
-
-void report_doctor(FILE *out, const struct device *gpu, bool as_json) {
-    bool is_usable = gpu->state == DEVICE_READY;
-    if (as_json) {
-        fprintf(out, "{\"usable\": %s", is_usable ? "true" : "false");
-        put_device_members(out, gpu);
-        put_member(out, "gpu_code", gpu_coverage ? gpu_coverage : "");
-        put_member(out, "version", GPUD_VERSION);
-        put_member(out, "socket", socket_path);
-        fputs("}\n", out);
-        return;
-    }
-    if (is_usable)
-        fprintf(out, "A GPU is usable: %s, %s.\n", gpu->name, gpu->details);
-    else if (gpu->state == DEVICE_STARTING)
-        fputs("The GPU is still starting; ask again in a moment.\n", out);
-    else
-        fputs("No GPU is usable, so operators run on the CPU.\n", out);
-    put_line(out, "Cause:", gpu->cause);
-    put_line(out, "Fix:", gpu->fix);
-    put_line(out, "Driver:", gpu->driver);
-    put_line(out, "GPU code:", report_build());
-    put_line(out, "Daemon:", socket_path);
 }
 
 char *report_on(const char *topic, struct error *error) {
@@ -169,7 +130,7 @@ char *report_on(const char *topic, struct error *error) {
     FILE *out = open_memstream(&text, &size);
     bool as_json = strchr(topic, '.');
     if (out && is_doctor)
-        report_doctor(out, &scheduler_lane(DEVICE_GPU)->device, as_json);
+        doctor_report(out, as_json);
     else if (out)
         (as_json ? status_as_json : status_as_text)(out);
     if (out && fclose(out) == 0 && text)

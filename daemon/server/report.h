@@ -12,9 +12,4 @@ void report_start(const char *socket);
 /* The text for one of gpud_report()'s topics, to be freed; NULL on failure. */
 char *report_on(const char *topic, struct error *error);
 
-void report_doctor(FILE *out, const struct device *gpu, bool as_json);
-
-/* Which GPUs this build can use. */
-const char *report_build(void);
-
 #endif

@@ -85,7 +85,7 @@ static void tell_gpu(struct session *session, uint64_t id, bool is_welcome) {
         [DEVICE_STARTING] = GPUD__GPU_STATE__STATE__STARTING,
         [DEVICE_READY] = GPUD__GPU_STATE__STATE__READY,
         [DEVICE_UNAVAILABLE] = GPUD__GPU_STATE__STATE__UNAVAILABLE};
-    const struct device *device = &scheduler_lane(DEVICE_GPU)->device;
+    const struct device *device = fleet_best_gpu();
     char reason[MESSAGE_BYTES] = "";
     if (device->state == DEVICE_UNAVAILABLE)
         text_format(reason, sizeof reason, NO_GPU_FORMAT, device->cause);

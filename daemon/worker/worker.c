@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "base/options.h"
 #include "cuda/gpu.h"
 #include "runtime/machine.h"
 #include "runtime/setting.h"
@@ -91,6 +92,11 @@ int worker_main(const char *kind) {
     channel_open(&channel, WORKER_SOCKET);
 
     struct gpu_startup startup = {.announce = announce, .activity = "while loading packs"};
+    struct error error;
+    if (options_read(&error)) {
+        text_copy(startup.cause, sizeof startup.cause, error.message);
+        give_up(&startup);
+    }
     announce(&startup);
     registry_get();
     struct backend *backend = is_gpu ? open_gpu(&startup) : open_cpu(&startup);
@@ -98,7 +104,6 @@ int worker_main(const char *kind) {
         give_up(&startup);
     tell(GPUD__WORKER_NEWS__KIND__READY, &startup);
 
-    struct error error;
     if (worker_serve(&channel, backend, &error) != GPUD_UNAVAILABLE) {
         text_copy(startup.cause, sizeof startup.cause, error.message);
         give_up(&startup);
