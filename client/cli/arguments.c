@@ -18,6 +18,7 @@ static const struct option {
                {"--quiet", FLAG_QUIET, 'q'},
                {"--wait", FLAG_WAIT, 0, "a number of seconds"},
                {"--json", FLAG_JSON},
+               {"--here", FLAG_HERE},
                {"--socket", FLAG_SOCKET, 0, "a path"},
                {"--help", FLAG_HELP, 'h'},
                {"--version", FLAG_VERSION}};

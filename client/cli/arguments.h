@@ -16,7 +16,8 @@ enum flag {
     FLAG_JSON = 1 << 6,
     FLAG_SOCKET = 1 << 7,
     FLAG_HELP = 1 << 8,
-    FLAG_VERSION = 1 << 9
+    FLAG_VERSION = 1 << 9,
+    FLAG_HERE = 1 << 10
 };
 
 enum { LONGEST_LIST = GPUD_MAX_ATTRS };

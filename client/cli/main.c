@@ -47,10 +47,12 @@ static const struct command {
      "gpudctl ping --on gpu then tells whether one works.\n" CONTROL_HELP},
     {"stop", command_stop, 0, 0, FLAG_TIMEOUT, "[--timeout SECONDS]",
      "Have the daemon exit, as on SIGTERM.", CONTROL_HELP},
-    {"doctor", command_doctor, 0, 0, FLAG_JSON, "[--json]",
+    {"doctor", command_doctor, 0, 0, FLAG_JSON | FLAG_HERE, "[--here] [--json]",
      "Find out whether a GPU can be used, and if not, why.",
      "Asks the daemon, or runs gpud probe if none answers. Exits with 0 if a GPU works, and 3\n"
      "if none does.\n\n"
+     "  --here                 look at this container or machine instead of the daemon's,\n"
+     "                         and say whether other programs find the driver\n"
      "  --json                 print JSON, for programs\n"}};
 
 static void print_overview(FILE *stream) {
