@@ -18,9 +18,11 @@ install(DIRECTORY include/gpud TYPE INCLUDE)
 
 include(CMakePackageConfigHelpers)
 set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/gpud")
-install(EXPORT gpud NAMESPACE gpud:: FILE gpud-config.cmake DESTINATION "${package_folder}")
+install(EXPORT gpud NAMESPACE gpud:: FILE gpud-targets.cmake DESTINATION "${package_folder}")
 write_basic_package_version_file(gpud-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/gpud-config-version.cmake"
+              "${PROJECT_SOURCE_DIR}/cmake/gpud-config.cmake"
+              "${PROJECT_SOURCE_DIR}/cmake/GpudPack.cmake"
         DESTINATION "${package_folder}")
 
 # Relative to the file itself, so that an installed tree can be moved.

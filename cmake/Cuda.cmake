@@ -7,8 +7,14 @@ set(GPUD_CUDA_ARCHITECTURES "" CACHE STRING
 
 set(GPUD_HAVE_CUDA OFF)
 if(NOT cuda_mode STREQUAL "OFF")
-  find_program(GPUD_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda
-               PATH_SUFFIXES bin)
+  set(nvidia_wheels "")
+  if(SKBUILD) # pip has installed them, for use if the machine has no toolkit.
+    execute_process(COMMAND "${Python_EXECUTABLE}" -c
+                            "import nvidia.cu13 as c; print(*c.__path__, sep=';')"
+                    OUTPUT_VARIABLE nvidia_wheels OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  endif()
+  find_program(GPUD_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH
+               PATHS /usr/local/cuda ${nvidia_wheels} PATH_SUFFIXES bin)
   if(GPUD_NVCC)
     file(REAL_PATH "${GPUD_NVCC}" nvcc_file)
     cmake_path(GET nvcc_file PARENT_PATH nvcc_folder)
@@ -46,9 +52,42 @@ endforeach()
 list(GET supported 0 GPUD_PTX_ARCHITECTURE)
 set(GPUD_CUBIN_ARCHITECTURES ${supported})
 if(GPUD_CUDA_ARCHITECTURES)
-  set(GPUD_CUBIN_ARCHITECTURES ${GPUD_CUDA_ARCHITECTURES})
+  # Also as other projects spell them: 8.6, sm_86, 86-real.
+  string(REGEX MATCHALL "[^;, ]+" requested "${GPUD_CUDA_ARCHITECTURES}")
+  set(GPUD_CUBIN_ARCHITECTURES "")
+  foreach(spelling IN LISTS requested)
+    string(REGEX REPLACE "^sm_|-real$|\\." "" architecture "${spelling}")
+    if(NOT architecture MATCHES "^[0-9]+$" OR architecture LESS GPUD_PTX_ARCHITECTURE
+       OR NOT nvcc_targets MATCHES "sm_${architecture}(\n|$)")
+      list(JOIN supported ", " examples)
+      message(FATAL_ERROR "GPUD_CUDA_ARCHITECTURES has \"${spelling}\"; each must be a compute "
+              "capability of at least ${GPUD_PTX_ARCHITECTURE} that ${GPUD_NVCC} can assemble, "
+              "such as ${examples}")
+    endif()
+    list(APPEND GPUD_CUBIN_ARCHITECTURES ${architecture})
+  endforeach()
+  list(REMOVE_DUPLICATES GPUD_CUBIN_ARCHITECTURES)
 endif()
-message(STATUS "gpud: GPU kernels for compute capability ${GPUD_CUBIN_ARCHITECTURES}")
+
+# A driver loads the cubins of any toolkit of its major version, and of earlier ones.
+execute_process(COMMAND "${GPUD_NVCC}" --version OUTPUT_VARIABLE nvcc_version
+                COMMAND_ERROR_IS_FATAL ANY)
+string(REGEX MATCH "release (([0-9]+)\\.[0-9]+)" nvcc_version "${nvcc_version}")
+set(GPUD_CUDA_VERSION ${CMAKE_MATCH_1})
+set(oldest_driver_11 450)
+set(oldest_driver_12 525)
+set(oldest_driver_13 580)
+set(GPUD_OLDEST_DRIVER ${oldest_driver_${CMAKE_MATCH_2}})
+set(drivers "drivers for CUDA ${CMAKE_MATCH_2}")
+if(GPUD_OLDEST_DRIVER)
+  set(drivers "drivers from ${GPUD_OLDEST_DRIVER}")
+endif()
+
+list(TRANSFORM GPUD_CUBIN_ARCHITECTURES PREPEND sm_ OUTPUT_VARIABLE cubins)
+list(JOIN cubins " " cubins)
+set(GPUD_GPU_COVERAGE "${cubins}, and PTX for compute_${GPUD_PTX_ARCHITECTURE}")
+string(APPEND GPUD_GPU_COVERAGE ", from CUDA ${GPUD_CUDA_VERSION} for ${drivers}")
+message(STATUS "gpud: GPU kernels for ${GPUD_GPU_COVERAGE}")
 
 # gpud_embed_fatbin(<symbol> <file.cu> [PTX_ONLY] [INCLUDES <folder>...])
 #

@@ -1,6 +1,3 @@
-pkg_check_modules(protobuf-c REQUIRED IMPORTED_TARGET libprotobuf-c>=1.4)
-find_program(GPUD_PROTOC_C protoc-c REQUIRED)
-
 set(generated "${CMAKE_CURRENT_BINARY_DIR}/generated")
 file(MAKE_DIRECTORY "${generated}")
 set(protos gpud.proto worker_batch.proto worker_start.proto)
@@ -8,7 +5,7 @@ list(TRANSFORM protos REPLACE "(.*)\\.proto" "${generated}/\\1.pb-c.c" OUTPUT_VA
 list(TRANSFORM protos REPLACE "(.*)\\.proto" "${generated}/\\1.pb-c.h" OUTPUT_VARIABLE headers)
 add_custom_command(
   OUTPUT ${sources} ${headers}
-  COMMAND "${GPUD_PROTOC_C}" "--c_out=${generated}" ${protos}
+  COMMAND ${GPUD_PROTO_COMPILER} "--c_out=${generated}" ${protos}
   DEPENDS ${protos}
   WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
   VERBATIM)

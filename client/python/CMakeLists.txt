@@ -27,10 +27,10 @@ foreach(file IN LISTS files)
     VERBATIM)
 endforeach()
 
-# A wheel has the programs themselves here.
-file(MAKE_DIRECTORY "${package}/bin")
-foreach(program gpud gpudctl)
-  file(CREATE_LINK "../../../bin/${program}" "${package}/bin/${program}" SYMBOLIC)
+# The build has links where a wheel has the programs and the library themselves.
+file(MAKE_DIRECTORY "${package}/bin" "${package}/lib")
+foreach(file bin/gpud bin/gpudctl lib/libgpud-client.so.0)
+  file(CREATE_LINK "../../../${file}" "${package}/${file}" SYMBOLIC)
 endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
@@ -44,11 +44,26 @@ if(NOT destination)
 endif()
 cmake_path(ABSOLUTE_PATH destination BASE_DIRECTORY "${CMAKE_INSTALL_PREFIX}"
            OUTPUT_VARIABLE full_destination)
-file(RELATIVE_PATH to_library "${full_destination}/gpud" "${CMAKE_INSTALL_FULL_LIBDIR}")
 set_target_properties(gpud-python PROPERTIES
-    PREFIX "" OUTPUT_NAME _gpud SUFFIX .abi3.so
-    LIBRARY_OUTPUT_DIRECTORY "${package}"
-    BUILD_RPATH_USE_ORIGIN ON
-    INSTALL_RPATH "$ORIGIN/${to_library}")
-install(TARGETS gpud-python DESTINATION "${destination}/gpud")
-install(DIRECTORY gpud DESTINATION "${destination}" PATTERN __pycache__ EXCLUDE)
+    PREFIX "" OUTPUT_NAME _gpud SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY "${package}")
+gpud_find_library_from(gpud-python "${full_destination}/gpud" lib)
+
+install(TARGETS gpud-python DESTINATION "${destination}/gpud" COMPONENT python)
+install(DIRECTORY gpud DESTINATION "${destination}" COMPONENT python PATTERN __pycache__ EXCLUDE)
+# serve() starts the daemon that belongs to the package, whatever PATH holds.
+if(GPUD_DAEMON)
+  file(RELATIVE_PATH to_programs "${full_destination}/gpud/bin" "${CMAKE_INSTALL_FULL_BINDIR}")
+  file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/bin")
+  foreach(program gpud gpudctl)
+    set(link "${CMAKE_CURRENT_BINARY_DIR}/bin/${program}")
+    file(CREATE_LINK "${to_programs}/${program}" "${link}" SYMBOLIC)
+    install(FILES "${link}" DESTINATION "${destination}/gpud/bin" COMPONENT python)
+  endforeach()
+endif()
+
+install(TARGETS gpud-python DESTINATION gpud COMPONENT wheel EXCLUDE_FROM_ALL)
+# A wheel cannot hold links, so the library goes in under the name that programs ask for.
+install(PROGRAMS "$<TARGET_FILE:gpud-client>" RENAME "$<TARGET_SONAME_FILE_NAME:gpud-client>"
+        DESTINATION gpud/lib COMPONENT wheel EXCLUDE_FROM_ALL)
+install(FILES "${PROJECT_SOURCE_DIR}/packaging/wheel/_gpud_launch.py" DESTINATION .
+        COMPONENT wheel EXCLUDE_FROM_ALL)

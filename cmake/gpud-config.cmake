@@ -1,0 +1,3 @@
+# find_package(gpud) gives the target gpud::client.
+include("${CMAKE_CURRENT_LIST_DIR}/gpud-targets.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/GpudPack.cmake")
