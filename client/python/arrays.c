@@ -53,14 +53,12 @@ bool arrays_init(void) {
 
 /* ---- Outputs ---- */
 
+static PyObject *make_length(const void *item) {
+    return PyLong_FromLongLong(*(const int64_t *)item);
+}
+
 static PyObject *shape_of(const gpud_tensor *tensor) {
-    PyObject *shape = PyTuple_New(tensor->rank);
-    for (uint32_t axis = 0; shape && axis < tensor->rank; axis++) {
-        PyObject *length = PyLong_FromLongLong(tensor->shape[axis]);
-        if (!length || PyTuple_SetItem(shape, axis, length) < 0)
-            Py_CLEAR(shape);
-    }
-    return shape;
+    return TUPLE_OF(tensor->shape, tensor->rank, make_length);
 }
 
 /* A borrowed reference. */
@@ -71,6 +69,28 @@ static PyObject *numpy_dtype_of(gpud_dtype dtype) {
     }
     return PyErr_Format(PyExc_TypeError, "this package is too old for the dtype %s",
                         gpud_dtype_name(dtype));
+}
+
+PyObject *layout_of(const gpud_tensor *tensor) {
+    PyObject *dtype = numpy_dtype_of(tensor->dtype);
+    return dtype ? Py_BuildValue("NO", shape_of(tensor), dtype) : NULL;
+}
+
+bool layout_parse(PyObject *shape, PyObject *dtype, gpud_tensor *tensor) {
+    *tensor = (gpud_tensor){0};
+    for (size_t i = 0; !tensor->dtype && i < COUNT_OF(elements); i++) {
+        if (PyObject_RichCompareBool(elements[i].numpy_dtype, dtype, Py_EQ) == 1)
+            tensor->dtype = elements[i].dtype;
+    }
+    Py_ssize_t rank = PyTuple_Size(shape);
+    if (!tensor->dtype || rank < 0 || rank > GPUD_MAX_RANK) {
+        PyErr_Clear();
+        PyErr_Format(imports.invalid_error, "gpud has no tensor of %R and shape %R", dtype, shape);
+        return false;
+    }
+    for (; tensor->rank < rank; tensor->rank++)
+        tensor->shape[tensor->rank] = PyLong_AsLongLong(PyTuple_GetItem(shape, tensor->rank));
+    return !PyErr_Occurred();
 }
 
 PyObject *array_adopt(const gpud_tensor *tensor, bool is_constant) {
@@ -92,6 +112,17 @@ PyObject *array_adopt(const gpud_tensor *tensor, bool is_constant) {
     return array;
 }
 
+PyObject *python_empty(PyObject *module, PyObject *arguments) {
+    (void)module;
+    PyObject *shape, *dtype;
+    gpud_tensor tensor;
+    if (!PyArg_ParseTuple(arguments, "OO", &shape, &dtype) || !layout_parse(shape, dtype, &tensor))
+        return NULL;
+    gpud_status status;
+    WITHOUT_GIL(status = gpud_alloc(gpud_tensor_bytes(&tensor), &tensor.data));
+    return status == GPUD_OK ? array_adopt(&tensor, false) : raise_status(status);
+}
+
 /* ---- Inputs ---- */
 
 static const struct element *element_of(const Py_buffer *view) {
@@ -104,9 +135,10 @@ static const struct element *element_of(const Py_buffer *view) {
     return NULL;
 }
 
-/* Fails, with no exception, unless the library can read the ndarray where it lies. */
-static bool borrow_in_place(PyObject *array, Py_buffer *view, gpud_tensor *tensor) {
-    if (PyObject_GetBuffer(array, view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) < 0) {
+bool array_borrow_in_place(PyObject *array, int flags, Py_buffer *view, gpud_tensor *tensor) {
+    if (!PyObject_TypeCheck(array, (PyTypeObject *)imports.ndarray))
+        return false;
+    if (PyObject_GetBuffer(array, view, flags | PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) < 0) {
         PyErr_Clear();
         return false;
     }
@@ -126,13 +158,13 @@ static bool borrow_in_place(PyObject *array, Py_buffer *view, gpud_tensor *tenso
 
 bool array_borrow(PyObject *object, const char *caller, size_t index, Py_buffer *view,
                   gpud_tensor *tensor) {
-    if ((PyObject *)Py_TYPE(object) == imports.ndarray && borrow_in_place(object, view, tensor))
+    if (array_borrow_in_place(object, PyBUF_SIMPLE, view, tensor))
         return true;
     PyObject *dense =
         PyObject_CallFunction(imports.dense_array, "snO", caller, (Py_ssize_t)index, object);
     if (!dense)
         return false;
-    bool is_borrowed = borrow_in_place(dense, view, tensor);
+    bool is_borrowed = array_borrow_in_place(dense, PyBUF_SIMPLE, view, tensor);
     Py_DECREF(dense);
     if (!is_borrowed)
         PyErr_Format(PyExc_BufferError, "%s: NumPy gave no buffer for input %zu", caller,
@@ -146,9 +178,8 @@ PyObject *python_constant(PyObject *module, PyObject *array) {
     gpud_tensor source, constant;
     if (!array_borrow(array, "constant", 0, &view, &source))
         return NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    gpud_status status = gpud_constant(&source, &constant);
-    PyEval_RestoreThread(thread);
+    gpud_status status;
+    WITHOUT_GIL(status = gpud_constant(&source, &constant));
     PyObject *result = status == GPUD_OK ? array_adopt(&constant, true) : raise_status(status);
     PyBuffer_Release(&view);
     return result;

@@ -1,27 +1,15 @@
-/* gpud.run, and the record of where calls ran. */
+/* gpud.run. */
 #include "module.h"
 
-#include <math.h>
+#include <stddef.h>
 
-/* There is room to count reasons that a later library adds. */
-enum { DEVICE_COUNT = GPUD_DEVICE_GPU + 1, REASON_COUNT = 64 };
-
-static const char *const device_names[DEVICE_COUNT] = {[GPUD_DEVICE_LOCAL_CPU] = "local_cpu",
-                                                       [GPUD_DEVICE_DAEMON_CPU] = "daemon_cpu",
-                                                       [GPUD_DEVICE_GPU] = "gpu"};
-
-static _Thread_local gpud_result last_result;
-
-/* The GIL guards these. */
-static unsigned long long totals[DEVICE_COUNT][REASON_COUNT];
-static bool has_warned;
-
-/* It is large, so only the counts and the options are cleared for each call. */
+/* It is large, so only what comes before the arrays is cleared for each call. */
 struct call {
     const char *op;
     gpud_options options;
-    size_t input_count, output_count;
-    Py_buffer views[GPUD_MAX_OPERANDS];
+    PyObject *out;
+    size_t input_count, out_count, output_count;
+    Py_buffer input_views[GPUD_MAX_OPERANDS], out_views[GPUD_MAX_OPERANDS];
     gpud_tensor inputs[GPUD_MAX_OPERANDS], outputs[GPUD_MAX_OPERANDS];
     struct attrs attrs;
 };
@@ -29,32 +17,12 @@ struct call {
 static bool add_inputs(struct call *call, PyObject *const *arrays, Py_ssize_t count) {
     while (count > 0 && arrays[count - 1] == Py_None)
         count--; /* Optional inputs that are left out. */
-    if (count > GPUD_MAX_OPERANDS) {
-        PyErr_Format(imports.invalid_error, "%.100s: got %zd inputs; no operator takes over %d",
-                     call->op, count, GPUD_MAX_OPERANDS);
+    if (!check_input_count(call->op, count))
         return false;
-    }
     for (size_t i = 0; i < (size_t)count; i++, call->input_count++) {
-        if (!array_borrow(arrays[i], call->op, i, &call->views[i], &call->inputs[i]))
+        if (!array_borrow(arrays[i], call->op, i, &call->input_views[i], &call->inputs[i]))
             return false;
     }
-    return true;
-}
-
-static bool parse_timeout(PyObject *value, double *timeout) {
-    if (value == Py_None)
-        return true;
-    if (PyFloat_CheckExact(value) || PyLong_CheckExact(value)) {
-        *timeout = PyFloat_AsDouble(value);
-        if (*timeout > 0 && isfinite(*timeout))
-            return true;
-        PyErr_Clear();
-    }
-    PyObject *seconds = PyObject_CallFunctionObjArgs(imports.seconds, value, NULL);
-    if (!seconds)
-        return false;
-    *timeout = PyFloat_AsDouble(seconds);
-    Py_DECREF(seconds);
     return true;
 }
 
@@ -66,7 +34,10 @@ static bool add_keyword(struct call *call, PyObject *keyword, PyObject *value) {
         return parse_place(value, &call->options.place);
     if (strcmp(name, "timeout") == 0)
         return parse_timeout(value, &call->options.timeout);
-    return attrs_add(&call->attrs, call->op, name, value);
+    if (strcmp(name, "out") != 0)
+        return attrs_add(&call->attrs, call->op, name, value);
+    call->out = value == Py_None ? NULL : value;
+    return true;
 }
 
 static bool parse_call(struct call *call, PyObject *const *arguments, Py_ssize_t count,
@@ -86,19 +57,45 @@ static bool parse_call(struct call *call, PyObject *const *arguments, Py_ssize_t
     return add_inputs(call, arguments + 1, count - 1);
 }
 
+static bool overlaps_an_input(const struct call *call, const Py_buffer *out) {
+    uintptr_t start = (uintptr_t)out->buf, end = start + (size_t)out->len;
+    for (size_t i = 0; i < call->input_count; i++) {
+        uintptr_t input = (uintptr_t)call->input_views[i].buf;
+        if (input < end && start < input + (size_t)call->input_views[i].len)
+            return true;
+    }
+    return false;
+}
+
+/* Fails, with no exception, unless the library can write each array of `out` where it lies. */
+static bool borrow_out(struct call *call) {
+    bool is_tuple = PyTuple_Check(call->out);
+    Py_ssize_t count = is_tuple ? PyTuple_Size(call->out) : 1;
+    if (count < 1 || count > GPUD_MAX_OPERANDS)
+        return false;
+    for (Py_ssize_t i = 0; i < count; i++) {
+        PyObject *array = is_tuple ? PyTuple_GetItem(call->out, i) : call->out;
+        if (!array_borrow_in_place(array, PyBUF_WRITABLE, &call->out_views[i], &call->outputs[i]))
+            return false;
+        call->out_count++;
+        if (overlaps_an_input(call, &call->out_views[i]))
+            return false;
+    }
+    return true;
+}
+
 /* Runs without the GIL: even finding the operator may mean waiting for the daemon. */
-static gpud_status execute(struct call *call, gpud_result *result) {
+static gpud_status execute(struct call *call, gpud_client *client) {
     const gpud_schema *schema;
-    gpud_status status = gpud_describe(NULL, call->options.place, call->op, &schema);
+    gpud_status status = gpud_describe(client, call->options.place, call->op, &schema);
     if (status != GPUD_OK)
         return status;
-    call->output_count = schema->output_count;
-    for (size_t i = 0; i < call->output_count; i++)
+    call->output_count = call->out ? call->out_count : schema->output_count;
+    for (size_t i = call->out_count; i < call->output_count; i++)
         call->outputs[i].dtype = 0;
-    result->size = sizeof *result;
-    return gpud_run(NULL, call->op, call->inputs, call->input_count, call->attrs.items,
+    return gpud_run(client, call->op, call->inputs, call->input_count, call->attrs.items,
                     attrs_select(&call->attrs, schema), call->outputs, call->output_count,
-                    &call->options, result);
+                    &call->options, record_begin());
 }
 
 static PyObject *adopt_outputs(const struct call *call) {
@@ -117,29 +114,57 @@ static PyObject *adopt_outputs(const struct call *call) {
     return outputs;
 }
 
-/* A warning that a filter turns into an error does not count, so that every such call raises. */
-static bool warn_once(const char *op, const gpud_result *result) {
-    if (has_warned)
-        return true;
-    has_warned = true;
-    PyObject *none = PyObject_CallFunction(imports.warn_of_fallback, "sss", op, result->device_name,
-                                           result->why);
-    has_warned = none != NULL;
-    Py_XDECREF(none);
-    return has_warned;
+static PyObject *take_outputs(const struct call *call) {
+    if (PyErr_Occurred()) { /* Ctrl-C, just before the answer. */
+        for (size_t i = call->out_count; i < call->output_count; i++)
+            gpud_free(call->outputs[i].data);
+        return NULL;
+    }
+    if (!call->out)
+        return adopt_outputs(call);
+    bool is_wrapped = call->out_count == 1 && PyTuple_Check(call->out);
+    return Py_NewRef(is_wrapped ? PyTuple_GetItem(call->out, 0) : call->out);
 }
 
-static PyObject *run_call(struct call *call, gpud_result *result) {
-    PyThreadState *thread = PyEval_SaveThread();
-    gpud_status status = execute(call, result);
-    PyEval_RestoreThread(thread);
-    if (status != GPUD_OK)
-        return raise_status(status);
-    if (result->device < DEVICE_COUNT && result->reason < REASON_COUNT)
-        totals[result->device][result->reason]++;
-    PyObject *outputs = adopt_outputs(call);
-    if (outputs && result->flags & GPUD_RESULT_BROKEN_PROMISE && !warn_once(call->op, result))
+static PyObject *run_call(struct call *call) {
+    struct client *client = client_acquire(call->options.place);
+    if (!client)
+        return NULL;
+    gpud_status status;
+    WITHOUT_GIL(status = execute(call, client->handle));
+    PyObject *outputs = status == GPUD_OK ? take_outputs(call) : raise_status(status);
+    client_release(client);
+    if (outputs && !record_end(call->op, true))
         Py_CLEAR(outputs);
+    return outputs;
+}
+
+static void release(struct call *call) {
+    for (size_t i = 0; i < call->input_count; i++)
+        PyBuffer_Release(&call->input_views[i]);
+    for (size_t i = 0; i < call->out_count; i++)
+        PyBuffer_Release(&call->out_views[i]);
+    attrs_release(&call->attrs);
+}
+
+static PyObject *make_reference(const void *item) {
+    return Py_NewRef(*(PyObject *const *)item);
+}
+
+/* Hands the whole call to Python code, which can copy to any kind of `out`. */
+static PyObject *run_slowly(PyObject *const *arguments, Py_ssize_t count, PyObject *keywords) {
+    PyObject *function = NULL, *outputs = NULL;
+    PyObject *positional = tuple_of(arguments, (size_t)count, sizeof(void *), make_reference);
+    PyObject *named = positional ? PyDict_New() : NULL;
+    for (Py_ssize_t i = 0; named && i < PyTuple_Size(keywords); i++) {
+        if (PyDict_SetItem(named, PyTuple_GetItem(keywords, i), arguments[count + i]) < 0)
+            Py_CLEAR(named);
+    }
+    if (named && import("gpud._job", "run", &function))
+        outputs = PyObject_Call(function, positional, named);
+    Py_XDECREF(function);
+    Py_XDECREF(named);
+    Py_XDECREF(positional);
     return outputs;
 }
 
@@ -147,57 +172,17 @@ PyObject *python_run(PyObject *module, PyObject *const *arguments, Py_ssize_t co
                      PyObject *keywords) {
     (void)module;
     struct call call;
-    call.options = (gpud_options){sizeof call.options};
-    call.input_count = call.attrs.count = 0;
+    memset(&call, 0, offsetof(struct call, input_views));
+    call.options.size = sizeof call.options;
+    call.attrs.count = 0;
 
-    PyObject *outputs =
-        parse_call(&call, arguments, count, keywords) ? run_call(&call, &last_result) : NULL;
+    bool is_parsed = parse_call(&call, arguments, count, keywords);
+    bool is_direct = is_parsed && (!call.out || borrow_out(&call));
+    PyObject *outputs = is_direct ? run_call(&call) : NULL;
+    release(&call);
+    if (is_parsed && !is_direct)
+        outputs = run_slowly(arguments, count, keywords);
     if (!outputs)
-        last_result.device = GPUD_DEVICE_NONE;
-    for (size_t i = 0; i < call.input_count; i++)
-        PyBuffer_Release(&call.views[i]);
-    attrs_release(&call.attrs);
+        record_end(call.op, false);
     return outputs;
-}
-
-/* NULL, which becomes None, if the call ran on a GPU. */
-static const char *reason_name(gpud_reason reason) {
-    return reason == GPUD_REASON_NONE ? NULL : gpud_reason_name(reason);
-}
-
-PyObject *python_last_call(PyObject *module, PyObject *unused) {
-    (void)module, (void)unused;
-    const gpud_result *result = &last_result;
-    if (result->device == GPUD_DEVICE_NONE || result->device >= DEVICE_COUNT)
-        return Py_NewRef(Py_None);
-    return Py_BuildValue("szss", device_names[result->device], reason_name(result->reason),
-                         result->device_name, result->why);
-}
-
-static bool add_total(PyObject *counts, gpud_device device, gpud_reason reason) {
-    PyObject *key = Py_BuildValue("zz", device_names[device], reason_name(reason));
-    PyObject *count = key ? PyLong_FromUnsignedLongLong(totals[device][reason]) : NULL;
-    bool is_added = count && PyDict_SetItem(counts, key, count) == 0;
-    Py_XDECREF(key);
-    Py_XDECREF(count);
-    return is_added;
-}
-
-PyObject *python_totals(PyObject *module, PyObject *unused) {
-    (void)module, (void)unused;
-    PyObject *counts = PyDict_New();
-    for (gpud_device device = 0; device < DEVICE_COUNT; device++) {
-        for (gpud_reason reason = 0; counts && reason < REASON_COUNT; reason++) {
-            if (totals[device][reason] && !add_total(counts, device, reason))
-                Py_CLEAR(counts);
-        }
-    }
-    return counts;
-}
-
-PyObject *python_forget_calls(PyObject *module, PyObject *unused) {
-    (void)module, (void)unused;
-    memset(totals, 0, sizeof totals);
-    last_result.device = GPUD_DEVICE_NONE;
-    return Py_NewRef(Py_None);
 }

@@ -1,20 +1,6 @@
 /* Operators' names and schemas as nested tuples, which gpud/_operators.py reads. */
 #include "module.h"
 
-/* Makes a tuple of make(&items[i]) for the `count` items, each of `item_bytes`. */
-static PyObject *tuple_of(const void *items, size_t count, size_t item_bytes,
-                          PyObject *(*make)(const void *item)) {
-    PyObject *tuple = PyTuple_New((Py_ssize_t)count);
-    for (size_t i = 0; tuple && i < count; i++) {
-        PyObject *item = make((const char *)items + i * item_bytes);
-        if (!item || PyTuple_SetItem(tuple, (Py_ssize_t)i, item) < 0)
-            Py_CLEAR(tuple);
-    }
-    return tuple;
-}
-
-#define TUPLE_OF(items, count, make) tuple_of(items, count, sizeof *(items), make)
-
 /* A pack's text need not be UTF-8. */
 static PyObject *make_text(const void *item) {
     const char *text = *(const char *const *)item;
@@ -63,19 +49,7 @@ static PyObject *make_attr(const void *item) {
                          make_names(attr->type == GPUD_ATTR_CHOICE ? attr->choices : NULL));
 }
 
-PyObject *python_describe(PyObject *module, PyObject *arguments) {
-    (void)module;
-    const char *op;
-    PyObject *place_name;
-    gpud_place place;
-    if (!PyArg_ParseTuple(arguments, "sO", &op, &place_name) || !parse_place(place_name, &place))
-        return NULL;
-    const gpud_schema *schema;
-    PyThreadState *thread = PyEval_SaveThread();
-    gpud_status status = gpud_describe(NULL, place, op, &schema);
-    PyEval_RestoreThread(thread);
-    if (status != GPUD_OK)
-        return raise_status(status);
+static PyObject *make_schema(const gpud_schema *schema) {
     return Py_BuildValue("NNINN", make_text(&schema->summary),
                          TUPLE_OF(schema->inputs, schema->input_count, make_input),
                          schema->optional_inputs,
@@ -83,18 +57,35 @@ PyObject *python_describe(PyObject *module, PyObject *arguments) {
                          TUPLE_OF(schema->attrs, schema->attr_count, make_attr));
 }
 
+PyObject *python_describe(PyObject *module, PyObject *arguments) {
+    (void)module;
+    const char *op;
+    PyObject *place_name;
+    gpud_place place;
+    if (!PyArg_ParseTuple(arguments, "sO", &op, &place_name) || !parse_place(place_name, &place))
+        return NULL;
+    struct client *client = client_acquire(place);
+    if (!client)
+        return NULL;
+    const gpud_schema *schema;
+    gpud_status status;
+    WITHOUT_GIL(status = gpud_describe(client->handle, place, op, &schema));
+    PyObject *fields = succeeded(status) ? make_schema(schema) : NULL;
+    client_release(client);
+    return fields;
+}
+
 PyObject *python_list_ops(PyObject *module, PyObject *place_name) {
     (void)module;
     gpud_place place;
-    if (!parse_place(place_name, &place))
+    struct client *client = parse_place(place_name, &place) ? client_acquire(place) : NULL;
+    if (!client)
         return NULL;
     char **names;
-    PyThreadState *thread = PyEval_SaveThread();
-    gpud_status status = gpud_list_ops(NULL, place, &names);
-    PyEval_RestoreThread(thread);
-    if (status != GPUD_OK)
-        return raise_status(status);
-    PyObject *tuple = make_names((const char *const *)names);
+    gpud_status status;
+    WITHOUT_GIL(status = gpud_list_ops(client->handle, place, &names));
+    PyObject *tuple = succeeded(status) ? make_names((const char *const *)names) : NULL;
     gpud_free(names);
+    client_release(client);
     return tuple;
 }

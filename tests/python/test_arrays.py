@@ -75,7 +75,7 @@ def test_shapes(shape):
         (np.zeros(2, "M8[s]"), "dtype datetime64"),
         (np.zeros(2, [("a", "f4")]), "never casts"),
         ({}, "dtype object"),
-        (b"bytes", "never casts"),
+        ("text", "never casts"),
         ([[1.0], [1.0, 2.0]], "input 1 is not an array"),
     ],
 )
@@ -107,7 +107,7 @@ def test_a_constant_is_a_copy_that_cannot_be_changed():
     constant = gpud.constant(source.T)
     source[:] = 0
     assert constant.tolist() == [[0, 3], [1, 4], [2, 5]]
-    assert memoryview(constant.base).readonly
+    assert memoryview(constant).readonly
     for view in (constant, constant[1:], constant.view(np.int64)):
         with pytest.raises(ValueError, match="read-only"):
             view[0] = 1

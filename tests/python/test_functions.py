@@ -125,10 +125,12 @@ def test_every_operator_is_a_documented_function():
         assert function.__name__ == name and name in dir(gpud)
         assert pickle.loads(pickle.dumps(function)) is function
         assert all(word in function.__doc__ for word in inspect.signature(function).parameters)
-    assert "gelu(x, *, approximate=True, on=None, timeout=None)" in pydoc.plain(
+    assert "gelu(x, *, approximate=True, out=None, on=None, timeout=None)" in pydoc.plain(
         pydoc.render_doc(gpud.gelu)
     )
-    assert str(inspect.signature(gpud.run)) == "(op, /, *arrays, on=None, timeout=None, **attrs)"
+    assert str(inspect.signature(gpud.run)) == (
+        "(op, /, *arrays, out=None, on=None, timeout=None, **attrs)"
+    )
 
 
 def test_inputs_by_name():
@@ -150,9 +152,11 @@ def test_attributes_of_every_type(script, mirror_pack):
     code = """
         assert str(inspect.signature(gpud.mirror_attrs)) == (
             "(*, flag=True, count, dtype='float32', sizes=None, lambda_=0.25, "
-            "on=None, timeout=None)"
+            "out=None, on=None, timeout=None)"
         )
-        assert str(inspect.signature(gpud.mirror_pair)) == "(x, y=None, *, on=None, timeout=None)"
+        assert str(inspect.signature(gpud.mirror_pair)) == (
+            "(x, y=None, *, out=None, on=None, timeout=None)"
+        )
         integers, real = gpud.mirror_attrs(count=2**63 - 1, dtype=float, sizes=7, lambda_=-np.inf)
         assert (integers.tolist(), real) == ([1, 2**63 - 1, 2, 7], -np.inf)
         assert gpud.mirror_attrs(count=np.int8(-1), sizes=())[0].tolist() == [1, -1, 0]

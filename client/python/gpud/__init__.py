@@ -5,13 +5,15 @@
     >>> gpud.last_call().device
     'local_cpu'
 
-Each name in ops() is a function of this module.
+Each name in ops() is a function of this module. submit() does not wait, a Chain runs several
+operators in one trip, and serve() starts a private daemon.
 """
 
 import typing as _typing
 
 from . import _gpud, _operators
-from ._calls import last_call, totals
+from ._calls import Call, last_call, status, totals
+from ._chain import Chain, Value
 from ._errors import (
     BusyError,
     DeadlineError,
@@ -22,22 +24,37 @@ from ._errors import (
     TooLargeError,
     UnavailableError,
 )
-from ._gpud import constant, run
+from ._futures import Future, submit
+from ._gpud import run
+from ._memory import constant, empty
 from ._operators import ops
+from ._serve import Server, serve
+
+if _typing.TYPE_CHECKING:
+    from ._operator_stubs import *  # noqa: F403
 
 __all__ = [
     "BusyError",
+    "Call",
+    "Chain",
     "DeadlineError",
     "Error",
     "FallbackWarning",
+    "Future",
     "InvalidError",
     "OutOfMemoryError",
+    "Server",
     "TooLargeError",
     "UnavailableError",
+    "Value",
     "constant",
+    "empty",
     "last_call",
     "ops",
     "run",
+    "serve",
+    "status",
+    "submit",
     "totals",
 ]
 

@@ -1,7 +1,8 @@
-"""Where calls ran, and why."""
+"""Where calls ran, and why, and how the daemon is doing."""
 
+import json
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from . import _gpud
 
@@ -21,8 +22,8 @@ def last_call() -> Call | None:
     """Where this thread's last call ran, or None if it raised or there has been none.
 
     `device` is 'gpu', 'daemon_cpu' or 'local_cpu'. `reason` is None on a GPU, and otherwise
-    'asked', 'small', 'no_daemon', 'no_gpu', 'no_kernel' or 'gpu_failed'. `device_name` and `why`
-    say the same in words.
+    'asked', 'small', 'no_daemon', 'no_gpu', 'no_kernel', 'gpu_failed' or 'limit'. `device_name`
+    and `why` say the same in words.
     """
     fields = _gpud.last_call()
     return None if fields is None else Call(*fields)
@@ -31,3 +32,12 @@ def last_call() -> Call | None:
 def totals() -> dict[tuple[str, str | None], int]:
     """The calls that this process has completed, by (device, reason). A forked child has none."""
     return _gpud.totals()
+
+
+def status() -> dict[str, Any]:
+    """The daemon's devices, queues, memory and clients, as `gpudctl status --json` gives them.
+
+    Raises UnavailableError, without waiting for one to start, if no daemon answers.
+    """
+    report: dict[str, Any] = json.loads(_gpud.report("status.json"))
+    return report

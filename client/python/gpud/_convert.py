@@ -5,13 +5,13 @@ import math
 import numbers
 import operator
 import reprlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ._errors import InvalidError
+from ._types import Array
 
 MAX_RANK = 32
 MAX_INTS = 64
@@ -19,25 +19,92 @@ MAX_INTS = 64
 _INT64 = range(-(2**63), 2**63)
 _DTYPES = tuple(map(np.dtype, ("?", "u1", "i2", "i4", "i8", "f2", "f4", "f8", "c8", "c16")))
 
+# DLPack's device types: ordinary memory, and what CUDA or ROCm has pinned.
+_HOST_DEVICES = (1, 3, 11)
 
-def dense_array(caller: str, index: int, value: object) -> NDArray[Any]:
-    """The same values, aligned, in C order and native byte order; copied only if need be."""
-    what = f"{caller}: input {index + 1}"
-    if value is None:
-        raise InvalidError(f"{what} is None; it must be an array")
+
+def _check_device(what: str, value: Any) -> None:
+    if hasattr(value, "__dlpack_device__"):
+        is_host = value.__dlpack_device__()[0] in _HOST_DEVICES
+    else:
+        is_host = not hasattr(value, "__cuda_array_interface__")
+    if not is_host:
+        raise InvalidError(
+            f"{what} is a {type(value).__name__} on a GPU or another device; gpud takes CPU memory "
+            "only, so copy it there first"
+        )
+
+
+def _view(value: Any) -> Array:
+    if isinstance(value, bytes):  # NumPy would take it for one string.
+        return np.frombuffer(value, np.uint8)
+    if not hasattr(value, "__dlpack__"):
+        return np.asarray(value)
+    # __array__ goes first, as DLPack cannot carry a lazy negation, or for some a read-only array.
+    if hasattr(value, "__array__"):
+        with contextlib.suppress(TypeError):
+            return np.asarray(value)
+    return np.from_dlpack(value)
+
+
+def _shared_view(value: Any) -> Array:
+    if hasattr(value, "__dlpack__"):
+        return np.from_dlpack(value)
+    return np.asarray(value if hasattr(value, "__array_interface__") else memoryview(value))
+
+
+def _convert(what: str, value: object, view: Callable[[Any], Array]) -> Array:
+    if isinstance(value, np.ndarray):
+        return value
     try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise InvalidError(f"{what} is not an array: {error}") from error
-    dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
+        _check_device(what, value)
+        return view(value)
+    except InvalidError:
+        raise
+    except (ValueError, TypeError, BufferError, RuntimeError) as error:
+        raise InvalidError(f"{what} is not an array that gpud can use: {error}") from error
+
+
+def checked_dtype(what: str, dtype: np.dtype[Any], rank: int) -> np.dtype[Any]:
+    """The dtype in native byte order."""
+    dtype = dtype if dtype.isnative else dtype.newbyteorder()
     if dtype not in _DTYPES:
         names = ", ".join(map(str, _DTYPES))
         raise InvalidError(f"{what} has dtype {dtype}; gpud never casts, and takes only {names}")
-    if array.ndim > MAX_RANK:
-        raise InvalidError(f"{what} has rank {array.ndim}; the most is {MAX_RANK}")
-    if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
-        return array
-    return np.array(array, dtype, order="C")
+    if rank > MAX_RANK:
+        raise InvalidError(f"{what} has rank {rank}; the most is {MAX_RANK}")
+    return dtype
+
+
+def input_array(caller: str, index: int, value: object) -> Array:
+    """An input as an ndarray of any layout, over the same memory if there is any."""
+    what = f"{caller}: input {index + 1}"
+    if value is None:
+        raise InvalidError(f"{what} is None; it must be an array")
+    array = _convert(what, value, _view)
+    checked_dtype(what, array.dtype, array.ndim)
+    return array
+
+
+def output_array(what: str, value: object) -> Array:
+    """A writable ndarray over the value's own memory."""
+    array = _convert(what, value, _shared_view)
+    if not array.flags.writeable:
+        raise InvalidError(f"{what} is read-only; it must be writable")
+    return array
+
+
+def is_dense(array: Array) -> bool:
+    return array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
+
+
+def dense(array: Array) -> Array:
+    """The same values, aligned, in C order and native byte order; copied only if need be."""
+    return array if is_dense(array) else np.array(array, array.dtype.newbyteorder("="), order="C")
+
+
+def dense_array(caller: str, index: int, value: object) -> Array:
+    return dense(input_array(caller, index, value))
 
 
 def _show(value: object) -> str:

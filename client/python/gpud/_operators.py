@@ -39,7 +39,7 @@ def ops() -> list[str]:
     return list(_gpud.list_ops(None))
 
 
-def find(op: str) -> Callable[..., Any] | None:
+def find_schema(op: str) -> _Schema | None:
     """Only a listed name is looked up, because the search for any other would wait for a daemon."""
     try:
         if op.startswith("_") or (op not in _gpud.list_ops("local") and op not in ops()):
@@ -47,14 +47,18 @@ def find(op: str) -> Callable[..., Any] | None:
         summary, inputs, optional_inputs, outputs, attrs = _gpud.describe(op, "auto")
     except Error:  # The daemon has just left, and hasattr() must not raise.
         return None
-    schema = _Schema(
+    return _Schema(
         summary,
         [_Input(*fields) for fields in inputs],
         len(inputs) - optional_inputs,
         outputs,
         [_Attr(*fields) for fields in attrs],
     )
-    return _make_function(op, schema)
+
+
+def find(op: str) -> Callable[..., Any] | None:
+    schema = find_schema(op)
+    return None if schema is None else _make_function(op, schema)
 
 
 def _spelling(name: str) -> str:
@@ -68,7 +72,7 @@ def _parameters(schema: _Schema) -> Iterator[Parameter]:
     for attr in schema.attrs:
         default = Parameter.empty if attr.is_required else attr.default
         yield Parameter(_spelling(attr.name), Parameter.KEYWORD_ONLY, default=default)
-    for option in ("on", "timeout"):
+    for option in ("out", "on", "timeout"):
         yield Parameter(option, Parameter.KEYWORD_ONLY, default=None)
 
 
@@ -93,29 +97,36 @@ def _docstring(schema: _Schema) -> str:
         lines += [f"    {', '.join(operand.dtypes)}; {_ranks(operand)}."]
     for attr in schema.attrs:
         lines += [f"{_spelling(attr.name)} : {_type_name(attr)}", f"    {attr.summary}"]
-    lines += ["on, timeout", "    As for gpud.run.", "", "Returns", "-------"]
+    lines += ["out, on, timeout", "    As for gpud.run.", "", "Returns", "-------"]
     lines += [f"{name} : ndarray" for name in schema.outputs]
     return "\n".join(lines)
 
 
+def call_by_name(
+    run: Callable[..., Any], op: str, schema: _Schema, /, *arrays: Any, **keywords: Any
+) -> Any:
+    """Calls run(op, ...), given inputs by name and attributes as Python has to spell them."""
+    input_names = [_spelling(operand.name) for operand in schema.inputs]
+    for name in input_names[: len(arrays)]:
+        if name in keywords:
+            raise TypeError(f"{op}() got multiple values for argument {name!r}")
+    named = [keywords.pop(name, None) for name in input_names[len(arrays) :]]
+    respelled = {_spelling(attr.name): attr.name for attr in schema.attrs}
+    attrs = {respelled.get(name, name): value for name, value in keywords.items()}
+    return run(op, *arrays, *named, **attrs)
+
+
 def _make_function(op: str, schema: _Schema) -> Callable[..., Any]:
     run = _gpud.run
-    input_names = [_spelling(operand.name) for operand in schema.inputs]
-    respelled = {f"{a.name}_": a.name for a in schema.attrs if keyword.iskeyword(a.name)}
-    special_keywords = frozenset([*input_names, *respelled])
-
-    def run_with_special_keywords(arrays: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        for name in input_names[: len(arrays)]:
-            if name in keywords:
-                raise TypeError(f"{op}() got multiple values for argument {name!r}")
-        named = [keywords.pop(name, None) for name in input_names[len(arrays) :]]
-        attrs = {respelled.get(name, name): value for name, value in keywords.items()}
-        return run(op, *arrays, *named, **attrs)
+    special_keywords = frozenset(
+        [_spelling(operand.name) for operand in schema.inputs]
+        + [_spelling(attr.name) for attr in schema.attrs if keyword.iskeyword(attr.name)]
+    )
 
     def function(*arrays: Any, **keywords: Any) -> Any:
         if special_keywords.isdisjoint(keywords):
             return run(op, *arrays, **keywords)
-        return run_with_special_keywords(arrays, keywords)
+        return call_by_name(run, op, schema, *arrays, **keywords)
 
     function.__name__ = function.__qualname__ = op
     function.__module__ = "gpud"

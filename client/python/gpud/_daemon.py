@@ -1,0 +1,130 @@
+"""The process of a private daemon."""
+
+import collections
+import concurrent.futures
+import contextlib
+import logging
+import os
+import shutil
+import signal
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from . import _gpud
+from ._errors import InvalidError, UnavailableError
+
+_PROGRAM = Path(__file__).with_name("bin") / "gpud"
+_START_SECONDS = 60
+_STOP_SECONDS = 10  # It gives running work 5.
+_POLL_SECONDS = 0.002
+_EXIT_USAGE = 2
+
+# What a service manager has said to this process is not meant for the daemon.
+_NOT_INHERITED = (b"LISTEN_", b"NOTIFY_SOCKET", b"WATCHDOG_")
+
+_log = logging.getLogger("gpud")
+
+
+def _find_program() -> str:
+    program = str(_PROGRAM) if _PROGRAM.exists() else shutil.which("gpud")
+    if program is None:
+        raise FileNotFoundError(f"there is no gpud program at {_PROGRAM} or on PATH")
+    return program
+
+
+def _wait_until(condition: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(_POLL_SECONDS)
+    return True
+
+
+class Daemon:
+    def __init__(self, socket: str, flags: list[str]) -> None:
+        self._socket = socket
+        self._flags = [f"--socket={socket}", "--socket-mode=600", *flags]
+        self._pid: concurrent.futures.Future[int] = concurrent.futures.Future()
+        self._exit_code: int | None = None
+        self._last_lines: collections.deque[str] = collections.deque(maxlen=5)
+        self._keeper = threading.Thread(target=self._keep, name="gpud-serve", daemon=True)
+
+    @property
+    def pid(self) -> int:
+        return self._pid.result()
+
+    def start(self, needs_gpu: bool) -> None:
+        self._keeper.start()
+        if error := self._pid.exception():
+            raise UnavailableError(f"cannot start a private daemon: {error}") from error
+        if not _wait_until(lambda: self._has_ended() or self._answers(), _START_SECONDS):
+            raise UnavailableError(f"the private daemon did not answer in {_START_SECONDS} s")
+        if self._has_ended():
+            self._keeper.join(_STOP_SECONDS)
+            kind = InvalidError if self._exit_code == _EXIT_USAGE else UnavailableError
+            said = "\n".join(self._last_lines) or f"it ended with status {self._exit_code}"
+            raise kind(f"cannot start a private daemon: {said}")
+        if needs_gpu:
+            _gpud.ping(os.fsencode(self._socket), "gpu")
+
+    def stop(self) -> None:
+        if self._pid.cancel() or self._pid.exception():
+            return
+        try:
+            self._end_with(signal.SIGTERM)
+        finally:
+            self._end_with(signal.SIGKILL)
+        self._keeper.join(1)
+
+    def _keep(self) -> None:
+        """Starts the daemon and passes on its log. The kernel stops the daemon when the thread
+        that started it ends, and this one lasts as long as both it and the process do."""
+        if not self._pid.set_running_or_notify_cancel():
+            return
+        with contextlib.ExitStack() as stack:
+            try:
+                reader, writer = os.pipe()
+                log = stack.enter_context(open(reader, "rb", buffering=0))
+                with open(writer, "wb"):
+                    self._pid.set_result(self._spawn(writer))
+            except Exception as error:
+                self._pid.set_exception(error)
+                return
+            for line in log:
+                self._last_lines.append(line.decode(errors="replace").rstrip())
+                _log.info("%s", self._last_lines[-1])
+
+    def _spawn(self, log: int) -> int:
+        command = tuple(map(os.fsencode, [_find_program(), *self._flags]))
+        variables = tuple(
+            name + b"=" + value
+            for name, value in os.environb.copy().items()
+            if not name.startswith(_NOT_INHERITED)
+        )
+        return _gpud.spawn(command, variables, log)
+
+    def _answers(self) -> bool:
+        try:
+            _gpud.ping(os.fsencode(self._socket), "daemon")
+        except UnavailableError:
+            return False
+        return True
+
+    def _has_ended(self) -> bool:
+        if self._exit_code is None:
+            try:
+                pid, status = os.waitpid(self.pid, os.WNOHANG)
+            except ChildProcessError:  # The application ignores SIGCHLD, or waits for any child.
+                pid, status = self.pid, 0
+            self._exit_code = os.waitstatus_to_exitcode(status) if pid else None
+        return self._exit_code is not None
+
+    def _end_with(self, number: int) -> None:
+        if not self._has_ended():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+                os.kill(self.pid, signal.SIGCONT)
+            _wait_until(self._has_ended, _STOP_SECONDS)

@@ -1,0 +1,59 @@
+"""Arrays in memory that the daemon can reach."""
+
+import math
+import operator
+import sys
+from collections.abc import Iterable
+from typing import Any, SupportsIndex
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from . import _gpud
+from ._convert import checked_dtype
+from ._errors import InvalidError, TooLargeError
+from ._types import Array, Input
+
+
+class _Constant(np.ndarray[Any, np.dtype[Any]]):
+    """An array that is a constant again when it is unpickled."""
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        plain = self.view(np.ndarray)
+        # NumPy gives copies this class too, but those are writable.
+        return plain.__reduce_ex__(protocol) if self.flags.writeable else (constant, (plain,))
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array[()] if return_scalar else array
+
+    def __repr__(self) -> str:
+        return repr(self.view(np.ndarray))
+
+
+def constant(array: Input, /) -> Array:
+    """An immutable copy of an array.
+
+    As an input it is uploaded once, and plans made from it are kept. It is still a constant after
+    pickling. Its memory is released with its last view.
+    """
+    return _gpud.constant(array).view(_Constant)
+
+
+def empty(shape: SupportsIndex | Iterable[SupportsIndex], dtype: DTypeLike = float) -> Array:
+    """An uninitialised array that the daemon reads and writes in place, as an input or as `out`.
+
+    Its memory stays shared with forked children, and is released with its last view.
+    """
+    lengths = tuple(map(operator.index, shape if np.iterable(shape) else [shape]))
+    given = np.dtype(dtype)
+    if checked_dtype("empty: the array", given, len(lengths)) != given:
+        raise InvalidError(f"empty: dtype is {given}; it must be in native byte order")
+    if any(length < 0 for length in lengths):
+        raise InvalidError(f"empty: shape is {lengths}; no length may be negative")
+    if math.prod(filter(None, lengths)) * given.itemsize > sys.maxsize:
+        raise TooLargeError(f"empty: shape is {lengths}; an array must have under 2^63 bytes")
+    return _gpud.empty(lengths, given)
+
+
+# Pickles name it, so they must not depend on this file's name.
+constant.__module__ = "gpud"
