@@ -3,17 +3,13 @@ if(GPUD_HAVE_CUDA)
   list(FILTER cuda_sources EXCLUDE REGEX "/absent[.]c$")
   add_library(gpud-cuda STATIC ${cuda_sources})
   target_link_libraries(gpud-cuda PRIVATE gpud-cuda-headers builtin_fatbin)
-  list(TRANSFORM GPUD_CUBIN_ARCHITECTURES PREPEND sm_ OUTPUT_VARIABLE cubins)
-  list(JOIN cubins " " cubins)
-  target_compile_definitions(gpud-cuda PRIVATE
-      GPUD_GPU_COVERAGE="${cubins}, and PTX for compute_${GPUD_PTX_ARCHITECTURE}")
+  target_compile_definitions(gpud-cuda PRIVATE GPUD_GPU_COVERAGE="${GPUD_GPU_COVERAGE}")
 else()
   add_library(gpud-cuda STATIC cuda/absent.c)
 endif()
 target_include_directories(gpud-cuda PUBLIC .)
 target_link_libraries(gpud-cuda PUBLIC gpud-kernels)
 
-pkg_check_modules(libuv REQUIRED IMPORTED_TARGET libuv>=1.34)
 file(GLOB sources CONFIGURE_DEPENDS base/*.c scheduler/*.c server/*.c worker/*.c)
 add_executable(gpud ${sources})
 # The daemon shares the client's header for the values on the wire, and none of its code.

@@ -1,0 +1,166 @@
+"""The protocol byte by byte, with peers of other versions. Nothing here reads gpud.proto."""
+
+import fcntl
+import os
+import socket
+import struct
+import subprocess
+
+import pytest
+from support.programs import GPUDCTL, PATIENCE, program_environment
+
+ID, HELLO, WELCOME, OUTCOME, PING, GPU = 1, 2, 3, 8, 9, 10
+INVALID, UNAVAILABLE = 1, 2
+DAEMON_CPU = 2
+
+# What the first release's client sends to run gelu on three floats: each frame's length, its
+# number of descriptors, and its message.
+FIRST_HELLO = bytes.fromhex("08000000 00000000  0801 1204 0801 1001")
+FIRST_ADD_REGION = bytes.fromhex("07000000 01000000  2205 0807 108040")
+FIRST_RUN = bytes.fromhex(
+    "41000000 00000000  0802 323d 0803"
+    "1209 0882c004 120103 1807"  # The input: float32[3] at the start of region 7.
+    "1a1c 0a0467656c75 1001 1a0100 220f 0a0b617070726f78696d617465 1000"  # approximate = false
+    "2210 0801 120c 0882c004 120103 1807 208020"  # Value 1 goes to offset 4096.
+)
+
+
+def varint(number):
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
+
+
+def encode(fields):
+    """Takes {field number: an integer, bytes, or such a dictionary}."""
+    data = b""
+    for number, value in fields.items():
+        if isinstance(value, int):
+            data += varint(number << 3) + varint(value)
+        else:
+            body = encode(value) if isinstance(value, dict) else value
+            data += varint(number << 3 | 2) + varint(len(body)) + body
+    return data
+
+
+def decode(data):
+    """The reverse, one level deep."""
+    stream = iter(data)
+
+    def rest_of(byte):
+        return byte if byte < 128 else byte & 127 | rest_of(next(stream)) << 7
+
+    fields = {}
+    for key in map(rest_of, stream):
+        value = rest_of(next(stream))
+        fields[key >> 3] = bytes(next(stream) for _ in range(value)) if key & 7 == 2 else value
+    return fields
+
+
+def frame(fields):
+    return struct.pack("<II", len(encode(fields)), 0) + encode(fields)
+
+
+class Peer:
+    def __init__(self, connection):
+        connection.settimeout(PATIENCE)
+        self.connection = connection
+        self.incoming = connection.makefile("rb")
+
+    def send(self, fields):
+        self.connection.sendall(frame(fields))
+
+    def receive(self):
+        """The next message that is not news of the GPU, or None at the end."""
+        while header := self.incoming.read(8):
+            message = decode(self.incoming.read(struct.unpack("<II", header)[0]))
+            if ID in message or GPU not in message:
+                return message
+        return None
+
+    def ask(self, fields):
+        self.send(fields)
+        return self.receive()
+
+
+@pytest.fixture
+def daemon(cpu_daemon):
+    """A connection to a real daemon."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(str(cpu_daemon.socket))
+        yield Peer(connection)
+
+
+@pytest.fixture
+def pinging(socket_path):
+    """A real `gpudctl ping`, and the connection that it has made to us."""
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.settimeout(PATIENCE)
+        listener.bind(str(socket_path))
+        listener.listen()
+        command = [GPUDCTL, "ping", "--socket", socket_path]
+        settings = {"env": program_environment(), "stderr": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, **settings) as process, listener.accept()[0] as connection:
+            yield process, Peer(connection)
+            process.kill()
+
+
+def test_the_first_clients_frames_run_an_operator(daemon):
+    daemon.connection.sendall(FIRST_HELLO)
+    welcome = daemon.receive()
+    assert welcome[ID] == 1 and decode(welcome[WELCOME])[1] == 1
+
+    with open(os.memfd_create("region", os.MFD_ALLOW_SEALING), "r+b", buffering=0) as region:
+        region.write(struct.pack("<3f", -1, 0, 1).ljust(8192, b"\0"))
+        fcntl.fcntl(region, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+        socket.send_fds(daemon.connection, [FIRST_ADD_REGION], [region.fileno()])
+        daemon.connection.sendall(FIRST_RUN)
+        answer = daemon.receive()
+        outcome = decode(answer[OUTCOME])
+        assert (answer[ID], outcome.get(1, 0), outcome.get(3)) == (2, 0, DAEMON_CPU), outcome
+        values = struct.unpack("<3f", os.pread(region.fileno(), 12, 4096))
+    assert values == pytest.approx([-0.15865525, 0, 0.84134475], abs=1e-6)
+
+
+def test_a_newer_client_gets_this_version_and_its_extras_are_ignored(daemon):
+    welcome = daemon.ask({ID: 1, HELLO: {1: 1, 2: 9, 77: b"new"}, 88: 5})
+    assert decode(welcome[WELCOME])[1] == 1
+
+    unknown = daemon.ask({ID: 2, 66: {1: b"a new question"}})
+    assert unknown[ID] == 2 and decode(unknown[OUTCOME])[1] == INVALID
+    answer = daemon.ask({ID: 3, PING: {55: 1}})
+    assert answer[ID] == 3 and GPU in answer
+
+
+@pytest.mark.parametrize(("oldest", "newest"), [(0, 0), (2, 9)], ids=["older", "newer"])
+def test_a_client_with_no_version_in_common_is_told_so(daemon, oldest, newest):
+    outcome = decode(daemon.ask({ID: 1, HELLO: {1: oldest, 2: newest}})[OUTCOME])
+    assert outcome[1] == UNAVAILABLE
+    assert f"versions {oldest} to {newest}".encode() in outcome[2]
+    assert daemon.receive() is None
+
+
+def test_the_client_ignores_a_newer_daemons_extras(pinging):
+    process, client = pinging
+    assert client.incoming.read(len(FIRST_HELLO)) == FIRST_HELLO
+    client.send({ID: 1, WELCOME: {1: 1, 2: {1: 2, 44: 1}, 77: b"new"}, 88: 5})
+    client.send({66: {1: b"news of a new kind"}})
+    while question := client.receive():
+        assert PING in question
+        client.send({ID: question[ID], GPU: {1: 2, 44: 1}})
+    assert process.wait(PATIENCE) == 0, process.stderr.read()
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        ({OUTCOME: {1: UNAVAILABLE, 2: b"the daemon speaks only 2"}}, "the daemon speaks only 2"),
+        ({ID: 1, WELCOME: {1: 2, 2: {1: 2}}}, "protocol"),
+        ({ID: 1, WELCOME: {1: 0, 2: {1: 2}}}, "protocol"),
+    ],
+    ids=["refusing", "newer", "older"],
+)
+def test_the_client_does_not_use_a_daemon_of_another_version(pinging, answer, words):
+    process, client = pinging
+    assert HELLO in client.receive()
+    client.send(answer)
+    assert process.wait(PATIENCE) == 3
+    assert words in process.stderr.read()

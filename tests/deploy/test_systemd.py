@@ -1,0 +1,170 @@
+"""The .deb under a real systemd."""
+
+import io
+import json
+import re
+
+import numpy as np
+import pytest
+from deploy.machine import booted
+from support.programs import wait_until
+
+SOCKET = "/run/gpud/gpud.sock"
+REQUEST = "gpudctl run gelu /srv/x.npy -o /dev/shm/y-$(id -u).npy --on {place} 2>&1"
+
+
+@pytest.fixture
+def machine(debian_root, deb, tmp_path):
+    with booted(debian_root, tmp_path) as machine:
+        array = io.BytesIO()
+        np.save(array, np.array([-50, 0, 50], np.float32))
+        machine.write("/srv/x.npy", array.getvalue())
+        machine.write("/srv/gpud.deb", deb.read_bytes())
+        machine.run("dpkg --install /srv/gpud.deb")
+        machine.run("useradd --uid 1001 --groups gpud member; useradd --uid 1002 stranger")
+        yield machine
+
+
+def request(machine, place="daemon"):
+    """Runs an operator as a member of the group, and returns what gpudctl says of it."""
+    machine.run("rm -f /dev/shm/y-1001.npy")
+    said = machine.run(REQUEST.format(place=place), user="member")
+    assert np.load(machine.files / "dev/shm/y-1001.npy").tolist() == [0, 0, 50]
+    return said
+
+
+def test_a_member_is_served_and_a_stranger_is_told_why_not(machine):
+    machine.run("systemctl start gpud")
+    assert machine.show("ActiveState") == "active"
+    assert "libcuda" in machine.show("StatusText") or "driver" in machine.show("StatusText")
+    assert machine.run(f"stat -c '%U %G %a' {SOCKET}") == "root gpud 660"
+    assert machine.run(f"ps -o uid= {machine.show('MainPID')}") != "0"
+    assert "daemon cpu" in request(machine)
+
+    refusal = machine.attempt(REQUEST.format(place="daemon"), user="stranger")
+    assert refusal.returncode == 3
+    assert SOCKET in refusal.stdout and re.search(r"group\W+gpud", refusal.stdout), refusal.stdout
+    assert "local cpu" in machine.run(REQUEST.format(place="auto"), user="stranger")
+
+
+def test_the_first_request_starts_the_daemon(machine):
+    assert machine.run("systemctl is-enabled gpud.socket gpud.service").split() == ["enabled"] * 2
+    assert machine.show("ActiveState") == "inactive"
+    assert "daemon cpu" in request(machine)
+    assert machine.show("ActiveState") == "active"
+
+
+def test_the_sandbox_lets_the_gpu_worker_run(machine, release_simgpu):
+    machine.write("/usr/local/nvidia/lib64/libcuda.so.1", release_simgpu.read_bytes())
+    machine.run("systemctl start gpud")
+    assert "simulated" in machine.show("StatusText")
+    assert "gpu 0 (simulated" in request(machine, "gpu")
+    assert "simgpu: finding" not in machine.log()
+
+
+def test_a_killed_daemon_comes_back_by_itself_each_time(machine):
+    machine.run("systemctl start gpud")
+    for restarts in range(1, 8):  # More than systemd's default limit.
+        machine.run(f"kill -KILL {machine.show('MainPID')}")
+        wait_until(
+            lambda count=str(restarts): (
+                machine.show("NRestarts") == count and machine.show("ActiveState") == "active"
+            ),
+            "it is back",
+        )
+    assert "daemon cpu" in request(machine)
+
+
+def test_the_watchdog_replaces_only_a_stuck_daemon(machine):
+    machine.write("/etc/systemd/system/gpud.service.d/soon.conf", "[Service]\nWatchdogSec=4\n")
+    machine.run("systemctl daemon-reload; systemctl start gpud")
+    pid = machine.show("MainPID")
+    started = int(machine.show("ActiveEnterTimestampMonotonic"))
+    wait_until(
+        lambda: int(machine.show("WatchdogTimestampMonotonic")) > started + 4_000_000,
+        "the watchdog is fed past its limit",
+    )
+    assert machine.show("MainPID") == pid
+
+    machine.run(f"kill -STOP {pid}")
+    wait_until(lambda: machine.show("MainPID") not in (pid, "0"), "it is replaced")
+    assert "atchdog" in machine.log()
+    assert "daemon cpu" in request(machine)
+
+
+def test_only_root_commands_the_daemon_and_a_stop_is_no_failure(machine):
+    machine.run("systemctl start gpud")
+    for command in ("drain", "stop"):
+        assert machine.attempt(f"gpudctl {command}", user="member").returncode != 0
+    machine.run("gpudctl drain; gpudctl resume")
+
+    for stop in ("gpudctl stop", "systemctl stop gpud.service"):
+        machine.run(stop)
+        wait_until(lambda: machine.show("ActiveState") == "inactive", "it has stopped")
+        assert (machine.show("Result"), machine.show("ExecMainStatus")) == ("success", "0")
+        assert "daemon cpu" in request(machine)  # The socket is still there.
+    assert machine.show("NRestarts") == "0"
+
+
+def test_metrics_have_a_socket_of_their_own(machine):
+    machine.run("systemctl start gpud-metrics.socket gpud")
+    scrape = r"exec 3<>/dev/tcp/127.0.0.1/9464; printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3; cat <&3"
+    answer = machine.run("bash", user="stranger", stdin=scrape)
+    assert " 200 " in answer.splitlines()[0] and "\ngpud_" in answer
+    assert "daemon cpu" in request(machine)
+
+
+def test_every_line_of_the_settings_file_works_and_can_be_typed_loosely(machine):
+    sample = machine.run("cat /etc/default/gpud")
+    settings = re.sub(r"^#(GPUD_(?!METRICS_ADDRESS)\w+)=(.*)", r" \1 = \2 ", sample, flags=re.M)
+    settings += "\nGPUD_MAX_REQUEST=4GiB\nGPUD_MAX_PINNED=512m\nGPUD_VERBOSE='True'\n"
+    machine.write("/etc/default/gpud", settings.replace("\n", "\r\n"))
+    machine.run("mkdir -p /usr/local/lib/gpud/packs; systemctl start gpud")
+    assert "daemon cpu" in request(machine)
+    assert "gelu" in machine.log()  # It is verbose.
+    assert json.loads(machine.run("gpudctl status --json"))["devices"]
+
+
+@pytest.mark.parametrize(
+    "line", ["GPUD_MAX_REQUEST=4 apples", "GPUD_VERBOSE=1 # why", "GPUD_METRICS_ADDRESS=[::1]:9464"]
+)
+def test_a_setting_that_cannot_work_is_refused_by_name(machine, line):
+    machine.write("/etc/default/gpud", line + "\n")
+    assert machine.attempt("systemctl start gpud").returncode != 0
+    wait_until(lambda: machine.show("ActiveState") == "failed", "systemd gives up")
+    assert line.split("=")[0] in machine.log()
+    assert machine.show("NRestarts") == "0"
+
+    machine.write("/etc/default/gpud", "")
+    machine.run("systemctl restart gpud")
+    assert "daemon cpu" in request(machine)
+
+
+def test_systemd_finds_the_units_sound_and_hardened(machine):
+    units = "gpud.service gpud.socket gpud-metrics.socket"
+    assert machine.run(f"systemd-analyze verify --man=no {units} 2>&1") == ""
+    machine.run("systemd-analyze security --threshold=20 gpud.service")
+    assert machine.run("dpkg --verify gpud") == ""
+    machine.run("test -s /usr/share/man/man8/gpud.8.gz -a -s /usr/share/man/man1/gpudctl.1.gz")
+    assert "libgpud-client.so.0" in machine.run("ldconfig -p")
+
+
+def test_an_upgrade_keeps_the_settings_and_replaces_the_daemon(machine):
+    machine.run("echo GPUD_THREADS=1 >>/etc/default/gpud; systemctl start gpud")
+    pid = machine.show("MainPID")
+    machine.run("dpkg --install /srv/gpud.deb")
+    assert machine.run("tail -1 /etc/default/gpud") == "GPUD_THREADS=1"
+    assert machine.show("MainPID") not in (pid, "0")
+    assert "daemon cpu" in request(machine)
+
+
+def test_removal_leaves_only_the_group(machine):
+    machine.run("systemctl enable --now gpud-metrics.socket gpud")
+    request(machine)
+    machine.run("dpkg --remove gpud")
+    assert machine.attempt("pgrep gpud").returncode == 1
+    machine.run("test ! -e /run/gpud -a -e /etc/default/gpud")
+    machine.run("dpkg --purge gpud")
+    assert machine.run("find /etc /run /usr /var -name '*gpud*'") == ""
+    assert machine.run("systemctl list-units --all --no-legend 'gpud*'") == ""
+    assert "gpud" not in machine.run("ldconfig -p")
