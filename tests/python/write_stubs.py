@@ -1,6 +1,6 @@
 """Prints gpud/_operator_stubs.pyi from the built package's operators:
 
-PYTHONPATH=build/python python3 tests/python/write_stubs.py | ruff format - >STUBS
+PYTHONPATH=build/python python3 tests/python/write_stubs.py | ruff format --stdin-filename x.pyi
 """
 
 import textwrap

@@ -41,10 +41,14 @@ def _view(value: Any) -> Array:
     if not hasattr(value, "__dlpack__"):
         return np.asarray(value)
     # __array__ goes first, as DLPack cannot carry a lazy negation, or for some a read-only array.
-    if hasattr(value, "__array__"):
-        with contextlib.suppress(TypeError):
-            return np.asarray(value)
-    return np.from_dlpack(value)
+    if not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
+    try:
+        return np.asarray(value)
+    except TypeError:
+        with contextlib.suppress(Exception):
+            return np.from_dlpack(value)
+        raise
 
 
 def _shared_view(value: Any) -> Array:

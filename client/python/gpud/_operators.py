@@ -56,23 +56,18 @@ def find_schema(op: str) -> _Schema | None:
     )
 
 
-def find(op: str) -> Callable[..., Any] | None:
-    schema = find_schema(op)
-    return None if schema is None else _make_function(op, schema)
-
-
 def _spelling(name: str) -> str:
     return f"{name}_" if keyword.iskeyword(name) else name
 
 
-def _parameters(schema: _Schema) -> Iterator[Parameter]:
+def _parameters(schema: _Schema, options: tuple[str, ...]) -> Iterator[Parameter]:
     for index, operand in enumerate(schema.inputs):
         absent = Parameter.empty if index < schema.required_inputs else None
         yield Parameter(_spelling(operand.name), Parameter.POSITIONAL_OR_KEYWORD, default=absent)
     for attr in schema.attrs:
         default = Parameter.empty if attr.is_required else attr.default
         yield Parameter(_spelling(attr.name), Parameter.KEYWORD_ONLY, default=default)
-    for option in ("out", "on", "timeout"):
+    for option in options:
         yield Parameter(option, Parameter.KEYWORD_ONLY, default=None)
 
 
@@ -90,15 +85,15 @@ def _type_name(attr: _Attr) -> str:
     return "sequence of int" if attr.default is None else type(attr.default).__name__
 
 
-def _docstring(schema: _Schema) -> str:
+def _docstring(schema: _Schema, options: tuple[str, ...], result: str) -> str:
     lines = [schema.summary, "", "Parameters", "----------"]
     for operand in schema.inputs:
         lines += [f"{_spelling(operand.name)} : array_like"]
         lines += [f"    {', '.join(operand.dtypes)}; {_ranks(operand)}."]
     for attr in schema.attrs:
         lines += [f"{_spelling(attr.name)} : {_type_name(attr)}", f"    {attr.summary}"]
-    lines += ["out, on, timeout", "    As for gpud.run.", "", "Returns", "-------"]
-    lines += [f"{name} : ndarray" for name in schema.outputs]
+    lines += [", ".join(options), "    As for gpud.run.", "", "Returns", "-------"]
+    lines += [f"{name} : {result}" for name in schema.outputs]
     return "\n".join(lines)
 
 
@@ -116,8 +111,17 @@ def call_by_name(
     return run(op, *arrays, *named, **attrs)
 
 
-def _make_function(op: str, schema: _Schema) -> Callable[..., Any]:
-    run = _gpud.run
+def find(
+    op: str,
+    run: Callable[..., Any] = _gpud.run,
+    module: str = "gpud",
+    options: tuple[str, ...] = ("out", "on", "timeout"),
+    result: str = "ndarray",
+) -> Callable[..., Any] | None:
+    """The function for `module` that calls run(op, ...), if there is such an operator."""
+    schema = find_schema(op)
+    if schema is None:
+        return None
     special_keywords = frozenset(
         [_spelling(operand.name) for operand in schema.inputs]
         + [_spelling(attr.name) for attr in schema.attrs if keyword.iskeyword(attr.name)]
@@ -129,7 +133,7 @@ def _make_function(op: str, schema: _Schema) -> Callable[..., Any]:
         return call_by_name(run, op, schema, *arrays, **keywords)
 
     function.__name__ = function.__qualname__ = op
-    function.__module__ = "gpud"
-    function.__doc__ = _docstring(schema)
-    vars(function)["__signature__"] = inspect.Signature(list(_parameters(schema)))
+    function.__module__ = module
+    function.__doc__ = _docstring(schema, options, result)
+    vars(function)["__signature__"] = inspect.Signature(list(_parameters(schema, options)))
     return function

@@ -1,0 +1,205 @@
+"""The rules of differentiation, on NumPy arrays, for every framework.
+
+Each gives the gradients of Re sum(conj(grad) * output), which is what both PyTorch and TensorFlow
+mean for complex values. A gradient has the dtype and shape of its input.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._gpud import run
+from ._types import Array
+
+_Gradients = Sequence[Array | None]
+
+
+class _Call(NamedTuple):
+    inputs: Sequence[Array]
+    keywords: Mapping[str, Any]  # The attributes, `on` and `timeout`.
+    needed: Sequence[bool]
+
+    def only(self, *names: str) -> dict[str, Any]:
+        """The keywords for another operator."""
+        return {name: self.keywords.get(name) for name in ("on", "timeout", *names)}
+
+    def reversed(self, *names: str) -> dict[str, Any]:
+        """Likewise, with the opposite fft_direction."""
+        is_backward = self.keywords.get("fft_direction") == "backward"
+        return {**self.only(*names), "fft_direction": "forward" if is_backward else "backward"}
+
+
+def _sum_to(gradient: Array, like: Array) -> Array:
+    """Undoes broadcasting."""
+    extra = gradient.ndim - like.ndim
+    axes = [a for a, n in enumerate(gradient.shape) if a < extra or n != like.shape[a - extra]]
+    return np.reshape(gradient.sum(tuple(axes)), like.shape) if axes else gradient
+
+
+def _by_operator(op: str) -> Callable[[_Call, Array], _Gradients]:
+    return lambda call, grad: tuple(run(op, *call.inputs, grad, **call.keywords))
+
+
+def _gelu(call: _Call, grad: Array) -> _Gradients:
+    return [run("gelu_grad", grad, *call.inputs, **call.keywords)]
+
+
+def _embedding_bag(call: _Call, grad: Array) -> _Gradients:
+    indices, params, *given = call.inputs
+    weights = given[0] if given else np.ones(indices.shape, params.dtype)
+    return [None, *run("embedding_bag_grad", indices, params, weights, grad, **call.keywords)]
+
+
+def _adjust_hsv_in_yiq(call: _Call, grad: Array) -> _Gradients:
+    matrix = run("adjust_hsv_in_yiq", np.eye(3)[None], **{**call.keywords, "on": "local"})[0]
+    wide = np.promote_types(grad.dtype, np.float32)
+    return [(grad.astype(wide, copy=False) @ matrix.T.astype(wide)).astype(grad.dtype, copy=False)]
+
+
+# ---- Warps ----
+
+
+def _stripes(length: int, wraps: bool) -> list[Array]:
+    """Masks that cover an axis, none of which holds two neighbours."""
+    colours = np.arange(length) % 2
+    if wraps and length % 2:
+        colours[-1] = 2
+    return [colours == colour for colour in np.unique(colours)]
+
+
+def _taps(call: _Call, height: int, width: int) -> tuple[Array, Array]:
+    """Which pixels each output pixel reads, counted from 1 with 0 for none, and their weights.
+
+    The operator itself is asked, so that its rules for edges and rounding are not written twice. No
+    output reads two pixels of one mask, so warping a mask gives one weight, and warping the mask
+    times the pixels' numbers gives that weight times a number.
+    """
+    masks = [np.ones((height, width), bool)]
+    if call.keywords.get("interpolation") == "bilinear":
+        wraps = call.keywords.get("fill_mode") == "wrap"
+        rows, columns = _stripes(height, wraps), _stripes(width, wraps)
+        masks = [np.outer(row, column) for row in rows for column in columns]
+    numbers = np.arange(1.0, height * width + 1).reshape(height, width)
+    probe = np.stack([*masks, *(mask * numbers for mask in masks)], axis=-1)
+    transforms = call.inputs[1].reshape(-1, 8)
+    probes = np.broadcast_to(probe, (len(transforms), *probe.shape))
+    warped = run("projective_transform", probes, transforms, **{**call.keywords, "fill_value": 0})
+    weights, products = np.split(warped, 2, axis=-1)
+    return np.rint(products / np.where(weights == 0, 1, weights)).astype(np.int64), weights
+
+
+def _projective_transform(call: _Call, grad: Array) -> _Gradients:
+    """The exact adjoint, rather than the inverse warp with which TensorFlow approximates it."""
+    images = call.inputs[0]
+    if images.size == 0:
+        return [np.zeros_like(images), None]
+    batch = images.shape if images.ndim == 4 else (1, *images.shape, 1)
+    count, height, width, channels = batch[:4]
+    pixels, weights = _taps(call, height, width)
+    rows = height * width + 1
+    indices = pixels + rows * np.arange(count).reshape(-1, 1, 1, 1)
+    weights = np.broadcast_to(weights.astype(grad.dtype), indices.shape)
+    bags = math.prod(indices.shape[:3])
+    table, _ = run(
+        "embedding_bag_grad",
+        indices.reshape(bags, -1),
+        np.zeros((count * rows, channels), grad.dtype),
+        weights.reshape(bags, -1),
+        grad.reshape(bags, channels),
+        **call.only(),
+    )
+    return [table.reshape(count, rows, channels)[:, 1:].reshape(images.shape), None]
+
+
+# ---- Fourier transforms ----
+
+
+def _fft(call: _Call, grad: Array) -> _Gradients:
+    return [run("fft", grad, **call.reversed("rank"))]
+
+
+def _grid_shape(grid: Array, points: Array) -> tuple[int, ...]:
+    return tuple(grid.shape[-points.shape[-1] :])
+
+
+def _interp(call: _Call, grad: Array) -> _Gradients:
+    source, points = call.inputs
+    grid = run("spread", grad, points, grid_shape=_grid_shape(source, points), **call.only("tol"))
+    return [_sum_to(grid, source), None]
+
+
+def _spread(call: _Call, grad: Array) -> _Gradients:
+    source, points = call.inputs
+    return [_sum_to(run("interp", grad, points, **call.only("tol")), source), None]
+
+
+def _nufft(call: _Call, grad: Array) -> _Gradients:
+    if call.needed[1]:
+        return _by_operator("nufft_grad")(call, grad)
+    source, points = call.inputs
+    adjoint = call.reversed("tol")
+    if call.keywords.get("transform_type") != "type_1":
+        adjoint |= {"transform_type": "type_1", "grid_shape": _grid_shape(source, points)}
+    return [_sum_to(run("nufft", grad, points, **adjoint), source), None]
+
+
+def _nufft_type3(call: _Call, grad: Array) -> _Gradients:
+    source, points, frequencies = call.inputs
+    adjoint = call.reversed("tol")
+
+    def slopes(values: Array, at: Array, to: Array, weights: Array, **keywords: Any) -> Array:
+        """The gradient of Re sum(conj(weights) * nufft_type3(values, at, to)) for `to`."""
+        moments = values[..., None, :] * np.swapaxes(at, -1, -2)
+        sums = run("nufft_type3", moments, at[..., None, :, :], to[..., None, :, :], **keywords)
+        terms = (weights.conj()[..., None, :] * sums).imag
+        sign = -1 if keywords.get("fft_direction") == "backward" else 1
+        return _sum_to(sign * np.swapaxes(terms, -1, -2), to)
+
+    rules: list[Callable[[], Array]] = [
+        lambda: _sum_to(run("nufft_type3", grad, frequencies, points, **adjoint), source),
+        lambda: slopes(grad, frequencies, points, source, **adjoint),
+        lambda: slopes(source, points, frequencies, grad, **call.keywords),
+    ]
+    return [rule() if wanted else None for rule, wanted in zip(rules, call.needed, strict=True)]
+
+
+# For each operator, its rule and the positions of the inputs that it has gradients for.
+_RULES: dict[str, tuple[Callable[[_Call, Array], _Gradients], tuple[int, ...]]] = {
+    "adjust_hsv_in_yiq": (_adjust_hsv_in_yiq, (0,)),
+    "correlation_cost": (_by_operator("correlation_cost_grad"), (0, 1)),
+    "embedding_bag": (_embedding_bag, (1, 2)),
+    "fft": (_fft, (0,)),
+    "gelu": (_gelu, (0,)),
+    "interp": (_interp, (0,)),
+    "nufft": (_nufft, (0, 1)),
+    "nufft_type3": (_nufft_type3, (0, 1, 2)),
+    "projective_transform": (_projective_transform, (0,)),
+    "resampler": (_by_operator("resampler_grad"), (0, 1)),
+    "spread": (_spread, (0,)),
+}
+
+
+def differentiable_inputs(op: str) -> tuple[int, ...]:
+    return _RULES[op][1] if op in _RULES else ()
+
+
+def gradients(
+    op: str,
+    inputs: Sequence[Array],
+    grad: Array,
+    keywords: Mapping[str, Any],
+    needed: Sequence[bool],
+) -> list[Array | None]:
+    """For each input of run(op, *inputs, **keywords), its gradient if that is needed, else None.
+
+    `grad` has the output's dtype and shape. Optional inputs that were left out are not listed.
+    """
+    for index, is_needed in enumerate(needed):
+        if is_needed and index not in differentiable_inputs(op):
+            raise NotImplementedError(f"gpud's {op} has no gradient for input {index + 1}")
+    if not any(needed):
+        return [None] * len(inputs)
+    found = _RULES[op][0](_Call(inputs, keywords, needed), grad)
+    return [found[index] if is_needed else None for index, is_needed in enumerate(needed)]

@@ -1,0 +1,27 @@
+"""gpud's operators on PyTorch's CPU tensors, with autograd.
+
+    >>> import gpud.torch
+    >>> y = gpud.torch.gelu(torch.ones(3, requires_grad=True))  # Or gpud.torch.run("gelu", ...).
+    >>> y.sum().backward()
+
+Each name in gpud.ops() is a function of this module, with the same arguments except for `out`.
+"""
+
+import typing as _typing
+
+from . import _operators
+from ._autograd import run
+
+__all__ = ["run"]
+
+
+def __getattr__(name: str) -> _typing.Callable[..., _typing.Any]:
+    function = _operators.find(name, run, __name__, ("on", "timeout"), "Tensor")
+    if function is None:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals().setdefault(name, function)
+    return _typing.cast(_typing.Callable[..., _typing.Any], globals()[name])
+
+
+def __dir__() -> list[str]:
+    return sorted({*__all__, *_operators.ops()})
