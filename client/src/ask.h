@@ -8,9 +8,11 @@
 struct question {
     envelope message;
     Gpud__Envelope__BodyCase expected;
-    bool is_patient; /* As for link_await(). */
+    unsigned awaited; /* As for link_await(). With AWAIT_ROOM, GPUD_BUSY is waited out too. */
     double deadline;
     bool has_effect; /* So it is not repeated once a daemon may have had it. */
+    char **text;     /* If not NULL, gets the whole of a Text answer, for gpud_free(). */
+    double sought_at;
     struct waiter waiter;
 };
 

@@ -99,7 +99,7 @@ static void *pump(void *unused) {
         for (struct list *link; (link = list_pop(&with_news));)
             background_launch(LIST_ITEM(link, gpud_request, turn_link));
         links_flush();
-        threads.pump.stands_by = threads.remote_count == 0 && !links_have_abandoned_exchanges();
+        threads.pump.stands_by = threads.remote_count == 0 && !exchanges_linger();
         if (threads.link_changes == links_changes())
             reactor_wait(&threads.pump, threads.next_round);
     }

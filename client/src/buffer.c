@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "room.h"
 #include "runtime/backend.h"
 #include "runtime/machine.h"
 #include "runtime/tensor.h"
@@ -105,7 +106,8 @@ gpud_status gpud_alloc(size_t bytes, void **data) {
     if (!buffer)
         return fail_no_memory(error);
     library_lock();
-    struct block *block = pool_take(POOL_BUFFERS, bytes, error);
+    uint64_t limit = rooms_least_mapped_bytes();
+    struct block *block = pool_take(POOL_BUFFERS, bytes, bytes > limit ? UINT64_MAX : limit, error);
     if (block) {
         *buffer = (struct buffer){block->start, bytes ? bytes : 1, .block = block};
         *data = enrol(buffer, error) ? NULL : block->start;

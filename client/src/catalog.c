@@ -55,7 +55,7 @@ static struct remote_schema *fetch(gpud_client *client, gpud_place place, const 
     Gpud__Text name = GPUD__TEXT__INIT;
     name.text = (char *)op;
     struct question question = {ENVELOPE(0, DESCRIBE, describe, &name), GPUD__ENVELOPE__BODY_SCHEMA,
-                                true, deadline};
+                                AWAIT_ALL, deadline};
     envelope *answer = ask(client, &question, error);
     if (!answer) {
         if (error->status == GPUD_UNAVAILABLE || error->status == GPUD_TOO_LARGE)
@@ -126,7 +126,7 @@ static gpud_status infer_remotely(gpud_client *client, double deadline, struct p
     if (!(infer.step = step_to_wire(program, step, numbers)))
         return fail_no_memory(error);
     struct question question = {ENVELOPE(0, INFER, infer, &infer), GPUD__ENVELOPE__BODY_LAYOUTS,
-                                true, deadline};
+                                AWAIT_ALL, deadline};
     envelope *answer = ask(client, &question, error);
     if (!answer)
         return error->status;
@@ -228,8 +228,10 @@ gpud_status gpud_list_ops(gpud_client *client, gpud_place place, char ***names) 
         return error->status;
     Gpud__ListOps list = GPUD__LIST_OPS__INIT;
     list.place = needs_daemon ? place : GPUD_ON_DAEMON;
-    struct question question = {ENVELOPE(0, LIST_OPS, list_ops, &list), GPUD__ENVELOPE__BODY_NAMES,
-                                needs_daemon, needs_daemon ? NEVER : clock_after(ANSWER_SECONDS)};
+    struct question question = {
+        ENVELOPE(0, LIST_OPS, list_ops, &list), GPUD__ENVELOPE__BODY_NAMES,
+        needs_daemon ? AWAIT_ALL : 0,
+        needs_daemon ? NEVER : clock_after(library_settings(error)->answer_timeout)};
     struct error ignored;
     envelope *answer =
         place == GPUD_ON_LOCAL ? NULL : ask(client, &question, needs_daemon ? error : &ignored);

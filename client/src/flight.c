@@ -6,6 +6,7 @@
 #include "placement.h"
 #include "proto/convert.h"
 #include "remote.h"
+#include "room.h"
 #include "runtime/backend.h"
 
 /* Cutting a buffer off makes it ordinary memory for good, so the daemon gets a moment first. */
@@ -55,39 +56,64 @@ static void note_device(gpud_request *request, const Gpud__Outcome *outcome) {
     result->device = outcome->device;
 }
 
-/* The next three return whether the request is done; if not, it is placed again. */
+static bool is_about_a_limit(gpud_status status) {
+    return status == GPUD_BUSY || status == GPUD_TOO_LARGE;
+}
+
+/* The next five return whether the request is done; if not, it is placed again. */
+
+static bool take_refusal(gpud_request *request, const Gpud__Outcome *outcome) {
+    gpud_reason reason = is_about_a_limit(outcome->status) ? GPUD_REASON_LIMIT
+                         : outcome->reason                 ? outcome->reason
+                                                           : GPUD_REASON_GPU_FAILED;
+    if (!check_stop(request, &request->error) && falls_back(request, reason))
+        return false;
+    if (request->error.status != GPUD_BUSY) {
+        note_device(request, outcome);
+        return true;
+    }
+    placement_explain(request, reason, request->error.message);
+    request->error.status = GPUD_OK;
+    request->backoff = backoff_next(request->backoff);
+    request->retry_at = clock_after(request->backoff);
+    return false;
+}
 
 static bool take_answer(gpud_request *request) {
     const envelope *answer = request->exchange->answer;
-    bool is_done = true;
     if (answer->body_case != GPUD__ENVELOPE__BODY_OUTCOME) {
         fail(&request->error, GPUD_FAILED, "the daemon gave an answer of the wrong kind");
-    } else if (outcome_read(answer->outcome, &request->error)) {
-        gpud_reason reason = answer->outcome->reason;
-        is_done = check_stop(request, &request->error) ||
-                  !falls_back(request, reason ? reason : GPUD_REASON_GPU_FAILED);
-        if (is_done)
-            note_device(request, answer->outcome);
-    } else {
-        remote_collect(request);
-        note_device(request, answer->outcome);
+        return true;
     }
+    if (outcome_read(answer->outcome, &request->error))
+        return take_refusal(request, answer->outcome);
+    remote_collect(request);
+    note_device(request, answer->outcome);
+    return true;
+}
+
+static bool take_loss(gpud_request *request) {
+    const envelope *answer = request->exchange->answer;
+    if (++request->losses < MAX_LOSSES)
+        return false;
+    fail(&request->error, answer ? GPUD_FAILED : GPUD_UNAVAILABLE,
+         "%s (%d times during this request)",
+         answer ? answer->outcome->message : request->client->why_down, MAX_LOSSES);
+    return !falls_back(request, answer ? GPUD_REASON_GPU_FAILED : GPUD_REASON_NO_DAEMON);
+}
+
+static bool take_news(gpud_request *request) {
+    bool is_answered = request->exchange->state == EXCHANGE_ANSWERED;
+    bool is_done = is_answered ? take_answer(request) : take_loss(request);
     end_attempt(request);
     return is_done;
 }
 
-static bool take_loss(gpud_request *request) {
-    end_attempt(request);
-    if (++request->losses < MAX_LOSSES)
-        return false;
-    fail(&request->error, GPUD_UNAVAILABLE, "%s (%d times during this request)",
-         request->client->why_down, MAX_LOSSES);
-    return !falls_back(request, GPUD_REASON_NO_DAEMON);
-}
-
-static bool send_to(gpud_request *request, gpud_place place) {
-    return remote_send(request, place, flight_notify) &&
-           !falls_back(request, GPUD_REASON_GPU_FAILED);
+static bool take_failure_to_send(gpud_request *request) {
+    if (!is_about_a_limit(request->error.status))
+        return !falls_back(request, GPUD_REASON_GPU_FAILED);
+    placement_explain(request, GPUD_REASON_LIMIT, request->error.message);
+    return !falls_back(request, GPUD_REASON_LIMIT);
 }
 
 /* For a request that the daemon still has. Returns whether it has been stopped and let go. */
@@ -97,7 +123,8 @@ static bool let_go_if_stopped(gpud_request *request) {
         return false;
     double now = clock_now();
     if (request->give_up_at == 0) {
-        link_cancel(request->client, request->exchange);
+        Gpud__Empty empty = GPUD__EMPTY__INIT;
+        link_tell(request->client, &ENVELOPE(request->exchange->id, CANCEL, cancel, &empty));
         request->give_up_at = now + (remote_writes_in_place(request) ? GRACE_SECONDS : 0);
     }
     if (now < request->give_up_at || !remote_cut_off(request)) {
@@ -109,7 +136,21 @@ static bool let_go_if_stopped(gpud_request *request) {
     return true;
 }
 
-enum progress flight_advance(gpud_request *request) {
+static enum route choose_route(gpud_request *request) {
+    struct error *error = &request->error;
+    if (check_stop(request, error)) {
+        if (error->status == GPUD_DEADLINE && request->result.reason == GPUD_REASON_LIMIT)
+            text_append(error->message, MESSAGE_BYTES, ": %s", request->result.why);
+        return ROUTE_NOWHERE;
+    }
+    if (request->retry_at > 0 && clock_now() < request->retry_at) {
+        request->wake_at = request->retry_at;
+        return ROUTE_WAIT;
+    }
+    return placement_choose(request);
+}
+
+static enum progress advance(gpud_request *request) {
     for (bool is_done = false; !is_done;) {
         const struct exchange *exchange = request->exchange;
         request->wake_at = request->deadline;
@@ -120,19 +161,30 @@ enum progress flight_advance(gpud_request *request) {
             return PROGRESS_WAIT;
         }
         if (exchange) {
-            is_done = exchange->answer ? take_answer(request) : take_loss(request);
+            is_done = take_news(request);
             continue;
         }
 
-        enum route route =
-            check_stop(request, &request->error) ? ROUTE_NOWHERE : placement_choose(request);
+        enum route route = choose_route(request);
         request->wake_at = fmin(request->wake_at, request->deadline);
         if (route == ROUTE_HERE || route == ROUTE_WAIT)
             return route == ROUTE_HERE ? PROGRESS_RUN_HERE : PROGRESS_WAIT;
-        is_done = route == ROUTE_NOWHERE ||
-                  send_to(request, route == ROUTE_GPU ? GPUD_ON_GPU : GPUD_ON_DAEMON);
+        if (route == ROUTE_NOWHERE)
+            return PROGRESS_DONE;
+        enum attempt attempt =
+            remote_send(request, route == ROUTE_GPU ? GPUD_ON_GPU : GPUD_ON_DAEMON);
+        if (attempt == ATTEMPT_WAITS)
+            return PROGRESS_WAIT;
+        is_done = attempt == ATTEMPT_FAILED && take_failure_to_send(request);
     }
     return PROGRESS_DONE;
+}
+
+enum progress flight_advance(gpud_request *request) {
+    enum progress progress = advance(request);
+    if (progress != PROGRESS_WAIT)
+        room_leave_line(request);
+    return progress;
 }
 
 void flight_run_here(gpud_request *request) {

@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include "background.h"
+#include "exchange.h"
 #include "link.h"
 #include "pool.h"
 #include "queue.h"
@@ -12,7 +13,7 @@
 #include "runtime/setting.h"
 #include "runtime/tensor.h"
 
-#define DEFAULT_WAIT_SECONDS 10
+#define LEAST_ANSWER_TIMEOUT 0.01
 #define FARTHEST_SECONDS 1e15
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -32,7 +33,7 @@ static void after_fork_in_child(void) {
     pool_after_fork();
     queues_after_fork();
     background_fail_inherited();
-    links_drop_inherited_exchanges();
+    exchanges_drop_inherited();
     pthread_mutex_unlock(&lock);
 }
 
@@ -98,14 +99,25 @@ void completion_announce(void) {
     pthread_cond_broadcast(&completion);
 }
 
-static struct settings settings = {GPUD_ON_AUTO, DEFAULT_WAIT_SECONDS};
+static struct settings settings = {
+    .wait = 10, .answer_timeout = 5, .auto_latency = 200e-6, .auto_bandwidth = UINT64_C(4) << 30};
 static struct error settings_error;
+
+#define VARIABLE(name) name, getenv(name)
 
 static void read_settings(void) {
     static const char *const places[] = {"auto", "local", "daemon", "gpu", NULL};
+    struct error *error = &settings_error;
     uint32_t index = 0;
-    if (!setting_choice("GPUD_ON", getenv("GPUD_ON"), places, &index, &settings_error))
-        setting_seconds("GPUD_WAIT", getenv("GPUD_WAIT"), &settings.wait, &settings_error);
+    if (setting_choice(VARIABLE("GPUD_ON"), places, &index, error) ||
+        setting_seconds(VARIABLE("GPUD_WAIT"), &settings.wait, error) ||
+        setting_seconds(VARIABLE("GPUD_ANSWER_TIMEOUT"), &settings.answer_timeout, error) ||
+        setting_seconds(VARIABLE("GPUD_AUTO_LATENCY"), &settings.auto_latency, error) ||
+        setting_rate(VARIABLE("GPUD_AUTO_BANDWIDTH"), &settings.auto_bandwidth, error))
+        return;
+    if (settings.answer_timeout < LEAST_ANSWER_TIMEOUT)
+        fail(error, GPUD_INVALID, "GPUD_ANSWER_TIMEOUT is %g; it must be at least %g seconds",
+             settings.answer_timeout, LEAST_ANSWER_TIMEOUT);
     settings.place = GPUD_ON_AUTO + index;
 }
 

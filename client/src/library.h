@@ -24,6 +24,11 @@ double clock_now(void);
 /* The time `seconds` from now; NEVER if they are negative. */
 double clock_after(double seconds);
 
+/* The pause that follows one of `seconds`, or 0 for none yet, when the daemon is busy again. */
+static inline double backoff_next(double seconds) {
+    return fmin(fmax(2 * seconds, 0.002), 0.25);
+}
+
 /* A caller's timeout is 0 for none. Neither needs the lock. */
 gpud_status timeout_check(double timeout, struct error *error);
 double timeout_deadline(double timeout);
@@ -37,8 +42,11 @@ void completion_wait(double until);
 void completion_announce(void);
 
 struct settings {
-    gpud_place place; /* GPUD_ON */
-    double wait;      /* GPUD_WAIT */
+    gpud_place place;        /* GPUD_ON */
+    double wait;             /* GPUD_WAIT */
+    double answer_timeout;   /* GPUD_ANSWER_TIMEOUT */
+    double auto_latency;     /* GPUD_AUTO_LATENCY */
+    uint64_t auto_bandwidth; /* GPUD_AUTO_BANDWIDTH */
 };
 
 /* Needs no lock. NULL if a variable is not valid. */

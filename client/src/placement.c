@@ -4,11 +4,8 @@
 
 #include "runtime/backend.h"
 
-/* Round figures for a trip to the GPU, in nanoseconds and bytes per nanosecond. */
-#define TRIP_OVERHEAD 200e3
-#define STAGING_RATE 10.0
-#define LINK_RATE 10.0
-#define GPU_SPEEDUP_OVER_ONE_CORE 100.0
+/* More seldom help, and other processes want them too. */
+enum { MOST_THREADS_COUNTED = 8 };
 
 void placement_explain(gpud_request *request, gpud_reason reason, const char *why) {
     gpud_result *result = &request->result;
@@ -43,46 +40,74 @@ static bool has_gpu_code(const struct program *program) {
     return true;
 }
 
-static bool is_worth_the_trip(const gpud_request *request) {
+struct estimate {
+    double here, trip; /* Seconds. */
+    double bytes;      /* To move. */
+};
+
+static struct estimate estimate_for(const gpud_request *request) {
     struct error ignored;
     const struct backend *cpu = cpu_backend(&ignored);
-    double work = program_cost(&request->program);
-    double trip = TRIP_OVERHEAD + work / GPU_SPEEDUP_OVER_ONE_CORE;
+    const struct settings *settings = library_settings(&ignored);
+    uint32_t threads =
+        cpu && cpu->threads < MOST_THREADS_COUNTED ? cpu->threads : MOST_THREADS_COUNTED;
+    double bytes = 0;
     for (const struct operand *operand = request->operands; operand; operand = operand->next) {
-        double bytes = (double)operand->value->bytes;
-        if (!operand->buffer)
-            trip += bytes / STAGING_RATE;
-        if (!operand->value->constant_id)
-            trip += bytes / LINK_RATE;
+        if (!operand->value->constant_id || !buffer_region(operand->buffer))
+            bytes += (double)operand->value->bytes;
     }
-    return cpu && work / cpu->threads > trip;
+    return (struct estimate){1e-9 * program_cost(&request->program) / threads,
+                             settings->auto_latency + bytes / (double)settings->auto_bandwidth,
+                             bytes};
+}
+
+static char *write_number(char *text, double value) {
+    char digits[20], *first = digits + sizeof digits;
+    uint64_t rest = value > 0 ? (uint64_t)(value < 1e19 ? value + 0.5 : 1e19) : 0;
+    do {
+        *--first = (char)('0' + rest % 10);
+    } while (rest /= 10);
+    return mempcpy(text, first, (size_t)(digits + sizeof digits - first));
+}
+
+/* printf() would take as long as the rest of a small call. */
+static enum route stay_for_being_small(gpud_request *request, struct estimate estimate) {
+    placement_explain(request, GPUD_REASON_SMALL, "");
+    char *end = stpcpy(request->result.why, "the trip to a GPU would cost more than it saves: ");
+    end = stpcpy(write_number(end, 1e6 * estimate.trip), " us with ");
+    end = stpcpy(write_number(end, estimate.bytes), " bytes to move, for ");
+    stpcpy(write_number(end, 1e6 * estimate.here + 0.5), " us of work");
+    return ROUTE_HERE;
+}
+
+static gpud_reason why_absent(const gpud_client *client) {
+    return client->trouble == TROUBLE_FULL ? GPUD_REASON_LIMIT : GPUD_REASON_NO_DAEMON;
 }
 
 static enum route choose_freely(gpud_request *request) {
     gpud_client *client = request->client;
     bool has_code = has_gpu_code(&request->program);
-    bool is_worth = has_code && is_worth_the_trip(request);
+    struct estimate estimate = estimate_for(request);
+    bool is_worth = has_code && estimate.here > estimate.trip;
 
     /* Even a small first call waits for a promised daemon: its absence must not go unnoticed.
      * Later ones wait only for one that had a GPU and may be restarting. */
-    link_glance(client);
-    enum link_answer link = client->state == LINK_DOWN ? LINK_ABSENT : LINK_READY;
+    enum link_answer link = link_glance(client) ? LINK_READY : LINK_ABSENT;
     bool is_first = client->is_promised && !client->has_been_awaited;
     bool had_gpu = client->is_promised && client->gpu != GPUD__GPU_STATE__STATE__UNAVAILABLE;
     if (is_worth || is_first)
-        link = link_await(client, is_first || had_gpu, &request->wake_at);
+        link = link_await(client, is_first || had_gpu ? AWAIT_COMING : 0, &request->sought_at,
+                          &request->wake_at);
 
     if (link == LINK_WAIT)
         return ROUTE_WAIT;
     if (link == LINK_ABSENT)
-        return here(request, GPUD_REASON_NO_DAEMON, client->why_down);
+        return here(request, why_absent(client), client->why_down);
     if (client->state == LINK_UP && client->gpu == GPUD__GPU_STATE__STATE__UNAVAILABLE)
         return here(request, GPUD_REASON_NO_GPU, client->why_no_gpu);
     if (!has_code)
         return here(request, GPUD_REASON_NO_KERNEL, "an operator of the request has no GPU code");
-    if (!is_worth)
-        return here(request, GPUD_REASON_SMALL, "the trip to a GPU would cost more than it saves");
-    return ROUTE_GPU;
+    return is_worth ? ROUTE_GPU : stay_for_being_small(request, estimate);
 }
 
 enum route placement_choose(gpud_request *request) {
@@ -93,14 +118,17 @@ enum route placement_choose(gpud_request *request) {
     if (placement_is_free(request))
         return choose_freely(request);
 
-    switch (link_await(request->client, true, &request->wake_at)) {
+    gpud_client *client = request->client;
+    switch (link_await(client, AWAIT_ALL, &request->sought_at, &request->wake_at)) {
     case LINK_READY:
         return request->place == GPUD_ON_GPU ? ROUTE_GPU : ROUTE_DAEMON;
     case LINK_WAIT:
+        if (client->trouble == TROUBLE_FULL)
+            placement_explain(request, GPUD_REASON_LIMIT, client->why_down);
         return ROUTE_WAIT;
     default:
-        placement_explain(request, GPUD_REASON_NO_DAEMON, request->client->why_down);
-        fail(&request->error, GPUD_UNAVAILABLE, "%s", request->client->why_down);
+        placement_explain(request, GPUD_REASON_NO_DAEMON, client->why_down);
+        fail(&request->error, GPUD_UNAVAILABLE, "%s", client->why_down);
         return ROUTE_NOWHERE;
     }
 }

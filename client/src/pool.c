@@ -8,12 +8,18 @@
 #include <unistd.h>
 
 #include "background.h"
-#include "link.h"
+#include "room.h"
 #include "runtime/machine.h"
 
 #define IDLE_SECONDS 2.0
 
-enum { SMALLEST_ARENA = 8 << 20, GROWTH_DIVISOR = 4, WORTHY_SHARE = 8, STAGING_ALIGNMENT = 64 };
+enum {
+    SMALL_ARENA = 8 << 20,
+    GROWTH_DIVISOR = 4,
+    ARENAS_WITHIN_LIMIT = 4,
+    WORTHY_SHARE = 8,
+    STAGING_ALIGNMENT = 64
+};
 
 struct arena {
     struct region region; /* First, so that a block's region leads here. */
@@ -47,7 +53,7 @@ uint64_t region_next_id(void) {
 }
 
 void region_close(struct region *region) {
-    links_forget_region(region->id);
+    rooms_forget_region(region->id);
     munmap(region->start, region->bytes);
     if (region->descriptor >= 0)
         close(region->descriptor);
@@ -71,17 +77,23 @@ static bool map_region(struct region *region, size_t bytes, struct error *error)
     return true;
 }
 
-/* Each arena adds a share of what is in use, so that their number stays small. Returns all of it,
- * as a free block. */
-static struct block *arena_open(enum pool_kind kind, size_t needed, struct error *error) {
+/* Each arena adds a share of what is in use, so that their number stays small. Under a tight limit
+ * it leaves room for others. */
+static size_t arena_bytes(enum pool_kind kind, size_t needed, uint64_t limit) {
     size_t pool_bytes = 0;
     LIST_FOR_EACH (link, &arenas) {
         const struct arena *other = LIST_ITEM(link, struct arena, link);
         pool_bytes += other->kind == kind && other->taken > 0 ? other->region.bytes : 0;
     }
     size_t bytes = needed > pool_bytes / GROWTH_DIVISOR ? needed : pool_bytes / GROWTH_DIVISOR;
-    bytes = round_up(bytes, SMALLEST_ARENA);
+    bytes = round_up(bytes, SMALL_ARENA);
+    if (bytes > limit / ARENAS_WITHIN_LIMIT)
+        bytes = limit / ARENAS_WITHIN_LIMIT;
+    return round_up(bytes > needed ? bytes : needed, (size_t)getpagesize());
+}
 
+/* Returns all of it, as a free block. */
+static struct block *arena_open(enum pool_kind kind, size_t bytes, struct error *error) {
     struct arena *arena = calloc(1, sizeof *arena);
     struct block *whole = calloc(1, sizeof *whole);
     if (!arena || !whole)
@@ -109,14 +121,15 @@ static void arena_close(struct arena *arena) {
 
 /* A small block would keep a large arena from ever being trimmed. */
 static bool is_too_large_to_start(const struct arena *arena, size_t bytes) {
-    return arena->taken == 0 && arena->region.bytes > SMALLEST_ARENA &&
+    return arena->taken == 0 && arena->region.bytes > SMALL_ARENA &&
            bytes < arena->region.bytes / WORTHY_SHARE;
 }
 
-static struct block *first_fit(enum pool_kind kind, size_t bytes) {
+static struct block *first_fit(enum pool_kind kind, size_t bytes, uint64_t limit) {
     LIST_FOR_EACH (arena_link, &arenas) {
         struct arena *arena = LIST_ITEM(arena_link, struct arena, link);
-        if (arena->kind != kind || arena->is_inherited || is_too_large_to_start(arena, bytes))
+        if (arena->kind != kind || arena->is_inherited || arena->region.bytes > limit ||
+            is_too_large_to_start(arena, bytes))
             continue;
         LIST_FOR_EACH (link, &arena->free_blocks) {
             struct block *block = LIST_ITEM(link, struct block, link);
@@ -139,6 +152,12 @@ static gpud_status make_pages(struct arena *arena, const struct block *block, st
         result = fallocate(arena->region.descriptor, 0, (off_t)offset, (off_t)block->bytes);
     } while (result != 0 && errno == EINTR);
     int cause = errno;
+#ifdef MADV_POPULATE_WRITE
+    if (result == 0 && arena->kind == POOL_STAGING) { /* One call instead of a fault a page. */
+        size_t lead = offset % (size_t)getpagesize();
+        madvise(block->start - lead, lead + block->bytes, MADV_POPULATE_WRITE);
+    }
+#endif
     library_lock();
     if (result != 0 && cause != EOPNOTSUPP)
         return fail(error, GPUD_NO_MEMORY, "cannot get %zu bytes of shared memory: %s",
@@ -148,7 +167,7 @@ static gpud_status make_pages(struct arena *arena, const struct block *block, st
     return GPUD_OK;
 }
 
-struct block *pool_take(enum pool_kind kind, size_t bytes, struct error *error) {
+struct block *pool_take(enum pool_kind kind, size_t bytes, uint64_t limit, struct error *error) {
     if (machine_check_memory(bytes, "shared memory", error))
         return NULL;
     bytes = round_up(bytes ? bytes : 1,
@@ -158,8 +177,8 @@ struct block *pool_take(enum pool_kind kind, size_t bytes, struct error *error) 
         fail_no_memory(error);
         return NULL;
     }
-    struct block *room = first_fit(kind, bytes);
-    if (!room && !(room = arena_open(kind, bytes, error))) {
+    struct block *room = first_fit(kind, bytes, limit);
+    if (!room && !(room = arena_open(kind, arena_bytes(kind, bytes, limit), error))) {
         free(block);
         return NULL;
     }
@@ -205,12 +224,12 @@ static void recycle(struct arena *arena, struct block *block) {
 
 /* One small arena stays, so that a process with small requests never needs a thread to trim. */
 static bool is_kept(const struct arena *arena) {
-    if (arena->region.bytes > SMALLEST_ARENA)
+    if (arena->region.bytes > SMALL_ARENA)
         return false;
     for (const struct list *link = arenas.next; link != &arena->link; link = link->next) {
         const struct arena *older = LIST_ITEM(link, struct arena, link);
         if (older->kind == arena->kind && !older->is_inherited &&
-            older->region.bytes == SMALLEST_ARENA)
+            older->region.bytes <= SMALL_ARENA)
             return false;
     }
     return true;

@@ -38,8 +38,9 @@ uint64_t region_next_id(void);
 void region_close(struct region *region);
 
 /* Aligned to 64 bytes, or for buffers to whole pages. Releases the lock for a while if the pages
- * have to be made. NULL on failure. */
-struct block *pool_take(enum pool_kind kind, size_t bytes, struct error *error);
+ * have to be made. Its region has at most `limit` bytes, unless the block's own pages are more.
+ * NULL on failure. */
+struct block *pool_take(enum pool_kind kind, size_t bytes, uint64_t limit, struct error *error);
 
 /* Accepts NULL. */
 void pool_give_back(struct block *block);

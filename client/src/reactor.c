@@ -8,7 +8,6 @@
 
 #include "link.h"
 
-#define LONGEST_POLL_SECONDS 3600.0
 #define INTERRUPT_CHECK_SECONDS 0.05
 
 static struct waiter *leader;
@@ -39,7 +38,7 @@ void reactor_refresh(void) {
 static void poll_once(double seconds) {
     struct pollfd polled[MAX_CLIENTS + 1] = {{doorbell, POLLIN}};
     size_t count = 1 + links_to_poll(polled + 1);
-    seconds = fmin(seconds, LONGEST_POLL_SECONDS);
+    seconds = fmin(seconds, links_watch_seconds());
     struct timespec limit = {(time_t)seconds, (long)(1e9 * (seconds - floor(seconds)))};
 
     is_polling = true;
@@ -50,8 +49,7 @@ static void poll_once(double seconds) {
 
     if (ready > 0 && polled[0].revents)
         eventfd_read(doorbell, &(eventfd_t){0});
-    if (ready > 0)
-        links_serve(polled + 1, count - 1);
+    links_serve(polled + 1, ready > 0 ? count - 1 : 0);
 }
 
 static void follow(struct waiter *waiter, double until) {

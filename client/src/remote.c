@@ -2,9 +2,12 @@
 
 #include <string.h>
 
+#include "flight.h"
+#include "layout.h"
+#include "placement.h"
 #include "proto/convert.h"
 
-enum { OPERAND_ALIGNMENT = 64, LARGE_COPY_BYTES = 64 << 10 };
+enum { LARGE_COPY_BYTES = 64 << 10 };
 
 static bool is_staged(const struct operand *operand) {
     return operand->value->bytes && !operand->region;
@@ -12,34 +15,6 @@ static bool is_staged(const struct operand *operand) {
 
 static bool is_written_in_place(const struct operand *operand) {
     return operand->region && operand->value->role == VALUE_OUTPUT;
-}
-
-static struct region *region_in_place(const struct operand *operand) {
-    const struct value *value = operand->value;
-    if (!operand->buffer || value->bytes == 0)
-        return NULL;
-    if (value->role == VALUE_OUTPUT &&
-        !buffer_has_pages_to_itself(operand->buffer, value->tensor.data, value->bytes))
-        return NULL;
-    return buffer_region(operand->buffer);
-}
-
-/* Decides where each operand is for the daemon, and returns the bytes to stage. */
-static size_t lay_out(gpud_request *request) {
-    size_t bytes = 0;
-    for (struct operand *operand = request->operands; operand; operand = operand->next) {
-        const struct value *value = operand->value;
-        operand->region = region_in_place(operand);
-        if (operand->region) {
-            operand->offset = (size_t)((char *)value->tensor.data - operand->region->start);
-        } else {
-            operand->offset = bytes;
-            size_t padded = value->bytes + (-value->bytes % OPERAND_ALIGNMENT);
-            if (__builtin_add_overflow(bytes, padded, &bytes))
-                return SIZE_MAX;
-        }
-    }
-    return bytes;
 }
 
 static void copy_staged(gpud_request *request, const struct block *staging, enum role role) {
@@ -122,16 +97,8 @@ static bool encode_steps(struct program *program, const uint32_t *numbers, Gpud_
     return true;
 }
 
-static gpud_status share_regions(gpud_request *request, const struct block *staging) {
-    for (const struct operand *operand = request->operands; operand; operand = operand->next) {
-        if (operand->region && link_share_region(request->client, operand->region, &request->error))
-            return request->error.status;
-    }
-    return staging ? link_share_region(request->client, staging->region, &request->error) : GPUD_OK;
-}
-
-static gpud_status queue_run(gpud_request *request, gpud_place place, const struct block *staging,
-                             void (*notify)(void *request)) {
+static gpud_status queue_run(gpud_request *request, gpud_place place) {
+    const struct block *staging = request->exchange->staging;
     Gpud__Tensor *inputs[GPUD_MAX_VALUES];
     Gpud__Output *outputs[GPUD_MAX_VALUES];
     Gpud__Step *steps[GPUD_MAX_STEPS];
@@ -144,30 +111,72 @@ static gpud_status queue_run(gpud_request *request, gpud_place place, const stru
     uint32_t numbers[GPUD_MAX_VALUES];
     number_values(&request->program, numbers);
     if (!encode_operands(request, staging, numbers, &run) ||
-        !encode_steps(&request->program, numbers, &run))
+        !encode_steps(&request->program, numbers, &run)) {
+        exchange_withdraw(request->client, request->exchange);
         return fail_no_memory(&request->error);
-    if (share_regions(request, staging))
-        return request->error.status;
-    request->exchange =
-        link_ask(request->client, &ENVELOPE(0, RUN, run, &run), notify, request, &request->error);
-    return request->exchange ? GPUD_OK : request->error.status;
+    }
+    return exchange_ask(request->client, request->exchange, &ENVELOPE(0, RUN, run, &run),
+                        &request->error);
 }
 
-gpud_status remote_send(gpud_request *request, gpud_place place, void (*notify)(void *request)) {
-    size_t bytes = lay_out(request);
-    struct block *staging = NULL;
-    if (bytes && !(staging = pool_take(POOL_STAGING, bytes, &request->error)))
-        return request->error.status;
-    copy_staged(request, staging, VALUE_INPUT);
+static enum attempt wait_for_turn(gpud_request *request) {
+    placement_explain(request, GPUD_REASON_LIMIT,
+                      "earlier requests of this client fill its room in the daemon "
+                      "(--max-queued, --max-regions or --max-mapped)");
+    room_join_line(request);
+    return ATTEMPT_WAITS;
+}
 
-    gpud_status status = GPUD_OK;
-    if (request->client->state == LINK_UP)
-        status = queue_run(request, place, staging, notify);
-    if (request->exchange)
-        request->exchange->staging = staging;
-    else
+/* On success the exchange has the staging. */
+static enum attempt open_exchange(gpud_request *request, struct region_set *regions,
+                                  struct block *staging) {
+    gpud_client *client = request->client;
+    if (!room_has_turn(request))
+        return wait_for_turn(request);
+    if (staging)
+        regions->items[regions->count++] = staging->region;
+    struct claim *claim;
+    gpud_status status = room_claim(client, regions, &claim, &request->error);
+    if (status)
+        return status == GPUD_BUSY ? wait_for_turn(request) : ATTEMPT_FAILED;
+    if (!(request->exchange = exchange_open(client, flight_notify, request, &request->error))) {
+        room_release(client, claim);
+        return ATTEMPT_FAILED;
+    }
+    request->exchange->claim = claim;
+    request->exchange->staging = staging;
+    request->result.reason = GPUD_REASON_NONE;
+    request->result.why[0] = '\0';
+    room_leave_line(request);
+    return ATTEMPT_MADE;
+}
+
+enum attempt remote_send(gpud_request *request, gpud_place place) {
+    struct layout layout;
+    if (layout_choose(request, &layout))
+        return ATTEMPT_FAILED;
+    if (!room_has_turn(request))
+        return wait_for_turn(request);
+
+    uint64_t changes = links_changes();
+    struct block *staging = NULL;
+    if (layout.staged_bytes && !(staging = pool_take(POOL_STAGING, layout.staged_bytes,
+                                                     layout.largest_arena, &request->error)))
+        return ATTEMPT_FAILED;
+    enum attempt attempt = changes == links_changes()
+                               ? open_exchange(request, &layout.in_place, staging)
+                               : ATTEMPT_MADE;
+    if (!request->exchange) {
         pool_give_back(staging);
-    return status;
+        return attempt;
+    }
+
+    copy_staged(request, staging, VALUE_INPUT);
+    if (request->exchange->state != EXCHANGE_OPEN || !queue_run(request, place))
+        return ATTEMPT_MADE;
+    exchange_release(request->exchange);
+    request->exchange = NULL;
+    return ATTEMPT_FAILED;
 }
 
 void remote_collect(gpud_request *request) {

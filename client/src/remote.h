@@ -4,9 +4,14 @@
 
 #include "request.h"
 
-/* Stages the inputs and queues the Run. Leaves request->exchange NULL, without failing, if the
- * connection was lost meanwhile. */
-gpud_status remote_send(gpud_request *request, gpud_place place, void (*notify)(void *request));
+enum attempt {
+    ATTEMPT_MADE,   /* It is in request->exchange, unless that is NULL because a link changed. */
+    ATTEMPT_WAITS,  /* The request is in line for room, and its result says for which. */
+    ATTEMPT_FAILED, /* The request's error says why. */
+};
+
+/* Stages the inputs and queues the Run. */
+enum attempt remote_send(gpud_request *request, gpud_place place);
 
 /* Copies the staged outputs back. */
 void remote_collect(gpud_request *request);

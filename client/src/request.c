@@ -38,6 +38,7 @@ gpud_status request_init(gpud_request *request, gpud_client *client, const gpud_
     request->operands_end = &request->operands;
     list_init(&request->flight_link);
     list_init(&request->turn_link);
+    list_init(&request->line_link);
     program_init(&request->program);
 
     gpud_options known;

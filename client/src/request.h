@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "buffer.h"
+#include "exchange.h"
 #include "link.h"
 #include "reactor.h"
 #include "runtime/program.h"
@@ -37,12 +38,16 @@ struct gpud_request {
     enum phase phase;
     atomic_bool is_cancelled;
     double deadline;
-    double wake_at;      /* When to move it on even without news. */
-    double give_up_at;   /* Set once the daemon has been asked to cancel it. */
-    uint32_t losses;     /* Connections that were lost with it. */
+    double wake_at;    /* When to move it on even without news. */
+    double give_up_at; /* Set once the daemon has been asked to cancel it. */
+    double sought_at;  /* When it first looked for the daemon. */
+    double retry_at;   /* Not to be sent before, because the daemon was busy. */
+    double backoff;
+    uint32_t losses;     /* Attempts that were lost with a connection or a worker. */
     bool must_stay_here; /* The GPU has been tried; `result` says why it did not work. */
     struct exchange *exchange;
-    struct waiter waiter; /* Of the thread that runs it, if it is blocking. */
+    struct list line_link; /* While it waits for room. */
+    struct waiter waiter;  /* Of the thread that runs it, if it is blocking. */
 
     bool is_async;
     struct list flight_link; /* Among the requests that a forked child must fail. */

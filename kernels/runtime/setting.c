@@ -77,6 +77,15 @@ gpud_status setting_count(const char *name, const char *text, uint32_t least, ui
     return GPUD_OK;
 }
 
+/* Returns 0 for what is no unit. */
+static double units_in_a_second(const char *unit) {
+    if (!*unit || strcmp(unit, "s") == 0)
+        return 1;
+    if (strcmp(unit, "ms") == 0)
+        return 1e3;
+    return strcmp(unit, "us") == 0 || strcmp(unit, "\u00b5s") == 0 ? 1e6 : 0;
+}
+
 gpud_status setting_seconds(const char *name, const char *text, double *value,
                             struct error *error) {
     char word[WORD_BYTES] = "";
@@ -85,11 +94,12 @@ gpud_status setting_seconds(const char *name, const char *text, double *value,
         return status;
     double number;
     const char *rest = read_decimal(word, &number);
-    if (!rest || (*rest && strcmp(rest, "s") != 0) || number > MAX_SECONDS)
+    double units = rest ? units_in_a_second(rest + strspn(rest, " ")) : 0;
+    if (units == 0 || number / units > MAX_SECONDS)
         return fail(error, GPUD_INVALID,
                     "%s is \"%s\"; it must be a number of seconds from 0 to %d, such as 2.5", name,
                     word, MAX_SECONDS);
-    *value = number;
+    *value = number / units;
     return GPUD_OK;
 }
 
@@ -123,6 +133,15 @@ gpud_status setting_bytes(const char *name, const char *text, uint64_t least, ui
                     name, word, least);
     *value = (uint64_t)(number * unit);
     return GPUD_OK;
+}
+
+gpud_status setting_rate(const char *name, const char *text, uint64_t *value, struct error *error) {
+    char word[WORD_BYTES] = "";
+    gpud_status status = setting_text(name, text, word, sizeof word, error);
+    char *slash = strrchr(word, '/');
+    if (slash && slash != word && strcmp(slash, "/s") == 0)
+        *slash = '\0';
+    return status ? status : setting_bytes(name, word, 1, value, error);
 }
 
 gpud_status setting_switch(const char *name, const char *text, bool *value, struct error *error) {

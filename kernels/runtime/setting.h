@@ -17,13 +17,16 @@ gpud_status setting_choice(const char *name, const char *text, const char *const
 gpud_status setting_count(const char *name, const char *text, uint32_t least, uint32_t most,
                           uint32_t *value, struct error *error);
 
-/* Digits with an optional point, whatever the locale, and an optional "s". */
+/* Digits with an optional point, whatever the locale, and an optional s, ms or us. */
 gpud_status setting_seconds(const char *name, const char *text, double *value, struct error *error);
 
 /* A number with an optional K, M, G or T, in either case and with or without B or iB. All are
  * powers of 1024. */
 gpud_status setting_bytes(const char *name, const char *text, uint64_t least, uint64_t *value,
                           struct error *error);
+
+/* Bytes a second: a size above 0, with an optional "/s". */
+gpud_status setting_rate(const char *name, const char *text, uint64_t *value, struct error *error);
 
 /* 1, true, yes or on; 0, false, no or off. */
 gpud_status setting_switch(const char *name, const char *text, bool *value, struct error *error);

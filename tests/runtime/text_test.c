@@ -50,6 +50,12 @@ static void settings_are_read_strictly(void **state) {
     double seconds = 7;
     assert_true(!setting_seconds("T", " \r", &seconds, &error) && seconds == 7);
     assert_true(!setting_seconds("T", " 2.5s\r\n", &seconds, &error) && seconds == 2.5);
+    assert_true(!setting_seconds("T", "250 us", &seconds, &error) && seconds == 250e-6);
+    assert_true(!setting_seconds("T", "2500ms", &seconds, &error) && seconds == 2.5);
+    uint64_t rate = 0;
+    assert_true(!setting_rate("R", "12 GB/s", &rate, &error) && rate == UINT64_C(12) << 30);
+    assert_int_equal(setting_rate("R", "/s", &rate, &error), GPUD_INVALID);
+    assert_int_equal(setting_rate("R", "0", &rate, &error), GPUD_INVALID);
     static const char *const bad[] = {"-1", "1,5", "1e3", ".", "nan", "5 m", "1.2.3", "9999999"};
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
         assert_int_equal(setting_seconds("T", bad[i], &seconds, &error), GPUD_INVALID);
