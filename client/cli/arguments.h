@@ -17,7 +17,8 @@ enum flag {
     FLAG_SOCKET = 1 << 7,
     FLAG_HELP = 1 << 8,
     FLAG_VERSION = 1 << 9,
-    FLAG_HERE = 1 << 10
+    FLAG_HERE = 1 << 10,
+    FLAG_TIME = 1 << 11
 };
 
 enum { LONGEST_LIST = GPUD_MAX_ATTRS };
@@ -37,6 +38,7 @@ struct arguments {
     gpud_place place;
     double timeout;
     double wait;
+    double time;
 };
 
 /* `arguments` starts as zeros, and ends up pointing into `argv`. */
