@@ -23,6 +23,7 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME client)
 install(FILES LICENSE TYPE DOC)
 add_subdirectory(kernels)
 add_subdirectory(proto)
+add_subdirectory(daemon/discovery)
 add_subdirectory(client)
 
 if(GPUD_DAEMON)

@@ -11,10 +11,11 @@ target_include_directories(gpud-cuda PUBLIC .)
 target_link_libraries(gpud-cuda PUBLIC gpud-kernels)
 
 file(GLOB sources CONFIGURE_DEPENDS base/*.c scheduler/*.c server/*.c worker/*.c)
+list(FILTER sources EXCLUDE REGEX "/base/json[.]c$") # It comes with gpud-discovery.
 add_executable(gpud ${sources})
 # The daemon shares the client's header for the values on the wire, and none of its code.
 target_include_directories(gpud PRIVATE ../client/include)
 target_compile_definitions(gpud PRIVATE GPUD_VERSION="${PROJECT_VERSION}")
-target_link_libraries(gpud PRIVATE gpud-cuda gpud-proto PkgConfig::libuv)
+target_link_libraries(gpud PRIVATE gpud-cuda gpud-discovery gpud-proto PkgConfig::libuv)
 set_target_properties(gpud PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 install(TARGETS gpud)

@@ -6,8 +6,6 @@ const char *const gpu_coverage = NULL;
 struct backend *gpu_open(struct gpu_startup *startup) {
     text_copy(startup->cause, sizeof startup->cause,
               "this gpud was built CPU-only, without the CUDA toolkit");
-    text_copy(startup->fix, sizeof startup->fix,
-              "to use a GPU, put nvcc on PATH and build again with -DGPUD_CUDA=ON");
     return NULL;
 }
 

@@ -10,6 +10,7 @@ struct module {
     const void *fatbin;
     CUmodule handle;
     CUresult load_result; /* A pack that does not load costs only its own operators. */
+    char log[256];        /* What the driver said of a failure to load it. */
     void *kernels;        /* A search tree of those resolved so far. */
 };
 
@@ -38,6 +39,9 @@ CUresult gpu_start_work(struct gpu *gpu, const char **call);
 
 /* Undoes as much of that as was done. Call it before the modules are unloaded. */
 void gpu_stop_work(struct gpu *gpu);
+
+/* Initialises the driver, and sets `device` and `memory_bytes`. */
+bool gpu_choose(struct gpu *gpu, struct gpu_startup *startup);
 
 /* NULL until start-up has added it. */
 struct module *gpu_module(struct gpu *gpu, const struct op_entry *entry);

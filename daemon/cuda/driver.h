@@ -16,6 +16,7 @@
     X(device_count, "cuDeviceGetCount", PFN_cuDeviceGetCount_v2000)                          \
     X(device_get, "cuDeviceGet", PFN_cuDeviceGet_v2000)                                      \
     X(device_name, "cuDeviceGetName", PFN_cuDeviceGetName_v2000)                             \
+    X(device_uuid, "cuDeviceGetUuid_v2", PFN_cuDeviceGetUuid_v11040)                         \
     X(device_attribute, "cuDeviceGetAttribute", PFN_cuDeviceGetAttribute_v2000)              \
     X(device_memory, "cuDeviceTotalMem_v2", PFN_cuDeviceTotalMem_v3020)                      \
     X(context_flags, "cuDevicePrimaryCtxSetFlags_v2", PFN_cuDevicePrimaryCtxSetFlags_v11000) \
@@ -55,7 +56,7 @@ struct driver {
 #undef MEMBER
 };
 
-/* Finds and loads the library, and notes its path in the startup. It is never unloaded. */
+/* Loads the library that the startup wants, and notes its version there. It is never unloaded. */
 bool driver_load(struct driver *driver, struct gpu_startup *startup);
 
 /* For use within one expression: "CUDA_ERROR_NO_DEVICE (100)". */
@@ -64,8 +65,14 @@ struct result_text {
 };
 struct result_text driver_result_text(const struct driver *driver, CUresult result);
 
-/* Puts the cause of a call that failed during start-up, and its fix, in the startup. */
-void driver_diagnose(const struct driver *driver, const char *call, CUresult result,
-                     struct gpu_startup *startup);
+/* During start-up: says which call comes next, in case it never returns. */
+void driver_announce(struct gpu_startup *startup, const char *call);
+
+/* Whether a call succeeded. If not, that becomes the startup's cause. */
+bool driver_check(const struct driver *driver, struct gpu_startup *startup, const char *call,
+                  CUresult result);
+
+#define DRIVER_TRY(driver, startup, name, call) \
+    (driver_announce(startup, name), driver_check(driver, startup, name, (driver)->call))
 
 #endif

@@ -2,19 +2,24 @@
 #ifndef GPUD_CUDA_GPU_H
 #define GPUD_CUDA_GPU_H
 
+#include "discovery/failure.h"
 #include "runtime/backend.h"
 
 /* What starting a GPU has found so far. */
 struct gpu_startup {
-    const char *wanted_driver; /* Use this library only; NULL to search. */
-    /* Optional. Called before each step that might crash or hang, with `activity` set. */
+    const char *wanted_driver; /* As dlopen() takes it. */
+    const char *wanted_gpu;    /* An index, or the start of a UUID; NULL for the first. */
+    /* Optional. Called before each call that might crash or hang, with the next two set. */
     void (*announce)(const struct gpu_startup *startup);
 
-    char activity[64];          /* Such as "in cuInit". */
-    char driver[MESSAGE_BYTES]; /* The library's path. */
-    char name[128];
-    char details[MESSAGE_BYTES];
-    char cause[MESSAGE_BYTES], fix[MESSAGE_BYTES]; /* After a failure. */
+    enum start_step step;
+    char activity[64]; /* Such as "in cuInit". */
+    int cuda_version, needed_version, gpu_count, index, compute_mode;
+    char uuid[48], name[128], details[MESSAGE_BYTES];
+
+    /* After a failure: what happened, and the driver's result if it gave one. */
+    char cause[MESSAGE_BYTES];
+    int result;
 };
 
 /* What this build has GPU code for, in words; NULL if it has none. */

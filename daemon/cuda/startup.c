@@ -2,51 +2,16 @@
 #include <math.h>
 #include <search.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cuda/device.h"
 
 const char *const gpu_coverage = GPUD_GPU_COVERAGE;
 
-static void announce(struct gpu_startup *startup, const char *call) {
-    text_format(startup->activity, sizeof startup->activity, "in %s", call);
-    if (startup->announce)
-        startup->announce(startup);
-}
-
-static bool succeeded(struct gpu *gpu, struct gpu_startup *startup, const char *call,
-                      CUresult result) {
-    if (result != CUDA_SUCCESS)
-        driver_diagnose(&gpu->driver, call, result, startup);
-    return result == CUDA_SUCCESS;
-}
-
-/* Announces a driver call, makes it, and diagnoses a failure. */
-#define TRY(name, call) (announce(startup, name), succeeded(gpu, startup, name, gpu->driver.call))
-
-static bool find_device(struct gpu *gpu, struct gpu_startup *startup) {
-    int count = 0, version = 0, major = 0, minor = 0;
-    size_t memory = 0;
-    char name[100] = "";
-    if (!TRY("cuInit", init(0)) || !TRY("cuDriverGetVersion", version(&version)) ||
-        !TRY("cuDeviceGetCount", device_count(&count)) ||
-        !succeeded(gpu, startup, "cuDeviceGetCount", count ? CUDA_SUCCESS : CUDA_ERROR_NO_DEVICE) ||
-        !TRY("cuDeviceGet", device_get(&gpu->device, 0)) ||
-        !TRY("cuDeviceGetName", device_name(name, sizeof name - 1, gpu->device)) ||
-        !TRY("cuDeviceTotalMem", device_memory(&memory, gpu->device)) ||
-        !TRY("cuDeviceGetAttribute",
-             device_attribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, gpu->device)) ||
-        !TRY("cuDeviceGetAttribute",
-             device_attribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, gpu->device)))
-        return false;
-    gpu->memory_bytes = memory;
-    text_format(startup->name, sizeof startup->name, "gpu 0 (%s)", name);
-    text_format(startup->details, sizeof startup->details,
-                "compute capability %d.%d, %zu MiB, driver for CUDA %d.%d", major, minor,
-                memory >> 20, version / 1000, version % 1000 / 10);
-    return true;
-}
+#define TRY(name, call) DRIVER_TRY(&gpu->driver, startup, name, call)
 
 static bool make_context(struct gpu *gpu, struct gpu_startup *startup) {
+    startup->step = STEP_CONTEXT;
     /* Without the flag, waiting for the GPU spins a core. */
     return TRY("cuDevicePrimaryCtxSetFlags",
                context_flags(gpu->device, CU_CTX_SCHED_BLOCKING_SYNC)) &&
@@ -55,28 +20,53 @@ static bool make_context(struct gpu *gpu, struct gpu_startup *startup) {
 }
 
 static bool start_work(struct gpu *gpu, struct gpu_startup *startup) {
-    announce(startup, "cuStreamCreate");
+    driver_announce(startup, "cuStreamCreate");
     const char *call;
     CUresult result = gpu_start_work(gpu, &call);
-    return succeeded(gpu, startup, call, result);
+    return driver_check(&gpu->driver, startup, call, result);
+}
+
+static void explain_load(struct gpu_startup *startup, const char *log) {
+    if (startup->result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION)
+        startup->needed_version = CUDA_VERSION;
+    if (startup->result == CUDA_ERROR_NO_BINARY_FOR_GPU)
+        text_append(startup->cause, sizeof startup->cause, " for %.*s, as the build has %s",
+                    (int)strcspn(startup->details, ","), startup->details, gpu_coverage);
+    if (*log)
+        text_append(startup->cause, sizeof startup->cause, "; the driver's log says: %s", log);
+}
+
+/* Only the built-in module has to load. */
+static bool load_module(struct gpu *gpu, struct gpu_startup *startup,
+                        const struct op_entry *entry) {
+    const char *call = "cuModuleLoadDataEx";
+    struct module *module = calloc(1, sizeof *module);
+    if (!module) {
+        startup->step = STEP_WORKER;
+        text_copy(startup->cause, sizeof startup->cause, "out of memory");
+        return false;
+    }
+    list_append(&gpu->modules, &module->link);
+    module->fatbin = entry_fatbin(entry);
+    CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+    void *values[] = {module->log, (void *)(sizeof module->log - 1)};
+    driver_announce(startup, call);
+    module->load_result =
+        gpu->driver.module_load(&module->handle, module->fatbin, 2, options, values);
+    for (char *end; (end = strchr(module->log, '\n'));)
+        *end = end[1] ? ' ' : '\0';
+    if (!entry->is_builtin || driver_check(&gpu->driver, startup, call, module->load_result))
+        return true;
+    explain_load(startup, module->log);
+    return false;
 }
 
 static bool load_modules(struct gpu *gpu, struct gpu_startup *startup) {
-    const char *call = "cuModuleLoadDataEx";
+    startup->step = STEP_MODULE;
     const struct registry *registry = registry_get();
     for (size_t i = 0; i < registry->count; i++) {
         const struct op_entry *entry = registry->entries[i];
-        if (!entry->op.run_gpu || gpu_module(gpu, entry))
-            continue;
-        struct module *module = calloc(1, sizeof *module);
-        if (!module)
-            return succeeded(gpu, startup, "calloc", CUDA_ERROR_OUT_OF_MEMORY);
-        list_append(&gpu->modules, &module->link);
-        module->fatbin = entry_fatbin(entry);
-        announce(startup, call);
-        module->load_result =
-            gpu->driver.module_load(&module->handle, module->fatbin, 0, NULL, NULL);
-        if (entry->is_builtin && !succeeded(gpu, startup, call, module->load_result))
+        if (entry->op.run_gpu && !gpu_module(gpu, entry) && !load_module(gpu, startup, entry))
             return false;
     }
     return true;
@@ -101,17 +91,15 @@ static gpud_status run_known_answer(struct gpu *gpu, struct program *program, st
 }
 
 static bool prove(struct gpu *gpu, struct gpu_startup *startup) {
-    announce(startup, "its first kernel");
+    startup->step = STEP_KERNEL;
+    driver_announce(startup, "its first kernel");
     struct program program;
     struct error error;
     program_init(&program);
     gpud_status status = run_known_answer(gpu, &program, &error);
     program_release(&program);
-    if (status) {
-        text_format(startup->cause, sizeof startup->cause, "the GPU failed its first kernel: %s",
-                    error.message);
-        text_copy(startup->fix, sizeof startup->fix, "look for NVRM or Xid lines in `dmesg`");
-    }
+    if (status)
+        text_copy(startup->cause, sizeof startup->cause, error.message);
     return !status;
 }
 
@@ -129,7 +117,7 @@ struct backend *gpu_open(struct gpu_startup *startup) {
 
     /* By default each kernel is loaded at its first launch, which a client would wait for. */
     setenv("CUDA_MODULE_LOADING", "EAGER", 1);
-    if (driver_load(&gpu->driver, startup) && find_device(gpu, startup) &&
+    if (driver_load(&gpu->driver, startup) && gpu_choose(gpu, startup) &&
         make_context(gpu, startup) && start_work(gpu, startup) && load_modules(gpu, startup) &&
         prove(gpu, startup))
         return &gpu->backend;

@@ -40,12 +40,14 @@ uint64_t device_backoff_ms(uint32_t failures) {
     return doubled(FIRST_RETRY_MS, failures - 1, LONGEST_RETRY_MS);
 }
 
-void device_set_state(struct device *device, enum device_state state, const char *cause,
-                      const char *fix) {
+void device_set_state(struct device *device, enum device_state state,
+                      const struct diagnosis *diagnosis) {
+    const char *cause = diagnosis ? diagnosis->cause : "";
     bool is_news = device->state != state || strcmp(device->cause, cause) != 0;
     device->state = state;
+    device->code = diagnosis ? diagnosis->code : "";
     set_text(device->cause, "%s", cause);
-    set_text(device->fix, "%s", fix);
+    set_text(device->fix, "%s", diagnosis ? diagnosis->fix : "");
     if (is_news && state == DEVICE_UNAVAILABLE)
         log_line("%s is unavailable: %s", device->name, cause);
     if (is_news && !device->is_closed)
@@ -56,31 +58,24 @@ static bool worker_is(const struct device *device, unsigned stage) {
     return device->worker && device->stage == stage;
 }
 
-static void fail_to_start(struct device *device, const char *cause, const char *fix) {
+void device_fail(struct device *device, const struct failure *failure) {
     device_halt(device);
     device->failed_starts++;
     device->killed_starts = 0;
-    device->keeper->failure(device, cause, fix);
+    device->keeper->failure(device, failure);
 }
 
-/* Blames the driver if the worker had come as far as to load one. */
-static void fail_midway(struct device *device, const char *what_happened) {
-    char cause[MESSAGE_BYTES];
-    if (device->driver[0]) {
-        set_text(cause, "the driver %s %s %s", device->driver, what_happened, device->activity);
-        fail_to_start(device, cause,
-                      "look for Xid lines in `dmesg`, check MPS and LD_PRELOAD, and reinstall the "
-                      "driver if its files are damaged");
-    } else {
-        set_text(cause, "the worker %s %s", what_happened, device->activity);
-        fail_to_start(device, cause, "see the log, and check the packs in GPUD_PACK_PATH");
-    }
+static void fail_midway(struct device *device, enum failure_kind kind, const char *what_happened) {
+    struct failure failure = device->progress;
+    failure.kind = kind;
+    set_text(failure.words, "%s %s", what_happened, device->activity);
+    device_fail(device, &failure);
 }
 
 static void on_probe_timeout(uv_timer_t *timer) {
     char what_happened[64];
     set_text(what_happened, "timed out after %g s", options.probe_timeout);
-    fail_midway(timer->data, what_happened);
+    fail_midway(timer->data, FAILURE_TIMEOUT, what_happened);
 }
 
 static void become_ready(struct device *device, envelope *message) {
@@ -92,7 +87,8 @@ static void become_ready(struct device *device, envelope *message) {
     set_text(device->details, "%s", message->worker_news->details);
     log_line("%s is ready: %s", device->name, device->details);
     device->keeper->ready(device, message);
-    device_set_state(device, DEVICE_READY, "", "");
+    if (device->stage == WORKER_SERVING)
+        device_set_state(device, DEVICE_READY, NULL);
 }
 
 /* `how` is empty if only the exit status will tell. */
@@ -103,7 +99,7 @@ static void lose_worker(struct device *device, const char *how) {
     device->wants_worker = true;
     device->restarts++;
     set_text(device->fault, "%s", how);
-    device_set_state(device, DEVICE_STARTING, "", "");
+    device_set_state(device, DEVICE_STARTING, NULL);
 }
 
 void device_kill(struct device *device, const char *how) {
@@ -116,6 +112,18 @@ static void on_hangup(void *owner) {
     lose_worker(owner, "");
 }
 
+static void note_progress(struct device *device, const Gpud__WorkerNews *news) {
+    set_text(device->activity, "%s", news->activity);
+    device->progress = (struct failure){.step = news->step,
+                                        .result = news->result,
+                                        .compute_mode = news->compute_mode,
+                                        .cuda_version = news->cuda_version,
+                                        .needed_version = news->needed_version};
+    set_text(device->progress.words, "%s", news->cause);
+    if (device->keeper->news)
+        device->keeper->news(device, news);
+}
+
 static void on_message(void *owner, envelope *message) {
     struct device *device = owner;
     if (message->body_case != GPUD__ENVELOPE__BODY_WORKER_NEWS) {
@@ -123,15 +131,16 @@ static void on_message(void *owner, envelope *message) {
         return;
     }
     const Gpud__WorkerNews *news = message->worker_news;
-    if (device->stage == WORKER_PROBING) {
-        set_text(device->activity, "%s", news->activity);
-        set_text(device->driver, "%s", news->driver);
-        if (news->kind == GPUD__WORKER_NEWS__KIND__READY) {
-            become_ready(device, message);
-            return;
-        }
-        if (news->kind == GPUD__WORKER_NEWS__KIND__FAILED)
-            fail_to_start(device, news->cause, news->fix);
+    if (device->stage == WORKER_PROBING)
+        note_progress(device, news);
+    /* The keeper may have halted it just now. */
+    bool is_probing = device->stage == WORKER_PROBING;
+    if (is_probing && news->kind == GPUD__WORKER_NEWS__KIND__READY) {
+        become_ready(device, message);
+        return;
+    }
+    if (is_probing && news->kind == GPUD__WORKER_NEWS__KIND__FAILED) {
+        device_fail(device, &device->progress);
     } else if (news->kind == GPUD__WORKER_NEWS__KIND__FAILED) {
         char how[MESSAGE_BYTES];
         set_text(how, "failed: %s", news->cause);
@@ -179,7 +188,7 @@ static void on_end(void *owner, const struct ending *ending) {
         device_launch(
             device, doubled(FIRST_PAUSE_MS, device->killed_starts++, LONGEST_PAUSE_AFTER_KILL_MS));
     } else {
-        fail_midway(device, ending->how);
+        fail_midway(device, FAILURE_CRASH, ending->how);
     }
     if (device->state == DEVICE_DRAINED)
         device->events->change(device);
@@ -198,17 +207,18 @@ static void start_worker(uv_timer_t *timer) {
     if (device->worker)
         return; /* Its end leads here again. A GPU in exclusive mode takes one process only. */
     device->wants_worker = false;
-    device->driver[0] = '\0';
+    device->progress = (struct failure){0};
     set_text(device->activity, "as it started");
     if (device->stuck_workers >= MAX_STUCK_WORKERS) {
-        fail_to_start(device, "workers are stuck in the kernel and cannot be killed", "reboot");
+        device_fail(device, &(struct failure){FAILURE_STUCK});
         return;
     }
     struct error error;
-    device->worker = process_start(timer->loop, device_kind_name(device->kind), (char *[]){NULL},
-                                   &events, device, &error);
+    device->worker = device->keeper->start(device, &events, &error);
     if (!device->worker) {
-        fail_to_start(device, error.message, "check the limits on processes and open files");
+        struct failure failure = {FAILURE_NO_PROCESS};
+        set_text(failure.words, "%s", error.message);
+        device_fail(device, &failure);
         return;
     }
     device->stage = WORKER_PROBING;
@@ -238,14 +248,14 @@ void device_sleep(struct device *device) {
     if (device->state != DEVICE_READY)
         return;
     device_halt(device);
-    device_set_state(device, DEVICE_ASLEEP, "", "");
+    device_set_state(device, DEVICE_ASLEEP, NULL);
 }
 
 void device_wake(struct device *device) {
     if (device->state != DEVICE_ASLEEP)
         return;
     device_launch(device, 0);
-    device_set_state(device, DEVICE_STARTING, "", "");
+    device_set_state(device, DEVICE_STARTING, NULL);
 }
 
 void device_init(struct device *device, uv_loop_t *loop, size_t slot,
@@ -253,6 +263,7 @@ void device_init(struct device *device, uv_loop_t *loop, size_t slot,
     *device = (struct device){.kind = slot ? DEVICE_GPU : DEVICE_CPU,
                               .slot = slot,
                               .index = -1,
+                              .code = "",
                               .events = events,
                               .keeper = keeper};
     set_text(device->name, "%s", slot ? "gpu" : "daemon cpu");

@@ -2,6 +2,7 @@
 #ifndef GPUD_SCHEDULER_DEVICE_H
 #define GPUD_SCHEDULER_DEVICE_H
 
+#include "discovery/diagnosis.h"
 #include "scheduler/process.h"
 
 enum device_kind { DEVICE_CPU, DEVICE_GPU, DEVICE_KINDS };
@@ -38,7 +39,9 @@ struct device {
     uint64_t restarts;
     char name[128], details[MESSAGE_BYTES];
     char driver[MESSAGE_BYTES];
-    char cause[MESSAGE_BYTES], fix[MESSAGE_BYTES]; /* Why it is unavailable or drained. */
+    /* Why it is unavailable or drained; otherwise all three are empty. */
+    const char *code;
+    char cause[MESSAGE_BYTES], fix[MESSAGE_BYTES];
 
     /* The rest is for device.c and the device's keeper. */
     const struct device_events *events;
@@ -50,7 +53,8 @@ struct device {
     uint32_t strain;                       /* Recent losses. */
     uint32_t stuck_workers;
     uint64_t ready_at;
-    char activity[64];
+    char activity[64];         /* A starting worker's, */
+    struct failure progress;   /* and how far it has come. */
     char fault[MESSAGE_BYTES]; /* What happened to the last worker that was lost. */
 };
 
@@ -70,9 +74,13 @@ void device_wake(struct device *device);
 
 /* Decides what a device's workers are given, and what follows when one fails to start. */
 struct device_keeper {
+    struct process *(*start)(struct device *device, const struct process_events *handlers,
+                             struct error *error);
+    /* Optional. Sees all that a starting worker says. */
+    void (*news)(struct device *device, const Gpud__WorkerNews *news);
     void (*ready)(struct device *device, envelope *message); /* Owns the message. */
     /* No other worker is started unless this calls device_launch(). */
-    void (*failure)(struct device *device, const char *cause, const char *fix);
+    void (*failure)(struct device *device, const struct failure *failure);
 };
 
 /* Leaves it STARTING, without a worker. */
@@ -88,8 +96,12 @@ void device_halt(struct device *device);
 /* Halts it for good. */
 void device_close(struct device *device);
 
-void device_set_state(struct device *device, enum device_state state, const char *cause,
-                      const char *fix);
+/* Gives up on its starting worker. */
+void device_fail(struct device *device, const struct failure *failure);
+
+/* `diagnosis` is NULL for a state that needs none. */
+void device_set_state(struct device *device, enum device_state state,
+                      const struct diagnosis *diagnosis);
 
 /* The pause after so many failed starts in a row. */
 uint64_t device_backoff_ms(uint32_t failures);

@@ -2,11 +2,11 @@
 
 #include "base/log.h"
 #include "base/options.h"
-#include "cuda/gpu.h"
-#include "scheduler/selection.h"
+#include "scheduler/search.h"
+
+_Static_assert(FIRST_GPU_SLOT + MAX_GPUS == MAX_DEVICES, "each GPU needs a slot");
 
 static struct device devices[MAX_DEVICES];
-static size_t device_count;
 static struct selection selection;
 static envelope *cpu_news;
 
@@ -15,7 +15,7 @@ gpud_status fleet_check_options(struct error *error) {
 }
 
 size_t fleet_size(void) {
-    return device_count;
+    return FIRST_GPU_SLOT + search_gpu_count();
 }
 
 struct device *fleet_device(size_t slot) {
@@ -30,7 +30,7 @@ static int rank(const struct device *gpu) {
 
 const struct device *fleet_best_gpu(void) {
     const struct device *best = &devices[FIRST_GPU_SLOT];
-    for (size_t slot = FIRST_GPU_SLOT + 1; slot < device_count; slot++) {
+    for (size_t slot = FIRST_GPU_SLOT + 1; slot < fleet_size(); slot++) {
         if (rank(&devices[slot]) > rank(best))
             best = &devices[slot];
     }
@@ -42,65 +42,52 @@ size_t fleet_pack_problems(char ***problems) {
     return cpu_news ? cpu_news->worker_news->n_pack_problems : 0;
 }
 
-static void on_ready(struct device *device, envelope *message) {
-    if (device->kind == DEVICE_GPU) {
-        device->index = 0;
-        envelope_free(message);
-        return;
-    }
+static struct process *start_cpu_worker(struct device *cpu, const struct process_events *handlers,
+                                        struct error *error) {
+    return process_start(cpu->timer.loop, "cpu", (char *[]){NULL}, handlers, cpu, error);
+}
+
+static void on_cpu_ready(struct device *cpu, envelope *message) {
+    (void)cpu;
     for (size_t i = 0; i < message->worker_news->n_pack_problems; i++)
         log_line("%s", message->worker_news->pack_problems[i]);
     envelope_free(cpu_news);
     cpu_news = message;
 }
 
-static void on_failure(struct device *device, const char *cause, const char *fix) {
-    if (device->kind == DEVICE_CPU || gpu_coverage)
-        device_launch(device, device_backoff_ms(device->failed_starts));
-    device_set_state(device, DEVICE_UNAVAILABLE, cause, fix);
-}
-
-static void start_gpu(void) {
-    struct device *gpu = &devices[FIRST_GPU_SLOT];
-    if (!selection.is_all && selection.count == 0) {
-        device_set_state(gpu, DEVICE_UNAVAILABLE, "GPUD_GPUS is none", "unset it to use a GPU");
-        return;
-    }
-    device_launch(gpu, 0);
-    device_set_state(gpu, DEVICE_STARTING, "", "");
+static void on_cpu_failure(struct device *cpu, const struct failure *failure) {
+    struct diagnosis diagnosis = diagnose_worker(failure);
+    device_launch(cpu, device_backoff_ms(cpu->failed_starts));
+    device_set_state(cpu, DEVICE_UNAVAILABLE, &diagnosis);
 }
 
 void fleet_start(uv_loop_t *loop, const struct device_events *events) {
-    static const struct device_keeper keeper = {on_ready, on_failure};
-    for (; device_count <= FIRST_GPU_SLOT; device_count++)
-        device_init(&devices[device_count], loop, device_count, &keeper, events);
-    device_launch(&devices[CPU_SLOT], 0);
-    start_gpu();
+    static const struct device_keeper keeper = {start_cpu_worker, NULL, on_cpu_ready,
+                                                on_cpu_failure};
+    device_init(&devices[CPU_SLOT], loop, CPU_SLOT, &keeper, events);
+    search_init(loop, &devices[FIRST_GPU_SLOT], FIRST_GPU_SLOT, &selection, events);
+    if (options.command == COMMAND_SERVE)
+        device_launch(&devices[CPU_SLOT], 0);
+    search_start();
+    for (size_t slot = FIRST_GPU_SLOT + 1; slot < fleet_size(); slot++)
+        events->change(&devices[slot]);
 }
 
 void fleet_stop(void) {
-    for (size_t slot = 0; slot < device_count; slot++)
-        device_close(&devices[slot]);
+    device_close(&devices[CPU_SLOT]);
+    search_close();
     envelope_free(cpu_news);
     cpu_news = NULL;
 }
 
 void fleet_drain(void) {
-    device_halt(&devices[FIRST_GPU_SLOT]);
-    device_set_state(&devices[FIRST_GPU_SLOT], DEVICE_DRAINED,
-                     "the GPUs were drained, and stay so until `gpudctl resume`",
-                     "run `gpudctl resume`");
+    search_drain();
 }
 
 void fleet_resume(void) {
-    if (devices[FIRST_GPU_SLOT].state == DEVICE_DRAINED)
-        start_gpu();
+    search_start();
 }
 
 bool fleet_holds_gpu(void) {
-    for (size_t slot = FIRST_GPU_SLOT; slot < device_count; slot++) {
-        if (devices[slot].worker || devices[slot].stuck_workers)
-            return true;
-    }
-    return false;
+    return search_has_processes();
 }

@@ -1,9 +1,14 @@
 #include "server/doctor.h"
 
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/json.h"
 #include "base/log.h"
 #include "base/options.h"
 #include "cuda/gpu.h"
 #include "scheduler/fleet.h"
+#include "scheduler/search.h"
 
 enum { EXIT_NO_GPU = 3 };
 
@@ -11,52 +16,92 @@ const char *doctor_gpu_code(void) {
     return gpu_coverage ? gpu_coverage : "none: built CPU-only, without the CUDA toolkit";
 }
 
-static void put_member(FILE *out, const char *name, const char *text) {
-    fprintf(out, ", \"%s\": %s", name, *text ? "\"" : "null");
-    for (const char *next = text; *next; next++)
-        fprintf(out, "%s%c", *next == '"' || *next == '\\' ? "\\" : "", *next);
-    fputs(*text ? "\"" : "", out);
-}
-
-static void put_line(FILE *out, const char *label, const char *text) {
-    if (*text)
-        fprintf(out, "%-9s %s\n", label, text);
-}
-
 static bool is_usable(const struct device *gpu) {
     return gpu->state == DEVICE_READY || gpu->state == DEVICE_ASLEEP;
 }
 
-void doctor_report(FILE *out, bool as_json) {
-    const struct device *gpu = fleet_best_gpu();
-    const char *socket = options.command == COMMAND_SERVE ? options.socket : "";
-    char printable[MESSAGE_BYTES];
-    text_copy(printable, sizeof printable, socket);
-    if (as_json) {
-        fprintf(out, "{\"usable\": %s", is_usable(gpu) ? "true" : "false");
-        put_member(out, "state", device_state_name(gpu->state));
-        put_member(out, "name", gpu->name);
-        put_member(out, "details", is_usable(gpu) ? gpu->details : "");
-        put_member(out, "driver", gpu->driver);
-        put_member(out, "reason", gpu->cause);
-        put_member(out, "fix", gpu->fix);
-        put_member(out, "gpu_code", gpu_coverage ? gpu_coverage : "");
-        put_member(out, "version", GPUD_VERSION);
-        put_member(out, "socket", printable);
-        fputs("}\n", out);
-        return;
+static const char *own_socket(void) {
+    return options.command == COMMAND_SERVE ? options.socket : "";
+}
+
+static void put_gpu_members(FILE *out, const struct device *gpu) {
+    fprintf(out, "{\"usable\": %s", is_usable(gpu) ? "true" : "false");
+    json_text_member(out, "state", device_state_name(gpu->state));
+    json_text_member(out, "name", gpu->name);
+    json_text_member(out, "details", is_usable(gpu) ? gpu->details : "");
+    json_text_member(out, "driver", gpu->driver);
+    findings_print_diagnosis(out, gpu->code, gpu->cause, gpu->fix, true);
+}
+
+/* gpudctl reads the first two members, and adds its own after the last. */
+static void report_as_json(FILE *out) {
+    put_gpu_members(out, fleet_best_gpu());
+    json_text_member(out, "gpu_code", gpu_coverage ? gpu_coverage : "");
+    json_text_member(out, "version", GPUD_VERSION);
+    json_text_member(out, "socket", own_socket());
+    fputs(",\n \"gpus\": [", out);
+    for (size_t slot = FIRST_GPU_SLOT; slot < fleet_size(); slot++) {
+        const struct device *gpu = fleet_device(slot);
+        fputs(slot > FIRST_GPU_SLOT ? ",\n  " : "", out);
+        put_gpu_members(out, gpu);
+        json_id_member(out, "index", gpu->index);
+        json_text_member(out, "uuid", gpu->uuid);
+        json_count_member(out, "restarts", gpu->restarts);
+        json_text_member(out, "last_fault", gpu->fault);
+        fputc('}', out);
     }
-    if (is_usable(gpu))
-        fprintf(out, "A GPU is usable: %s, %s.\n", gpu->name, gpu->details);
-    else if (gpu->state == DEVICE_STARTING)
-        fputs("The GPU is still starting; ask again in a moment.\n", out);
+    fputc(']', out);
+    findings_print(out, search_findings(), true);
+    fputs("}\n", out);
+}
+
+static void put_gpu_lines(FILE *out, const struct device *gpu, const struct device *best) {
+    if (gpu->uuid[0] || gpu != best)
+        findings_print_line(out, "GPU:", "%s%s%s is %s", gpu->name, gpu->uuid[0] ? " " : "",
+                            gpu->uuid, device_state_name(gpu->state));
+    if (strcmp(gpu->cause, best->cause) != 0 && gpu->cause[0]) {
+        findings_print_line(out, "", "cause: %s", gpu->cause);
+        findings_print_line(out, "", "fix: %s", gpu->fix);
+    }
+    if (!gpu->fault[0])
+        return;
+    findings_print_line(out, "Restarts:", "%" PRIu64 " of %s; the last worker %s", gpu->restarts,
+                        gpu->name, gpu->fault);
+    findings_print_line(out, "", "%s",
+                        strstr(gpu->fault, "CUDA_ERROR_LAUNCH_TIMEOUT")
+                            ? "this GPU limits a kernel's time: send smaller requests, or use a "
+                              "GPU with no display"
+                            : "if that goes on, report the operator and any Xid lines in `dmesg`");
+}
+
+static const char *headline_without_gpu(const struct device *gpu) {
+    if (gpu->state == DEVICE_STARTING)
+        return "The GPU is still starting; ask again in a moment.";
+    return options.requires_gpu ? "No GPU is usable, and the daemon requires one."
+                                : "No GPU is usable, so operators run on the CPU.";
+}
+
+static void report_as_text(FILE *out) {
+    const struct device *best = fleet_best_gpu();
+    if (is_usable(best))
+        fprintf(out, "A GPU is usable: %s, %s.\n", best->name, best->details);
     else
-        fputs("No GPU is usable, so operators run on the CPU.\n", out);
-    put_line(out, "Cause:", gpu->cause);
-    put_line(out, "Fix:", gpu->fix);
-    put_line(out, "Driver:", gpu->driver);
-    put_line(out, "GPU code:", doctor_gpu_code());
-    put_line(out, "Daemon:", printable);
+        fprintf(out, "%s\n", headline_without_gpu(best));
+    findings_print_diagnosis(out, best->code, best->cause, best->fix, false);
+    findings_print_line(out, "Driver:", "%s", best->driver);
+    const struct library *used = search_library();
+    if (used && used->origin != ORIGIN_SETTING && !used->is_loaders_pick)
+        findings_print_line(out, "",
+                            "other programs will not find it; see `gpudctl doctor --here`");
+    for (size_t slot = FIRST_GPU_SLOT; slot < fleet_size(); slot++)
+        put_gpu_lines(out, fleet_device(slot), best);
+    findings_print(out, search_findings(), false);
+    findings_print_line(out, "GPU code:", "%s", doctor_gpu_code());
+    findings_print_line(out, "Daemon:", "%s", own_socket());
+}
+
+void doctor_report(FILE *out, bool as_json) {
+    (as_json ? report_as_json : report_as_text)(out);
 }
 
 static void ignore_answer(struct device *device, envelope *message) {

@@ -1,5 +1,6 @@
 #include "worker/worker.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,31 +11,41 @@
 #include "base/log.h"
 #include "base/options.h"
 #include "cuda/gpu.h"
+#include "discovery/survey.h"
 #include "runtime/machine.h"
-#include "runtime/setting.h"
 
 enum { MAX_PROBLEMS_TOLD = 32 };
 
 static struct channel channel;
 
+static void send_news(Gpud__WorkerNews *news) {
+    struct error ignored;
+    if (!channel_queue(&channel, &ENVELOPE(0, WORKER_NEWS, worker_news, news), -1, &ignored))
+        channel_flush(&channel, &ignored);
+}
+
 static void tell(Gpud__WorkerNews__Kind kind, const struct gpu_startup *startup) {
     Gpud__WorkerNews news = GPUD__WORKER_NEWS__INIT;
     news.kind = kind;
     news.activity = (char *)startup->activity;
-    news.driver = (char *)startup->driver;
+    news.step = startup->step;
     news.name = (char *)startup->name;
     news.details = (char *)startup->details;
     news.cause = (char *)startup->cause;
-    news.fix = (char *)startup->fix;
+    news.result = startup->result;
+    news.cuda_version = startup->cuda_version;
+    news.needed_version = startup->needed_version;
+    news.gpu_count = (uint32_t)startup->gpu_count;
+    news.uuid = (char *)startup->uuid;
+    news.index = (uint32_t)startup->index;
+    news.compute_mode = startup->compute_mode;
     if (kind == GPUD__WORKER_NEWS__KIND__READY) {
         const struct registry *registry = registry_get();
         news.pack_problems = registry->problems;
         news.n_pack_problems = registry->problem_count < MAX_PROBLEMS_TOLD ? registry->problem_count
                                                                            : MAX_PROBLEMS_TOLD;
     }
-    struct error ignored;
-    if (!channel_queue(&channel, &ENVELOPE(0, WORKER_NEWS, worker_news, &news), -1, &ignored))
-        channel_flush(&channel, &ignored);
+    send_news(&news);
 }
 
 static void announce(const struct gpu_startup *startup) {
@@ -54,16 +65,26 @@ static struct backend *open_cpu(struct gpu_startup *startup) {
     return cpu;
 }
 
+/* The daemon has set both to the one that this worker is for. */
 static struct backend *open_gpu(struct gpu_startup *startup) {
-    static char driver[MESSAGE_BYTES];
-    struct error error;
-    const char *name = "GPUD_CUDA_DRIVER";
-    if (setting_text(name, getenv(name), driver, sizeof driver, &error)) {
-        text_copy(startup->cause, sizeof startup->cause, error.message);
-        return NULL;
-    }
-    startup->wanted_driver = driver[0] ? driver : NULL;
+    startup->wanted_driver = getenv("GPUD_CUDA_DRIVER");
+    startup->wanted_gpu = options.gpus;
     return gpu_open(startup);
+}
+
+static _Noreturn void take_survey(void) {
+    static struct survey survey;
+    announce(&(struct gpu_startup){.activity = "while looking for the driver's files"});
+    if (options.cuda_driver[0])
+        survey_add_setting(&survey, options.cuda_driver);
+    else
+        survey_search(&survey);
+    announce(&(struct gpu_startup){.activity = "while opening the driver's device nodes"});
+    host_read(&survey.host);
+    Gpud__WorkerNews news = GPUD__WORKER_NEWS__INIT;
+    news.survey = (ProtobufCBinaryData){sizeof survey, (uint8_t *)&survey};
+    send_news(&news);
+    _exit(0);
 }
 
 /* After a fault even the driver's exit handlers may hang. */
@@ -77,7 +98,9 @@ static bool attach_to_daemon(void) {
     socklen_t size = sizeof daemon;
     /* A terminal's Ctrl-C is for the daemon, which lets running work finish. */
     signal(SIGINT, SIG_IGN);
-    return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
+    /* The driver may run nvidia-modprobe, which must not keep the socket open. */
+    return fcntl(WORKER_SOCKET, F_SETFD, FD_CLOEXEC) == 0 &&
+           prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
            getsockopt(WORKER_SOCKET, SOL_SOCKET, SO_PEERCRED, &daemon, &size) == 0 &&
            daemon.pid == getppid();
 }
@@ -88,7 +111,9 @@ int worker_main(const char *kind) {
         log_line("workers are started by the daemon; run gpud without a command");
         return 2;
     }
-    prctl(PR_SET_NAME, is_gpu ? "gpud-gpu" : "gpud-cpu");
+    char name[16];
+    text_format(name, sizeof name, "gpud-%s", kind);
+    prctl(PR_SET_NAME, name);
     channel_open(&channel, WORKER_SOCKET);
 
     struct gpu_startup startup = {.announce = announce, .activity = "while loading packs"};
@@ -97,6 +122,8 @@ int worker_main(const char *kind) {
         text_copy(startup.cause, sizeof startup.cause, error.message);
         give_up(&startup);
     }
+    if (strcmp(kind, "survey") == 0)
+        take_survey();
     announce(&startup);
     registry_get();
     struct backend *backend = is_gpu ? open_gpu(&startup) : open_cpu(&startup);

@@ -100,5 +100,6 @@ def test_doctor_finds_gpud_on_path_and_uses_no_shell(ctl):
 
     (ctl.folder / "gpud").write_text("echo > made-by-a-shell")
     (ctl.folder / "gpud").chmod(0o755)
-    message = ctl.fail(3, "doctor", program=alone, variables={"PATH": ctl.folder})
-    assert "Exec format error" in message and "no gpud beside gpudctl or on PATH" in message
+    result = ctl("doctor", program=alone, variables={"PATH": ctl.folder})
+    assert result.returncode == 3 and "Exec format error" in result.stderr
+    assert b"no gpud beside gpudctl or on PATH" in result.stdout

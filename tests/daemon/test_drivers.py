@@ -35,8 +35,8 @@ SITUATIONS = {
     "another library": (lambda _: BUILD / "lib/libgpud-client.so", {}, "lacks cuInit"),
     "truncated": (
         lambda folder: file_holding(folder, SIMGPU.read_bytes()[:8192]),
-        {"ASAN_OPTIONS": "handle_sigbus=0"},
-        "crashed (Bus error) while it was being loaded",
+        {},
+        "is truncated",
     ),
     "stub": (lambda _: toolkit_stub(), {}, "the CUDA toolkit's stub"),
     "crash": (

@@ -8,7 +8,7 @@ add_library(simgpu SHARED
   machine/request.c machine/taint.c machine/traffic.c machine/warp.c
   ptx/body.c ptx/decode.c ptx/lexer.c ptx/operands.c ptx/program.c ptx/rank.c ptx/symbols.c)
 target_include_directories(simgpu PUBLIC .)
-target_link_libraries(simgpu PUBLIC gpud-cuda-headers PRIVATE Threads::Threads m)
+target_link_libraries(simgpu PUBLIC gpud-cuda-headers PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 # Instructions run under the rounding mode that they name.
 target_compile_options(simgpu PRIVATE -frounding-math)
 # Like the real driver, it stays loaded: its state lasts as long as the process.

@@ -1,12 +1,37 @@
 #include "settings.h"
 
 #include <ctype.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct settings settings;
+
+// Lets each copy of the library, and each process that loads one, behave in its own way.
+__attribute__((constructor)) static void read_settings_file(void) {
+    Dl_info library;
+    char path[PATH_MAX], line[1024];
+    if (!dladdr(&settings, &library) || !strchr(library.dli_fname, '/'))
+        return;
+    snprintf(path, sizeof path, "%.*s/simgpu.env",
+             (int)(strrchr(library.dli_fname, '/') - library.dli_fname), library.dli_fname);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return;
+    while (fgets(line, sizeof line, file)) {
+        char *value = strchr(line, '=');
+        line[strcspn(line, "\n")] = '\0';
+        if (value) {
+            *value = '\0';
+            setenv(line, value + 1, 1);
+        }
+    }
+    fclose(file);
+}
 
 static bool read_number(const char *name, uint64_t fallback, uint64_t most, uint64_t *value) {
     const char *text = getenv(name);
@@ -47,7 +72,7 @@ bool settings_read(void) {
            read_number("SIMGPU_DEVICES", 1, MAX_DEVICES, &settings.devices) &&
            read_number("SIMGPU_MEMORY", UINT64_C(8) << 30, UINT64_C(1) << 37, &settings.memory) &&
            read_number("SIMGPU_STEP_LIMIT", 100000000, UINT64_MAX, &settings.step_limit) &&
-           read_capability();
+           read_number("SIMGPU_COMPUTE_MODE", 0, 3, &settings.compute_mode) && read_capability();
 }
 
 unsigned settings_shared_limit(void) {

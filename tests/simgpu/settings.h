@@ -13,6 +13,7 @@ struct settings {
     uint64_t memory;
     uint64_t driver_version;
     uint64_t step_limit;
+    uint64_t compute_mode;
 };
 
 extern struct settings settings;

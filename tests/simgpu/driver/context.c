@@ -37,7 +37,7 @@ struct call call_begin(const char *name, enum need need) {
     if (!initialised_in)
         settings_are_valid = settings_read() && faults_read();
     CUresult injected = CUDA_SUCCESS;
-    enum fault_action action = faults_check(name, &injected);
+    enum fault_action action = faults_check(name, device_in_question(current), &injected);
     if (action == FAULT_CRASH) {
         // A sanitizer's handler would turn the signal into an ordinary exit.
         signal(SIGSEGV, SIG_DFL);
@@ -94,6 +94,8 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev) {
     // A fault outlasts its context: only a new process recovers.
     if (contexts[dev].fault != CUDA_SUCCESS)
         return contexts[dev].fault;
+    if (!device_claim(dev))
+        return CUDA_ERROR_DEVICE_UNAVAILABLE;
     contexts[dev].device = dev;
     contexts[dev].references++;
     *pctx = &contexts[dev];

@@ -2,12 +2,17 @@
 #include "driver/driver.h"
 #include "settings.h"
 
+#include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
 
 static int physical[MAX_DEVICES]; // by ordinal
 static int visible_count;
+static int last_asked_for = -1; // an ordinal
 
 // The UUID of device 0 is 5130....; that of device 1 starts with 5131.
 static CUuuid uuid_of(int device) {
@@ -26,7 +31,10 @@ static bool entry_names(const char *entry, size_t length, int device) {
     for (int i = 0; i < 16; i++)
         used += snprintf(text + used, sizeof text - used, "%s%02x",
                          i == 0 || (i >= 4 && i <= 10 && i % 2 == 0) ? "-" : "", uuid.bytes[i]);
-    // A prefix will do if it is long enough to be unique.
+    // A prefix will do if it is long enough to be unique. Each device passes for a MIG instance
+    // too.
+    if (strncmp(entry, "MIG", 3) == 0)
+        memcpy(text, entry, 3);
     return length >= strlen("GPU-5130") && strncmp(entry, text, length) == 0;
 }
 
@@ -53,6 +61,26 @@ bool device_exists(CUdevice device) {
     return device >= 0 && device < visible_count;
 }
 
+int device_in_question(CUcontext current) {
+    int ordinal = current ? current->device : last_asked_for;
+    return ordinal < 0 ? -1 : physical[ordinal];
+}
+
+// The lock lasts as long as the process.
+bool device_claim(CUdevice device) {
+    static bool is_claimed[MAX_DEVICES];
+    const char *prefix = getenv("SIMGPU_LOCK");
+    if (!prefix || !*prefix || is_claimed[device])
+        return true;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s%d", prefix, physical[device]);
+    int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    is_claimed[device] = file >= 0 && flock(file, LOCK_EX | LOCK_NB) == 0;
+    if (file >= 0 && !is_claimed[device])
+        close(file);
+    return is_claimed[device];
+}
+
 static CUresult check_query(const void *answer, CUdevice device) {
     if (!device_exists(device))
         return CUDA_ERROR_INVALID_DEVICE;
@@ -71,7 +99,7 @@ CUresult cuDeviceGet(CUdevice *device, int ordinal) {
     DRIVER_CALL(NEEDS_INIT);
     CUresult status = check_query(device, ordinal);
     if (status == CUDA_SUCCESS)
-        *device = ordinal;
+        *device = last_asked_for = ordinal;
     return status;
 }
 
@@ -100,7 +128,7 @@ CUresult cuDeviceTotalMem(size_t *bytes, CUdevice dev) {
     return status;
 }
 
-// Features that the simulator lacks read as 0, as does the default compute mode.
+// Features that the simulator lacks read as 0.
 static int attribute_value(CUdevice_attribute attribute, CUdevice device) {
     const int values[CU_DEVICE_ATTRIBUTE_MAX] = {
         [CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK] = 1024,
@@ -128,6 +156,7 @@ static int attribute_value(CUdevice_attribute attribute, CUdevice device) {
         [CU_DEVICE_ATTRIBUTE_PCI_BUS_ID] = 1 + physical[device],
         [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR] = (int)settings.capability / 10,
         [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR] = (int)settings.capability % 10,
+        [CU_DEVICE_ATTRIBUTE_COMPUTE_MODE] = (int)settings.compute_mode,
         [CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED] = 1,
         [CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED] = 1,
     };

@@ -41,6 +41,11 @@ CUresult context_fail(CUcontext context, CUresult error);
 // device.c: applies CUDA_VISIBLE_DEVICES, and returns how many devices are left.
 int devices_enumerate(void);
 bool device_exists(CUdevice device);
+// The context's device or, without one, the last from cuDeviceGet; as numbered before
+// CUDA_VISIBLE_DEVICES. -1 if there is neither.
+int device_in_question(CUcontext current);
+// Whether this process may have a context on it, by SIMGPU_LOCK.
+bool device_claim(CUdevice device);
 
 // errors.c
 bool error_is_sticky(CUresult error);
@@ -50,7 +55,7 @@ enum fault_action { FAULT_NONE, FAULT_ERROR, FAULT_HANG, FAULT_CRASH };
 // Reads SIMGPU_FAULT. Returns false, having said why on stderr, if it is malformed.
 bool faults_read(void);
 // Counts a call and says what is to become of it.
-enum fault_action faults_check(const char *name, CUresult *error);
+enum fault_action faults_check(const char *name, int device, CUresult *error);
 
 // handles.c: everything that a context owns besides device memory.
 enum handle_kind { HANDLE_MODULE, HANDLE_STREAM, HANDLE_EVENT, HANDLE_PIN, HANDLE_KINDS };

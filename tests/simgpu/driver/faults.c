@@ -1,5 +1,6 @@
-// Fault injection. SIMGPU_FAULT is a comma-separated list of CALL[@N[+]]=ACTION.
+// Fault injection. SIMGPU_FAULT is a comma-separated list of [DEVICE:]CALL[@N[+]]=ACTION.
 #include "driver/driver.h"
+#include "settings.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -11,6 +12,7 @@
 enum { MAX_RULES = 32, MAX_CALLS = 128, NAME_SIZE = 48 };
 
 static struct rule {
+    int device; // -1 for any
     char call[NAME_SIZE];
     uint64_t first, last;
     enum fault_action action;
@@ -41,7 +43,13 @@ static uint64_t read_positive(const char **text) {
 }
 
 static bool parse_rule(const char **text, struct rule *rule) {
-    *rule = (struct rule){.first = 1, .last = UINT64_MAX, .action = FAULT_ERROR};
+    *rule = (struct rule){.device = -1, .first = 1, .last = UINT64_MAX, .action = FAULT_ERROR};
+    if (isdigit((unsigned char)**text)) {
+        uint64_t device = read_positive(text);
+        if (device >= MAX_DEVICES || !skip_word(text, ":"))
+            return false;
+        rule->device = (int)device;
+    }
     size_t length = strcspn(*text, "@=,");
     if (length >= NAME_SIZE)
         return false;
@@ -103,14 +111,15 @@ static bool may_fire(void) {
     return file >= 0;
 }
 
-enum fault_action faults_check(const char *name, CUresult *error) {
+enum fault_action faults_check(const char *name, int device, CUresult *error) {
     uint64_t of_name = count_call(name), of_all = ++all_calls;
     size_t length = strcspn(name, "_");
     for (const struct rule *rule = rules; rule < rules + rule_count; rule++) {
         bool is_any = rule->call[0] == '*';
         uint64_t number = is_any ? of_all : of_name;
         if ((is_any || (strncmp(rule->call, name, length) == 0 && !rule->call[length])) &&
-            number >= rule->first && number <= rule->last && may_fire()) {
+            (rule->device < 0 || rule->device == device) && number >= rule->first &&
+            number <= rule->last && may_fire()) {
             *error = rule->error;
             return rule->action;
         }
