@@ -1,10 +1,10 @@
-/* The questions that need operator code, which the server never runs. */
+/* Reads the questions that need operator code, which the server never runs. */
 #include <gpud/gpud.h>
 
 #include "cuda/gpu.h"
 #include "proto/convert.h"
 #include "runtime/tensor.h"
-#include "worker/worker.h"
+#include "worker/serve.h"
 
 struct reply {
     struct channel *channel;
@@ -18,13 +18,14 @@ static gpud_status send_reply(struct reply *reply, envelope message) {
     return channel_queue(reply->channel, &message, -1, &reply->error);
 }
 
-static gpud_status add_inputs(struct reply *reply, Gpud__Tensor *const *inputs, size_t count) {
+static gpud_status add_inputs(struct program *program, Gpud__Tensor *const *inputs, size_t count,
+                              struct error *error) {
     for (size_t i = 0; i < count; i++) {
         gpud_tensor tensor;
         uint32_t index;
-        if (tensor_from_wire(inputs[i], &tensor, &reply->error) ||
-            program_add_input(&reply->program, &tensor, &index, &reply->error))
-            return reply->error.status;
+        if (tensor_from_wire(inputs[i], &tensor, error) ||
+            program_add_input(program, &tensor, &index, error))
+            return error->status;
     }
     return GPUD_OK;
 }
@@ -44,42 +45,21 @@ static gpud_status bind_output(struct program *program, const Gpud__Output *outp
     return mappings_bind(value, output->tensor, error);
 }
 
-/* Goes ahead of the answer, so that a client who has that sees current figures. */
-static void tell_plans(struct channel *channel, struct plan_cache *plans) {
-    if (plans->hits == 0 && plans->misses == 0)
-        return;
-    Gpud__Usage news = GPUD__USAGE__INIT;
-    news.plan_hits = plans->hits;
-    news.plan_misses = plans->misses;
-    news.plan_bytes = plans->bytes;
-    struct error ignored;
-    if (!channel_queue(channel, &ENVELOPE(0, USAGE, usage, &news), -1, &ignored))
-        plans->hits = plans->misses = 0;
-}
-
-static gpud_status run(struct reply *reply, struct backend *backend, const Gpud__Run *request) {
-    struct program *program = &reply->program;
-    struct error *error = &reply->error;
-    gpud_status status = add_inputs(reply, request->inputs, request->n_inputs);
+gpud_status program_from_wire(const Gpud__Run *request, struct program *program,
+                              struct error *error) {
+    gpud_status status = add_inputs(program, request->inputs, request->n_inputs, error);
     for (size_t i = 0; !status && i < request->n_inputs; i++)
         status = mappings_bind(program->values[i], request->inputs[i], error);
     for (size_t i = 0; !status && i < request->n_steps; i++)
         status = step_from_wire(request->steps[i], program, error);
     for (size_t i = 0; !status && i < request->n_outputs; i++)
         status = bind_output(program, request->outputs[i], error);
-    if (status || program_check_whole(program, error))
-        return error->status;
-    status = program_execute(program, backend, NULL, NULL, error);
-    tell_plans(reply->channel, backend->plans);
-    if (status)
-        return status;
-    Gpud__Outcome success = GPUD__OUTCOME__INIT;
-    return send_reply(reply, ENVELOPE(0, OUTCOME, outcome, &success));
+    return status ? status : program_check_whole(program, error);
 }
 
 static gpud_status infer(struct reply *reply, const Gpud__Infer *request) {
     struct program *program = &reply->program;
-    if (add_inputs(reply, request->inputs, request->n_inputs) ||
+    if (add_inputs(program, request->inputs, request->n_inputs, &reply->error) ||
         step_from_wire(request->step, program, &reply->error))
         return reply->error.status;
     Gpud__Tensor *outputs[GPUD_MAX_OPERANDS];
@@ -117,11 +97,8 @@ static gpud_status list_ops(struct reply *reply, gpud_place place) {
     return send_reply(reply, ENVELOPE(0, NAMES, names, &names));
 }
 
-static gpud_status dispatch(struct reply *reply, struct backend *backend,
-                            const envelope *question) {
+static gpud_status dispatch(struct reply *reply, const envelope *question) {
     switch (question->body_case) {
-    case GPUD__ENVELOPE__BODY_RUN:
-        return run(reply, backend, question->run);
     case GPUD__ENVELOPE__BODY_INFER:
         return infer(reply, question->infer);
     case GPUD__ENVELOPE__BODY_DESCRIBE:
@@ -134,16 +111,15 @@ static gpud_status dispatch(struct reply *reply, struct backend *backend,
     }
 }
 
-gpud_status worker_answer(struct channel *channel, struct backend *backend,
-                          const envelope *question, struct error *error) {
+gpud_status answer_question(struct channel *channel, const envelope *question,
+                            struct error *error) {
     struct reply reply;
     reply.channel = channel;
     reply.id = question->id;
     program_init(&reply.program);
-    gpud_status status = dispatch(&reply, backend, question);
+    gpud_status status = dispatch(&reply, question);
     program_release(&reply.program);
-    /* A fault may be no fault of this request, so it gets no answer here, and is replayed. */
-    if (!status || (backend->is_gpu && gpu_fault(backend)))
+    if (!status)
         return GPUD_OK;
     Gpud__Outcome outcome = outcome_of(&reply.error);
     return channel_queue(channel, &ENVELOPE(question->id, OUTCOME, outcome, &outcome), -1, error);

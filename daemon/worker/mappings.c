@@ -7,12 +7,11 @@
 #include <unistd.h>
 
 #include "runtime/tensor.h"
-#include "worker/worker.h"
+#include "worker/serve.h"
 
 struct mapping {
     uint64_t id;
-    char *start; /* MAP_FAILED if `cause` is set. */
-    size_t bytes;
+    struct host_region region; /* It starts at MAP_FAILED if `cause` is set. */
     bool is_constant;
     int cause;
 };
@@ -29,15 +28,17 @@ static struct mapping *find(uint64_t id) {
     return found ? *found : NULL;
 }
 
-static void destroy(void *item) {
-    struct mapping *mapping = item;
+static void destroy(struct backend *backend, struct mapping *mapping) {
+    tdelete(mapping, &mappings, compare_ids);
+    if (backend->is_gpu)
+        backend->queue->unpin(backend, &mapping->region);
     if (!mapping->cause)
-        munmap(mapping->start, mapping->bytes);
+        munmap(mapping->region.start, mapping->region.bytes);
     free(mapping);
 }
 
 /* A failure is reported to the requests that use the region. */
-void mappings_add(const Gpud__AddRegion *region, int descriptor) {
+void mappings_add(struct backend *backend, const Gpud__AddRegion *region, int descriptor) {
     struct mapping *mapping = malloc(sizeof *mapping);
     if (mapping) {
         /* Older kernels refuse even a read-only shared mapping of a write-sealed file. */
@@ -45,25 +46,33 @@ void mappings_add(const Gpud__AddRegion *region, int descriptor) {
             region->constant
                 ? mmap(NULL, region->bytes, PROT_READ, MAP_PRIVATE, descriptor, 0)
                 : mmap(NULL, region->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-        *mapping = (struct mapping){region->region, start, region->bytes, region->constant,
+        *mapping = (struct mapping){region->region,
+                                    {start, region->bytes},
+                                    region->constant,
                                     start == MAP_FAILED ? errno : 0};
         if (!tsearch(mapping, &mappings, compare_ids))
-            destroy(mapping);
+            destroy(backend, mapping);
     }
     close(descriptor);
 }
 
-void mappings_drop(uint64_t id) {
+void mappings_drop(struct backend *backend, uint64_t id) {
     struct mapping *mapping = find(id);
-    if (mapping) {
-        tdelete(mapping, &mappings, compare_ids);
-        destroy(mapping);
+    if (!mapping)
+        return;
+    if (mapping->is_constant) {
+        /* The plans stay, for the next client that brings the same bytes. */
+        plan_cache_release_constant(backend->plans, id, true);
+        if (backend->is_gpu)
+            backend->forget_constant(backend, id);
     }
+    destroy(backend, mapping);
 }
 
-void mappings_drop_all(void) {
-    tdestroy(mappings, destroy);
-    mappings = NULL;
+/* A tree's root points to its key. */
+void mappings_drop_all(struct backend *backend) {
+    while (mappings)
+        destroy(backend, *(struct mapping **)mappings);
 }
 
 gpud_status mappings_bind(struct value *value, const Gpud__Tensor *view, struct error *error) {
@@ -71,17 +80,18 @@ gpud_status mappings_bind(struct value *value, const Gpud__Tensor *view, struct 
         return GPUD_OK;
     if (view->region == 0)
         return fail(error, GPUD_INVALID, "a tensor of %zu bytes names no region", value->bytes);
-    const struct mapping *mapping = find(view->region);
+    struct mapping *mapping = find(view->region);
     if (!mapping || mapping->cause)
         return fail(error, GPUD_NO_MEMORY, "the worker could not map a region: %s",
                     strerror(mapping ? mapping->cause : ENOMEM));
-    if (view->offset > mapping->bytes || value->bytes > mapping->bytes - view->offset)
+    if (view->offset > mapping->region.bytes || value->bytes > mapping->region.bytes - view->offset)
         return fail(error, GPUD_INVALID,
                     "a tensor of %zu bytes at offset %" PRIu64 " does not fit its region of %zu",
-                    value->bytes, view->offset, mapping->bytes);
+                    value->bytes, view->offset, mapping->region.bytes);
     if (mapping->is_constant && value->role != VALUE_INPUT)
         return fail(error, GPUD_INVALID, "an output is in a constant, which is read-only");
-    value->tensor.data = mapping->start + view->offset;
+    value->tensor.data = mapping->region.start + view->offset;
+    value->region = &mapping->region;
     value->constant_id = mapping->is_constant ? mapping->id : 0;
     if (!tensor_is_aligned(&value->tensor))
         return fail(error, GPUD_INVALID, "a tensor at offset %" PRIu64 " is not aligned for %s",

@@ -1,41 +1,226 @@
+/* A worker's loop: it takes batches from the daemon, runs them and answers. */
+#include "worker/serve.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/options.h"
 #include "cuda/gpu.h"
 #include "worker/worker.h"
 
-static gpud_status handle(struct channel *channel, struct backend *backend, const envelope *message,
-                          int descriptor, struct error *error) {
-    if (message->body_case == GPUD__ENVELOPE__BODY_ADD_REGION) {
-        mappings_add(message->add_region, descriptor);
-        return GPUD_OK;
+enum {
+    /* Running work cannot be preempted, so this is what a newcomer may wait for each batch. */
+    BATCH_NANOSECONDS = 1000000,
+    /* Less work on a GPU is over before a second thread's wake-up would pay. */
+    OVERLAP_NANOSECONDS = 100000
+};
+
+struct server {
+    struct channel *channel;
+    struct backend *backend;
+    struct gpu_queue *queue; /* NULL on the CPU. */
+    struct error *error;
+    struct list batch, done; /* Jobs that are still arriving, and those to be answered. */
+    size_t batch_size;
+    bool has_news;  /* A Usage is due even if no job is done. */
+    bool overlaps;  /* The open batches are worth overlapping. */
+    bool has_asked; /* For another batch, which has not come yet. */
+};
+
+static size_t open_batches(const struct server *server) {
+    return server->queue ? server->queue->open_batches : 0;
+}
+
+static gpud_status send_answers(struct server *server) {
+    if ((server->has_news || !list_is_empty(&server->done)) &&
+        jobs_answer(server->channel, server->backend, &server->done, server->error))
+        return server->error->status;
+    server->has_news = false;
+    return channel_backlog(server->channel) ? channel_flush(server->channel, server->error)
+                                            : GPUD_OK;
+}
+
+static gpud_status queue_progress(struct server *server, Gpud__Progress *progress) {
+    server->has_asked = progress->wants_more;
+    return channel_queue(server->channel, &ENVELOPE(0, PROGRESS, progress, progress), -1,
+                         server->error);
+}
+
+/* Hands back what would make the batch too long, and tells the daemon if it needs to know. */
+static gpud_status settle_batch(struct server *server) {
+    uint64_t costs[MAX_BATCH];
+    Gpud__Progress progress = GPUD__PROGRESS__INIT;
+    progress.costs = costs;
+    struct list rest = LIST_EMPTY_AT(rest);
+    double duration = 0, cost = 0;
+    LIST_FOR_EACH (link, &server->batch) {
+        const struct job *job = LIST_ITEM(link, struct job, link);
+        double more = job_duration(server->backend, job);
+        if (progress.handed_back || (progress.n_costs && duration + more > BATCH_NANOSECONDS)) {
+            progress.handed_back++;
+            list_remove(link);
+            list_append(&rest, link);
+        } else {
+            duration += more;
+            cost += job->cost;
+        }
+        costs[progress.n_costs++] = (uint64_t)job->cost;
     }
-    if (message->body_case == GPUD__ENVELOPE__BODY_DROP_REGION) {
-        /* The plans stay, for the next client that brings the same bytes. */
-        plan_cache_release_constant(backend->plans, message->drop_region->region, true);
-        if (backend->is_gpu)
-            backend->forget_constant(backend, message->drop_region->region);
-        mappings_drop(message->drop_region->region);
+    jobs_free(&rest);
+    server->overlaps = server->queue && (open_batches(server) || progress.handed_back ||
+                                         duration >= OVERLAP_NANOSECONDS);
+    progress.wants_more = server->overlaps && open_batches(server) + 1 < MAX_OPEN_BATCHES;
+    if (!progress.handed_back && !progress.wants_more && cost <= BATCH_NANOSECONDS)
         return GPUD_OK;
+    return queue_progress(server, &progress) ? server->error->status : send_answers(server);
+}
+
+static gpud_status run_on_cpu(struct server *server) {
+    uint64_t now = monotonic_ns(), answered_at = now;
+    for (struct list *link; (link = list_pop(&server->batch));) {
+        struct job *job = LIST_ITEM(link, struct job, link);
+        job->error.status =
+            program_execute(&job->program, server->backend, NULL, NULL, &job->error);
+        job->compute_ns = monotonic_ns() - now;
+        now += job->compute_ns;
+        list_append(&server->done, link);
+        /* Where the estimates were too low, what is done does not wait for the rest. */
+        if (now - answered_at > 2 * (uint64_t)BATCH_NANOSECONDS) {
+            if (send_answers(server))
+                return server->error->status;
+            answered_at = now = monotonic_ns();
+        }
     }
-    if (message->body_case == GPUD__ENVELOPE__BODY_BATCH_END)
+    return GPUD_OK;
+}
+
+static gpud_status start_batch(struct server *server) {
+    server->has_asked = false;
+    server->batch_size = 0;
+    if (open_batches(server) == MAX_OPEN_BATCHES)
+        return fail(server->error, GPUD_INVALID, "a batch came that the worker had not asked for");
+    if (!list_is_empty(&server->batch) && settle_batch(server))
+        return server->error->status;
+    LIST_FOR_EACH (link, &server->batch) {
+        if (LIST_ITEM(link, struct job, link)->error.status) {
+            list_remove(link);
+            list_append(&server->done, link);
+        }
+    }
+    if (!server->queue)
+        return run_on_cpu(server);
+    if (!list_is_empty(&server->batch))
+        server->queue->submit(server->backend, &server->batch, server->overlaps);
+    return GPUD_OK;
+}
+
+static gpud_status add_to_batch(struct server *server, const envelope *question) {
+    if (server->batch_size++ == MAX_BATCH)
+        return fail(server->error, GPUD_INVALID, "a batch has more than %d Runs", MAX_BATCH);
+    struct job *job = job_new(server->backend, question);
+    if (!job)
+        return fail_no_memory(server->error);
+    list_append(&server->batch, &job->link);
+    return GPUD_OK;
+}
+
+static gpud_status handle(struct server *server, const envelope *message, int descriptor) {
+    switch (message->body_case) {
+    case GPUD__ENVELOPE__BODY_RUN:
+        return add_to_batch(server, message);
+    case GPUD__ENVELOPE__BODY_BATCH_END:
+        return start_batch(server);
+    case GPUD__ENVELOPE__BODY_ADD_REGION:
+        mappings_add(server->backend, message->add_region, descriptor);
         return GPUD_OK;
-    if (worker_answer(channel, backend, message, error))
-        return error->status;
-    return channel_flush(channel, error);
+    case GPUD__ENVELOPE__BODY_DROP_REGION:
+        mappings_drop(server->backend, message->drop_region->region);
+        server->has_news = true;
+        return GPUD_OK;
+    default:
+        return answer_question(server->channel, message, server->error);
+    }
+}
+
+static gpud_status advance(struct server *server) {
+    server->queue->advance(server->backend, &server->done);
+    size_t open = open_batches(server);
+    if (server->has_asked || !server->overlaps || open == 0 || open == MAX_OPEN_BATCHES ||
+        gpu_fault(server->backend))
+        return GPUD_OK;
+    Gpud__Progress progress = GPUD__PROGRESS__INIT;
+    progress.wants_more = true;
+    return queue_progress(server, &progress);
+}
+
+/* Sleeps until there is more from the daemon or the GPU. Mostly only one of them can be next. */
+static gpud_status await_either(struct server *server) {
+    if (open_batches(server) == 0)
+        return channel_fill(server->channel, server->error);
+    if (!server->has_asked)
+        return advance(server);
+    struct pollfd sources[] = {{server->queue->watch(server->backend), POLLIN},
+                               {server->channel->socket, POLLIN}};
+    if (poll(sources, 2, -1) < 0 && errno != EINTR)
+        return fail(server->error, GPUD_FAILED, "poll failed: %s", strerror(errno));
+    if (sources[0].revents)
+        return advance(server);
+    return sources[1].revents ? channel_fill(server->channel, server->error) : GPUD_OK;
+}
+
+static bool has_fault(const struct server *server) {
+    return server->queue && gpu_fault(server->backend);
+}
+
+static gpud_status take_turn(struct server *server) {
+    envelope *message;
+    int descriptor;
+    if (channel_next(server->channel, &message, &descriptor, server->error))
+        return server->error->status;
+    if (!message)
+        return send_answers(server) ? server->error->status : await_either(server);
+    gpud_status status = handle(server, message, descriptor);
+    envelope_free(message);
+    return status;
+}
+
+static void set_limits(struct server *server) {
+    const char *exact = getenv("GPUD_TEST_EXACT_MEMORY");
+    struct gpu_limits limits = {options.max_pinned, options.max_device_memory,
+                                .is_pooled = !exact || strcmp(exact, "1") != 0};
+    server->queue->set_limits(server->backend, &limits);
+    server->has_news = true;
+}
+
+/* Copies must end before their regions are unpinned. */
+static void wind_up(struct server *server) {
+    while (open_batches(server) && !has_fault(server))
+        server->queue->advance(server->backend, &server->done);
+    jobs_free(&server->batch);
+    jobs_free(&server->done);
+    jobs_free_spares();
+    mappings_drop_all(server->backend);
 }
 
 gpud_status worker_serve(struct channel *channel, struct backend *backend, struct error *error) {
-    for (;;) {
-        envelope *message;
-        int descriptor;
-        gpud_status status = channel_next(channel, &message, &descriptor, error);
-        if (!status)
-            status = message ? handle(channel, backend, message, descriptor, error)
-                             : channel_fill(channel, error);
-        envelope_free(message);
-        if (status == GPUD_UNAVAILABLE)
-            mappings_drop_all();
-        if (status)
-            return status;
-        if (backend->is_gpu && gpu_fault(backend))
-            return fail(error, GPUD_FAILED, "%s", gpu_fault(backend));
-    }
+    struct server server = {channel,
+                            backend,
+                            backend->queue,
+                            error,
+                            .batch = LIST_EMPTY_AT(server.batch),
+                            .done = LIST_EMPTY_AT(server.done)};
+    if (server.queue)
+        set_limits(&server);
+    gpud_status status = GPUD_OK;
+    while (!status && !has_fault(&server))
+        status = take_turn(&server);
+    if (status == GPUD_UNAVAILABLE)
+        wind_up(&server);
+    if (!has_fault(&server))
+        return status;
+    /* What ended before the fault is sound. The rest gets no answer here, and is replayed. */
+    send_answers(&server);
+    return fail(error, GPUD_FAILED, "%s", gpu_fault(backend));
 }

@@ -6,7 +6,9 @@
 #include "runtime/plans.h"
 #include "runtime/program.h"
 
-/* Sizes are never 0. Work may be deferred until the next `read`, `finish` or `release`. */
+struct gpu_queue;
+
+/* Sizes are never 0. Work is done in order, and may be deferred until a `read` or `finish`. */
 struct backend {
     bool is_gpu;
     gpud_isa isa;
@@ -29,6 +31,7 @@ struct backend {
     /* The device's own copy of a constant, which stays until the run ends at least. */
     void *(*constant)(struct backend *backend, const struct value *value, struct error *error);
     void (*forget_constant)(struct backend *backend, uint64_t constant_id);
+    struct gpu_queue *queue; /* Runs many programs at once; see cuda/queue.h. */
 };
 
 /* The process's CPU, within GPUD_ISA and GPUD_THREADS. NULL if one of those is not valid. */
@@ -41,5 +44,19 @@ typedef gpud_status stop_check(void *context, struct error *error);
  */
 gpud_status program_execute(struct program *program, struct backend *backend, stop_check *stop,
                             void *context, struct error *error);
+
+/* The parts of that, for a GPU's queue, which places the values itself. */
+
+/* Checks that every step has code for the backend. */
+gpud_status program_check_code(const struct program *program, const struct backend *backend,
+                               struct error *error);
+
+/* Starts a step whose values are resident, and does not wait for its verdict: an operator with
+ * `explain` may lower *refusal, a word on the device that starts as GPUD_NO_REFUSAL. */
+gpud_status program_start_step(struct program *program, const struct step *step,
+                               struct backend *backend, uint64_t *refusal, struct error *error);
+
+/* Where tensors without elements are resident, so that operators never see NULL. */
+extern char program_nowhere[64];
 
 #endif

@@ -2,8 +2,7 @@
  * input at its first use, and gives back the outputs once every step has succeeded. */
 #include "runtime/call.h"
 
-/* Where tensors without elements point, so that operators never see NULL. */
-static _Alignas(64) char nowhere[64];
+_Alignas(64) char program_nowhere[64];
 
 static bool needs_allocation(const struct value *value, const struct backend *backend) {
     if (value->bytes == 0)
@@ -16,7 +15,7 @@ static gpud_status make_resident(struct value *value, struct backend *backend,
     if (value->resident)
         return GPUD_OK;
     if (value->bytes == 0)
-        value->resident = nowhere;
+        value->resident = program_nowhere;
     else if (needs_allocation(value, backend))
         value->resident = backend->alloc(backend, value->bytes, error);
     else if (backend->is_gpu)
@@ -64,6 +63,16 @@ static gpud_status run_refusable(struct call *call, gpud_callback *run) {
     return call->status;
 }
 
+gpud_status program_start_step(struct program *program, const struct step *step,
+                               struct backend *backend, uint64_t *refusal, struct error *error) {
+    struct call call;
+    call_init(&call, program, step, backend, error);
+    call.api.refusal = refusal;
+    gpud_status status = call_settle(&call, choose_callback(&step->entry->op, backend)(&call.api));
+    holdings_release(call.holdings, backend);
+    return status;
+}
+
 static gpud_status run_step(struct program *program, const struct step *step,
                             struct backend *backend, struct error *error) {
     for (uint32_t i = 0; i < step->input_count; i++) {
@@ -74,11 +83,11 @@ static gpud_status run_step(struct program *program, const struct step *step,
         if (make_resident(program->values[step->first_output + i], backend, error))
             return error->status;
     }
+    if (!step->entry->op.explain)
+        return program_start_step(program, step, backend, NULL, error);
     struct call call;
     call_init(&call, program, step, backend, error);
-    gpud_callback *run = choose_callback(&step->entry->op, backend);
-    gpud_status status =
-        step->entry->op.explain ? run_refusable(&call, run) : call_settle(&call, run(&call.api));
+    gpud_status status = run_refusable(&call, choose_callback(&step->entry->op, backend));
     holdings_release(call.holdings, backend);
     return status;
 }
@@ -94,15 +103,21 @@ static gpud_status download_outputs(struct program *program, struct backend *bac
     return backend->finish(backend, error);
 }
 
-gpud_status program_execute(struct program *program, struct backend *backend, stop_check *stop,
-                            void *context, struct error *error) {
+gpud_status program_check_code(const struct program *program, const struct backend *backend,
+                               struct error *error) {
     for (uint32_t s = 0; s < program->step_count; s++) {
         const struct step *step = program->steps[s];
         if (!choose_callback(&step->entry->op, backend))
             return fail(error, GPUD_UNAVAILABLE, "%s has no %s code", step->schema->name,
                         backend->is_gpu ? "GPU" : "CPU");
     }
+    return GPUD_OK;
+}
 
+gpud_status program_execute(struct program *program, struct backend *backend, stop_check *stop,
+                            void *context, struct error *error) {
+    if (program_check_code(program, backend, error))
+        return error->status;
     gpud_status status = GPUD_OK;
     for (uint32_t s = 0; s < program->step_count && !status; s++) {
         status = stop ? stop(context, error) : GPUD_OK;

@@ -64,6 +64,7 @@ static void append_value(struct program *program, struct value *value, const gpu
     value->role = role;
     value->last_step = program->step_count;
     value->constant_id = 0;
+    value->region = NULL;
     program->values[program->value_count++] = value;
 }
 

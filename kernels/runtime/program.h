@@ -19,8 +19,9 @@ struct value {
     uint32_t last_step; /* The last that uses it. */
     /* If not 0, the bytes at this address never change while the process knows them by this id. */
     uint64_t constant_id;
-    void *resident;     /* Where it is on the device, during a run. */
-    gpud_tensor tensor; /* `data` is host memory, for inputs and outputs. */
+    struct host_region *region; /* The mapping that holds it, in a worker. */
+    void *resident;             /* Where it is on the device, during a run. */
+    gpud_tensor tensor;         /* `data` is host memory, for inputs and outputs. */
 };
 
 struct step {

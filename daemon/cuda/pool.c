@@ -1,0 +1,190 @@
+/* The driver allocates slabs, which are kept. Small blocks share slabs of one size, so a changing
+ * mix of requests needs no new one. A large block has a slab to itself, so that no small one that
+ * lives long holds it. */
+#include "cuda/pool.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "cuda/device.h"
+
+enum { SHARED_SLAB_BYTES = 32 << 20, LEAST_SHARED_SLABS = 16, SIZES_PER_DOUBLING = 8 };
+
+struct block {
+    struct list link;
+    CUdeviceptr start, end;
+};
+
+struct slab {
+    struct list link;
+    CUdeviceptr start;
+    size_t bytes;
+    enum pool_use use;
+    bool is_shared;
+    struct list blocks; /* Those in use, by address. */
+};
+
+static size_t round_up(size_t bytes, size_t unit) {
+    return (bytes + unit - 1) / unit * unit;
+}
+
+static size_t shared_slab_bytes(const struct gpu *gpu) {
+    size_t share = gpu->limits.memory_bytes / LEAST_SHARED_SLABS;
+    return share < SHARED_SLAB_BYTES ? share : SHARED_SLAB_BYTES;
+}
+
+static bool is_small(const struct gpu *gpu, size_t bytes) {
+    return gpu->limits.is_pooled && bytes <= shared_slab_bytes(gpu) / 4;
+}
+
+/* With room to spare, so that a slightly larger block fits later. */
+static size_t roomy_slab_bytes(const struct gpu *gpu, size_t bytes) {
+    if (is_small(gpu, bytes))
+        return shared_slab_bytes(gpu);
+    size_t unit = DEVICE_ALIGNMENT;
+    while (bytes / unit >= 2 * (size_t)SIZES_PER_DOUBLING)
+        unit *= 2;
+    return round_up(bytes, unit);
+}
+
+/* Puts the block in the first gap that holds it. */
+static bool place(struct slab *slab, struct block *block, size_t bytes) {
+    CUdeviceptr start = slab->start;
+    for (struct list *link = slab->blocks.next;; link = link->next) {
+        bool is_last = link == &slab->blocks;
+        CUdeviceptr end =
+            is_last ? slab->start + slab->bytes : LIST_ITEM(link, struct block, link)->start;
+        if (start + bytes <= end) {
+            *block = (struct block){.start = start, .end = start + bytes};
+            list_insert_before(link, &block->link);
+            return true;
+        }
+        if (is_last)
+            return false;
+        start = round_up(LIST_ITEM(link, struct block, link)->end, DEVICE_ALIGNMENT);
+    }
+}
+
+static bool reuse(struct gpu *gpu, enum pool_use use, struct block *block, size_t bytes) {
+    bool shares = is_small(gpu, bytes);
+    struct slab *best = NULL;
+    LIST_FOR_EACH (link, &gpu->slabs) {
+        struct slab *slab = LIST_ITEM(link, struct slab, link);
+        if (slab->use != use || slab->bytes < bytes)
+            continue;
+        if (slab->is_shared) {
+            if (shares && place(slab, block, bytes))
+                return true;
+        } else if (list_is_empty(&slab->blocks) && slab->bytes / 2 <= bytes &&
+                   (!best || slab->bytes < best->bytes)) {
+            best = slab;
+        }
+    }
+    return best && place(best, block, bytes);
+}
+
+static struct slab *add_slab(struct gpu *gpu, size_t bytes, struct error *error) {
+    uint64_t *held = &gpu->queue.usage.memory_bytes, limit = gpu->limits.memory_bytes;
+    if (bytes > limit - *held) {
+        fail(error, GPUD_NO_MEMORY,
+             "the request needs %zu more bytes of the GPU's memory, beside %" PRIu64
+             " in use; the limit is %" PRIu64 " (--max-device-memory)",
+             bytes, *held, limit);
+        return NULL;
+    }
+    struct slab *slab = calloc(1, sizeof *slab);
+    if (!slab) {
+        fail_no_memory(error);
+        return NULL;
+    }
+    if (gpu_check(gpu, gpu->driver.alloc(&slab->start, bytes), "cuMemAlloc", error)) {
+        free(slab);
+        return NULL;
+    }
+    *held += slab->bytes = bytes;
+    list_init(&slab->blocks);
+    list_append(&gpu->slabs, &slab->link);
+    return slab;
+}
+
+static bool grow(struct gpu *gpu, enum pool_use use, struct block *block, size_t bytes,
+                 size_t slab_bytes, struct error *error) {
+    struct slab *slab = add_slab(gpu, slab_bytes, error);
+    if (!slab)
+        return false;
+    slab->use = use;
+    slab->is_shared = is_small(gpu, bytes) && slab_bytes > bytes;
+    return place(slab, block, bytes);
+}
+
+/* Gives up spare room, then idle slabs, and only then the plans and constants. */
+static bool find_room(struct gpu *gpu, enum pool_use use, struct block *block, size_t bytes,
+                      struct error *error) {
+    if (reuse(gpu, use, block, bytes) ||
+        grow(gpu, use, block, bytes, gpu->limits.is_pooled ? roomy_slab_bytes(gpu, bytes) : bytes,
+             error))
+        return true;
+    if (error->status != GPUD_NO_MEMORY)
+        return false;
+    pool_trim(gpu);
+    if (grow(gpu, use, block, bytes, bytes, error))
+        return true;
+    gpu_drop_caches(gpu);
+    pool_trim(gpu);
+    return reuse(gpu, use, block, bytes) || grow(gpu, use, block, bytes, bytes, error);
+}
+
+void *pool_take(struct gpu *gpu, enum pool_use use, size_t bytes, struct error *error) {
+    if (bytes > gpu->limits.memory_bytes) {
+        fail(error, GPUD_TOO_LARGE,
+             "the request needs %zu bytes of the GPU's memory in one piece; the limit is %" PRIu64
+             " (--max-device-memory)",
+             bytes, gpu->limits.memory_bytes);
+        return NULL;
+    }
+    struct error cause; /* An attempt that fails before one succeeds must leave no trace. */
+    struct block *block = malloc(sizeof *block);
+    if (!block)
+        fail_no_memory(&cause);
+    else if (find_room(gpu, use, block, bytes, &cause))
+        return (void *)(uintptr_t)block->start;
+    free(block);
+    *error = cause;
+    return NULL;
+}
+
+void pool_give_back(struct gpu *gpu, void *memory) {
+    CUdeviceptr start = (uintptr_t)memory;
+    if (!memory)
+        return;
+    LIST_FOR_EACH (slab_link, &gpu->slabs) {
+        struct slab *slab = LIST_ITEM(slab_link, struct slab, link);
+        if (start - slab->start >= slab->bytes)
+            continue;
+        LIST_FOR_EACH (link, &slab->blocks) {
+            struct block *block = LIST_ITEM(link, struct block, link);
+            if (block->start == start) {
+                list_remove(link);
+                free(block);
+                break;
+            }
+        }
+    }
+    if (!gpu->limits.is_pooled)
+        pool_trim(gpu);
+}
+
+/* Nobody hears of a failure here, so any counts as a fault. cuMemFree promises no wait. */
+void pool_trim(struct gpu *gpu) {
+    struct error error;
+    LIST_FOR_EACH (link, &gpu->slabs) {
+        struct slab *slab = LIST_ITEM(link, struct slab, link);
+        if (!list_is_empty(&slab->blocks))
+            continue;
+        if (!gpu_wait_for_compute(gpu, &error))
+            gpu_require(gpu, gpu->driver.release(slab->start), "cuMemFree", &error);
+        gpu->queue.usage.memory_bytes -= slab->bytes;
+        list_remove(link);
+        free(slab);
+    }
+}

@@ -1,0 +1,28 @@
+/* Device memory, within the limit. */
+#ifndef GPUD_CUDA_POOL_H
+#define GPUD_CUDA_POOL_H
+
+#include "runtime/error.h"
+
+struct gpu;
+
+enum { DEVICE_ALIGNMENT = 256 };
+
+enum pool_use {
+    /* First touched on the compute stream. It may be given back while work there still needs it,
+     * since its next user queues behind that work. */
+    POOL_FOR_COMPUTE,
+    /* First touched on any stream, so it is given back only when all work on it is over. */
+    POOL_FOR_UPLOAD
+};
+
+/* Gives up what is cached before it fails. */
+void *pool_take(struct gpu *gpu, enum pool_use use, size_t bytes, struct error *error);
+
+/* Accepts NULL. */
+void pool_give_back(struct gpu *gpu, void *memory);
+
+/* Hands the driver what is not in use. */
+void pool_trim(struct gpu *gpu);
+
+#endif

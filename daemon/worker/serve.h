@@ -1,0 +1,41 @@
+/* The parts of a worker that serves. */
+#ifndef GPUD_WORKER_SERVE_H
+#define GPUD_WORKER_SERVE_H
+
+#include "cuda/queue.h"
+#include "proto/channel.h"
+
+/* mappings.c */
+
+/* Maps a region, and closes the descriptor. */
+void mappings_add(struct backend *backend, const Gpud__AddRegion *region, int descriptor);
+void mappings_drop(struct backend *backend, uint64_t id);
+void mappings_drop_all(struct backend *backend);
+
+/* Points a value at the view that a message names, after checking it against the mapping. */
+gpud_status mappings_bind(struct value *value, const Gpud__Tensor *view, struct error *error);
+
+/* answer.c */
+
+/* Checks a Run, and builds it in an empty program, which keeps no pointer into the message. */
+gpud_status program_from_wire(const Gpud__Run *request, struct program *program,
+                              struct error *error);
+
+/* Queues the answer to any other question. */
+gpud_status answer_question(struct channel *channel, const envelope *question, struct error *error);
+
+/* jobs.c */
+
+/* A job for a Run; one that is refused has its error set. NULL if there is no memory. */
+struct job *job_new(const struct backend *backend, const envelope *question);
+void jobs_free(struct list *jobs);
+void jobs_free_spares(void);
+
+/* Roughly the nanoseconds for which a job keeps the device from others. */
+double job_duration(const struct backend *backend, const struct job *job);
+
+/* Queues a Usage and then the answers of the jobs, if there are any, and frees those. */
+gpud_status jobs_answer(struct channel *channel, struct backend *backend, struct list *jobs,
+                        struct error *error);
+
+#endif
