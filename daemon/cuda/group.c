@@ -8,6 +8,8 @@
 /* Below this, a copy on the host costs about what a further call to the driver does. */
 enum { LARGE_TENSOR_BYTES = 256 << 10 };
 
+enum { TENSOR_ALIGNMENT = 16 }; /* What pack.h promises. */
+
 _Static_assert(GPUD_NO_REFUSAL == UINT64_MAX, "a bundle is filled with bytes of 0xff");
 
 static struct program *first_program(const struct group *group) {
@@ -23,7 +25,7 @@ static bool is_copied(const struct value *value, enum role role) {
 }
 
 static char *take_piece(struct bundle *bundle, size_t bytes) {
-    size_t start = (bundle->bytes + DEVICE_ALIGNMENT - 1) / DEVICE_ALIGNMENT * DEVICE_ALIGNMENT;
+    size_t start = (bundle->bytes + TENSOR_ALIGNMENT - 1) / TENSOR_ALIGNMENT * TENSOR_ALIGNMENT;
     if (bytes > BUNDLE_BYTES - start)
         return NULL;
     bundle->bytes = start + bytes;

@@ -8,7 +8,12 @@
 
 #include "cuda/device.h"
 
-enum { SHARED_SLAB_BYTES = 32 << 20, LEAST_SHARED_SLABS = 16, SIZES_PER_DOUBLING = 8 };
+enum {
+    DEVICE_ALIGNMENT = 256,
+    SHARED_SLAB_BYTES = 32 << 20,
+    LEAST_SHARED_SLABS = 16,
+    SIZES_PER_DOUBLING = 8
+};
 
 struct block {
     struct list link;

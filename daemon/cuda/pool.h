@@ -6,8 +6,6 @@
 
 struct gpu;
 
-enum { DEVICE_ALIGNMENT = 256 };
-
 enum pool_use {
     /* First touched on the compute stream. It may be given back while work there still needs it,
      * since its next user queues behind that work. */

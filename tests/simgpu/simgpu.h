@@ -16,6 +16,7 @@
     X(allocations)         \
     X(module_loads)        \
     X(pins)                \
+    X(spinning_waits)      \
     X(findings)            \
     X(threads)             \
     X(thread_instructions) \

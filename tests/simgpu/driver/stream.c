@@ -1,5 +1,7 @@
 // Streams and events. Work runs as late as the rules allow: only when something waits for it.
+// Under any seed but 1, other streams also run ahead at random, as early as the rules allow.
 #include "driver/driver.h"
+#include "settings.h"
 
 #include <stdlib.h>
 
@@ -10,6 +12,7 @@ struct CUstream_st {
     struct work *first, *last;
     uint64_t queued, finished;
     uint64_t queried; // how much had been queued at the last query
+    uint64_t time;    // when the last of its work ends, in microseconds
     bool is_blocking; // takes turns with the default stream
 };
 
@@ -17,10 +20,12 @@ struct CUevent_st {
     struct handle handle;
     struct position position; // with no stream if it was never recorded
     bool was_queried;
-    bool is_timed;
+    bool is_timed, is_blocking;
+    uint64_t time;
 };
 
 static CUstream newest;
+static uint64_t host_time; // the latest that has been waited for
 
 static CUstream create_stream(CUcontext context) {
     CUstream stream = allocate_zeroed(1, sizeof *stream);
@@ -56,7 +61,25 @@ static CUresult run_to(struct position position) {
     return position.stream ? position.stream->handle.context->fault : CUDA_SUCCESS;
 }
 
+// Lets later work overtake earlier work of `own`, unless an event holds it back.
+static void run_others_ahead(CUstream own) {
+    static uint64_t draws;
+    for (CUstream stream = newest; own && settings.seed != 1 && stream; stream = stream->older) {
+        if (stream == own || !stream->first)
+            continue;
+        uint64_t random = scramble(scramble(settings.seed) + ++draws);
+        uint64_t waiting = stream->queued - stream->finished;
+        if (random % 4 == 0)
+            run_to((struct position){stream, stream->queued - (random >> 8) % waiting});
+    }
+}
+
+static uint64_t later(uint64_t a, uint64_t b) {
+    return a > b ? a : b;
+}
+
 static CUresult wait_for(struct position position) {
+    run_others_ahead(position.stream);
     CUresult status = run_to(position);
     report_counters();
     return status;
@@ -94,10 +117,13 @@ static void take_turn(CUstream stream) {
 void stream_enqueue(CUstream stream, struct work work) {
     take_turn(stream);
     append(stream, work);
+    stream->time = later(stream->time, host_time) + 1;
+    run_others_ahead(stream);
 }
 
 CUresult stream_finish(CUstream stream) {
     take_turn(stream);
+    host_time = later(host_time, stream->time);
     return wait_for(end_of(stream));
 }
 
@@ -176,6 +202,7 @@ CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned int Flags)
     if (Flags != CU_EVENT_WAIT_DEFAULT)
         return CUDA_ERROR_INVALID_VALUE;
     append_wait(stream, hEvent->position);
+    stream->time = later(stream->time, hEvent->time);
     return CUDA_SUCCESS;
 }
 
@@ -194,6 +221,7 @@ CUresult cuEventCreate(CUevent *phEvent, unsigned int Flags) {
         return CUDA_ERROR_INVALID_VALUE;
     CUevent event = *phEvent = allocate_zeroed(1, sizeof *event);
     event->is_timed = !(Flags & CU_EVENT_DISABLE_TIMING);
+    event->is_blocking = Flags & CU_EVENT_BLOCKING_SYNC;
     handle_add(HANDLE_EVENT, &event->handle, call.context);
     return CUDA_SUCCESS;
 }
@@ -213,6 +241,7 @@ CUresult cuEventRecord(CUevent hEvent, CUstream hStream) {
         return CUDA_ERROR_INVALID_HANDLE;
     take_turn(stream);
     hEvent->position = end_of(stream);
+    hEvent->time = later(stream->time, host_time);
     hEvent->was_queried = false;
     return CUDA_SUCCESS;
 }
@@ -231,6 +260,8 @@ CUresult cuEventSynchronize(CUevent hEvent) {
     DRIVER_CALL(NEEDS_CONTEXT);
     if (!handle_is_live(HANDLE_EVENT, hEvent))
         return CUDA_ERROR_INVALID_HANDLE;
+    counters.spinning_waits += !hEvent->is_blocking;
+    host_time = later(host_time, hEvent->time);
     return wait_for(hEvent->position);
 }
 
@@ -239,7 +270,7 @@ CUresult cuEventSynchronize(CUevent hEvent) {
 __attribute__((visibility("default"))) CUresult cuEventElapsedTime(float *pMilliseconds,
                                                                    CUevent hStart, CUevent hEnd);
 
-// Simulated time: each piece of work in a stream takes a microsecond.
+// Simulated time: each piece of work takes a microsecond.
 CUresult cuEventElapsedTime(float *pMilliseconds, CUevent hStart, CUevent hEnd) {
     DRIVER_CALL(NEEDS_CONTEXT);
     if (!pMilliseconds)
@@ -249,6 +280,6 @@ CUresult cuEventElapsedTime(float *pMilliseconds, CUevent hStart, CUevent hEnd) 
         return CUDA_ERROR_INVALID_HANDLE;
     if (!is_reached(hStart->position) || !is_reached(hEnd->position))
         return CUDA_ERROR_NOT_READY;
-    *pMilliseconds = (float)(int64_t)(hEnd->position.count - hStart->position.count) / 1000;
+    *pMilliseconds = (float)(int64_t)(hEnd->time - hStart->time) / 1000;
     return CUDA_SUCCESS;
 }

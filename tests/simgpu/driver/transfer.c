@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 struct pin {
     struct handle handle;
@@ -80,6 +81,11 @@ void pin_destroy(struct handle *handle) {
     free(pin);
 }
 
+static bool is_mapped(uint8_t *start, size_t size) {
+    size_t lead = (uintptr_t)start % (size_t)getpagesize();
+    return msync(start - lead, lead + size, MS_ASYNC) == 0;
+}
+
 static CUresult unpin(CUcontext context, const void *start, bool is_ours, CUresult if_absent) {
     struct pin *pin = overlapping_pin(start, 1);
     if (!pin || pin->start != start || pin->is_ours != is_ours)
@@ -88,6 +94,10 @@ static CUresult unpin(CUcontext context, const void *start, bool is_ours, CUresu
         return context_fail(
             context, report_finding(FINDING_FREED,
                                     "%zu pinned bytes are given up while a copy still needs them",
+                                    pin->size));
+    if (!is_mapped(pin->start, pin->size))
+        return context_fail(
+            context, report_finding(FINDING_FREED, "%zu bytes were unmapped while they were pinned",
                                     pin->size));
     pin_destroy(&pin->handle);
     return CUDA_SUCCESS;
@@ -114,7 +124,7 @@ CUresult cuMemFreeHost(void *p) {
 
 CUresult cuMemHostRegister(void *p, size_t bytesize, unsigned int Flags) {
     DRIVER_CALL(NEEDS_CONTEXT);
-    if (!p || bytesize == 0 ||
+    if (!p || bytesize == 0 || !is_mapped(p, bytesize) ||
         Flags & ~(CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP |
                   CU_MEMHOSTREGISTER_READ_ONLY))
         return CUDA_ERROR_INVALID_VALUE;

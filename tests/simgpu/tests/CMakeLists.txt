@@ -6,7 +6,7 @@ add_library(simgpu-harness STATIC harness.c)
 target_link_libraries(simgpu-harness
                       PUBLIC simgpu test-support simgpu_bugs simgpu_idioms simgpu_maths m)
 
-foreach(name driver instructions kernels maths settings)
+foreach(name driver instructions kernels maths settings streams)
   add_executable(simgpu_${name}_test ${name}_test.c)
   target_link_libraries(simgpu_${name}_test PRIVATE simgpu-harness)
   add_test(NAME simgpu/${name} COMMAND simgpu_${name}_test)
