@@ -1,0 +1,271 @@
+/* A result never depends on its batch mates. Each case runs by itself on exact allocations, as in
+ * the operators' own tests, and must then give the same bits or the same refusal in a batch. */
+#include "support/worker_rig.h"
+
+#include "runtime/element.h"
+
+enum { MATES = 5, JOINED = true, APART = false };
+
+/* A tensor of seeded values from `least` to `bound`. */
+struct operand {
+    gpud_tensor layout;
+    double least, bound;
+    bool is_constant; /* The mates then share it. */
+};
+
+#define OF(dtype, least, bound, ...) \
+    { {NULL, dtype, COUNT_OF(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}}, least, bound }
+#define F32(...) OF(GPUD_F32, -3, 3, __VA_ARGS__)
+#define C64(...) OF(GPUD_C64, -1, 1, __VA_ARGS__)
+#define MASK(...) OF(GPUD_U8, 0.7, 3, __VA_ARGS__)
+#define TRANSFORMS(...) OF(GPUD_F32, 0, 0.6, __VA_ARGS__)
+#define CONSTANT_F32(rows, columns) \
+    { {NULL, GPUD_F32, 2, {rows, columns}}, -3, 3, true }
+
+struct mates {
+    const char *op;
+    bool is_joined;
+    struct operand inputs[CASE_OPERANDS];
+    gpud_attr attrs[CASE_ATTRS];
+    const char *then; /* A second step. */
+};
+
+static struct arena *plain, *constants;
+
+static gpud_tensor draw(const struct operand *operand) {
+    gpud_tensor tensor = arena_tensor(operand->is_constant ? constants : plain, operand->layout);
+    gpud_tensor parts = tensor_real_parts(&tensor);
+    tensor_randomize(&parts, operand->least, operand->bound);
+    return tensor;
+}
+
+static void make_mates(const struct mates *mates, struct ask **asks) {
+    struct op_case test = {mates->op};
+    memcpy(test.attrs, mates->attrs, sizeof test.attrs);
+    for (size_t m = 0; m < MATES; m++) {
+        for (size_t i = 0; i < CASE_OPERANDS && mates->inputs[i].layout.dtype; i++) {
+            if (m == 0 || !mates->inputs[i].is_constant)
+                test.inputs[i] = draw(&mates->inputs[i]);
+        }
+        asks[m] = ask_new(plain, &test);
+        if (mates->then)
+            ask_then(asks[m], mates->then);
+    }
+}
+
+static void open_arenas(void) {
+    random_seed(1);
+    plain = arena_new((size_t)64 * MIB, false);
+    constants = arena_new(MIB, true);
+}
+
+/* Returns a holder of its outcome and outputs. The request gets fresh outputs for its next run. */
+static struct ask *run_alone_and_keep(struct ask *ask) {
+    struct ask *kept = malloc(sizeof *kept);
+    assert_non_null(kept);
+    rig.asks[rig.ask_count++] = kept;
+    program_init(&kept->program);
+    kept->outcome = rig_run_one(ask)->outcome;
+    for (uint32_t i = ask_first_output(ask), index; i < ask->program.value_count; i++) {
+        gpud_tensor *output = &ask->program.values[i]->tensor;
+        assert_ok(program_add_input(&kept->program, output, &index, &ask->outcome));
+        output->data = NULL;
+    }
+    return kept;
+}
+
+static void assert_same(const struct ask *ask, const struct ask *kept) {
+    assert_int_equal(ask->outcome.status, kept->outcome.status);
+    if (ask->outcome.status) {
+        assert_string_equal(ask->outcome.message, kept->outcome.message);
+        assert_unwritten(ask);
+    }
+    for (uint32_t i = 0; i < kept->program.value_count; i++) {
+        const struct value *got = ask->program.values[ask_first_output(ask) + i];
+        if (memcmp(got->tensor.data, kept->program.values[i]->tensor.data, got->bytes) != 0)
+            fail_msg("request %d, of %s, depends on its mates", (int)ask->id,
+                     ask->program.steps[0]->schema->name);
+    }
+}
+
+static void take_known_results(struct ask **asks, struct ask **kept, size_t count) {
+    rig_start("gpu", "GPUD_TEST_EXACT_MEMORY=1");
+    for (size_t i = 0; i < count; i++)
+        kept[i] = run_alone_and_keep(asks[i]);
+}
+
+static void check_batches(struct ask **asks, struct ask **kept, size_t count, size_t size) {
+    rig_run(asks, count, size);
+    for (size_t i = 0; i < count; i++)
+        assert_same(asks[i], kept[i]);
+}
+
+static void restart_pooled(void) {
+    assert_int_equal(rig_stop(), 0);
+    rig_start("gpu", NULL);
+}
+
+static void check_sharing(const struct mates *mates, struct ask **asks, struct ask **kept) {
+    check_batches(asks, kept, MATES, MATES); /* This also builds the plans. */
+    long before = rig.launches;
+    check_batches(asks, kept, 1, 1);
+    long alone = rig.launches - before;
+    check_batches(asks, kept, MATES, MATES);
+    long together = rig.launches - before - alone;
+    if ((together < MATES * alone) != mates->is_joined)
+        fail_msg("%s took %ld launches alone and %ld with mates", mates->op, alone, together);
+}
+
+#define CORRELATION_ATTRS                                                                     \
+    {                                                                                         \
+        ATTR_INT("kernel_size", 3), ATTR_INT("max_displacement", 1), ATTR_INT("stride_1", 1), \
+            ATTR_INT("stride_2", 1), ATTR_INT("pad", 2)                                       \
+    }
+
+static void every_operator_is_the_same_among_mates(void **state) {
+    (void)state;
+    const gpud_attr grid = ATTR_INTS("grid_shape", 1, (const int64_t[]){24});
+    const gpud_attr bilinear = ATTR_CHOICE("interpolation", "bilinear");
+    const struct mates cases[] = {
+        {"adjust_hsv_in_yiq", JOINED, {OF(GPUD_U8, 0, 256, 3, 7, 3)}, {ATTR_FLOAT("delta_hue", 1)}},
+        {"adjust_hsv_in_yiq", JOINED, {F32(5, 3, 3)}, {ATTR_FLOAT("delta_hue", 2)}, "gelu"},
+        {"connected_components", APART, {MASK(2, 5, 7)}},
+        {"correlation_cost", JOINED, {F32(1, 4, 5, 3), F32(1, 4, 5, 3)}, CORRELATION_ATTRS},
+        {"correlation_cost_grad",
+         JOINED,
+         {F32(1, 3, 3, 2), F32(1, 3, 3, 2), F32(1, 3, 3, 9)},
+         CORRELATION_ATTRS},
+        {"embedding_bag", JOINED, {OF(GPUD_I32, 0, 9, 3, 70), CONSTANT_F32(9, 5), F32(3, 70)}},
+        {"embedding_bag",
+         JOINED,
+         {OF(GPUD_I64, 0, 9, 1, 3), CONSTANT_F32(9, 8)},
+         {ATTR_CHOICE("combiner", "mean")},
+         "gelu"},
+        {"embedding_bag", APART, {OF(GPUD_I32, 0, 3, 3, 2), F32(3, 4)}},
+        {"embedding_bag_grad",
+         APART,
+         {OF(GPUD_I32, 0, 3, 3, 2), CONSTANT_F32(3, 4), F32(3, 2), F32(3, 4)}},
+        {"euclidean_distance_transform", JOINED, {MASK(5, 7)}},
+        {"euclidean_distance_transform", JOINED, {MASK(5, 70, 3)}, .then = "gelu"},
+        {"euclidean_distance_transform", JOINED, {MASK(2, 3, 5, 1)}},
+        {"fft", JOINED, {C64(60)}},
+        {"fft", JOINED, {OF(GPUD_C128, -1, 1, 2, 6, 11)}, {ATTR_INT("rank", 2)}},
+        {"gather_tree",
+         APART,
+         {OF(GPUD_I32, 0, 9, 3, 3, 3), OF(GPUD_I32, 0, 3, 3, 3, 3), OF(GPUD_I32, 0, 4, 3)},
+         {ATTR_INT("end_token", 8)}},
+        {"gelu", JOINED, {OF(GPUD_F16, -4, 4, 3, 7)}},
+        {"gelu", JOINED, {{{NULL, GPUD_F64, 0}, -4, 4}}},
+        {"gelu", APART, {F32(1, 1, 1, 1, 1, 1, 1, 0)}},
+        {"gelu", APART, {CONSTANT_F32(3, 3)}},
+        {"gelu_grad", JOINED, {F32(37), F32(37)}, {ATTR_BOOL("approximate", false)}},
+        {"interp", APART, {C64(24), F32(9, 1)}},
+        {"nufft", APART, {C64(24), CONSTANT_F32(9, 1)}},
+        {"nufft_grad", APART, {C64(24), F32(9, 1), C64(9)}},
+        {"nufft_type3", APART, {C64(9), F32(9, 1), F32(7, 1)}},
+        {"projective_transform",
+         JOINED,
+         {OF(GPUD_U8, 0, 256, 5, 19, 3), TRANSFORMS(8)},
+         {bilinear}},
+        {"projective_transform", JOINED, {F32(5, 7), TRANSFORMS(1, 8)}},
+        {"projective_transform", JOINED, {F32(2, 5, 7, 2), TRANSFORMS(2, 8)}, {bilinear}},
+        {"projective_transform", APART, {F32(MATES, 5, 7, 2), TRANSFORMS(1, 8)}},
+        {"resampler", JOINED, {F32(2, 4, 5, 3), F32(2, 7, 2)}},
+        {"resampler_grad", JOINED, {F32(1, 2, 2, 3), OF(GPUD_F32, 0, 1, 1, 90, 2), F32(1, 90, 3)}},
+        {"skip_gram", APART, {OF(GPUD_I32, 0, 99, 11)}},
+        {"spread", APART, {C64(9), F32(9, 1)}, {grid}}};
+    enum { CASES = COUNT_OF(cases), COUNT = CASES * MATES };
+
+    const struct registry *registry = registry_get();
+    for (size_t i = 0, c = 0; i < registry->count; i++) {
+        const char *op = registry->entries[i]->schema.name;
+        while (c < CASES && strcmp(cases[c].op, op) < 0)
+            c++;
+        if (c == CASES || strcmp(cases[c].op, op) != 0)
+            fail_msg("%s has no case here", op);
+    }
+
+    open_arenas();
+    struct ask *asks[COUNT], *kept[COUNT];
+    for (size_t c = 0; c < CASES; c++)
+        make_mates(&cases[c], &asks[c * MATES]);
+    take_known_results(asks, kept, COUNT);
+    for (size_t i = 0; i < COUNT; i++)
+        assert_int_equal(kept[i]->outcome.status, GPUD_OK);
+    for (size_t c = 0; c < CASES; c++)
+        check_sharing(&cases[c], &asks[c * MATES], &kept[c * MATES]);
+
+    restart_pooled();
+    for (size_t i = 0; i < COUNT; i++) {
+        size_t other = (size_t)random_int(0, (int64_t)i);
+        struct ask *ask = asks[i], *result = kept[i];
+        asks[i] = asks[other], kept[i] = kept[other];
+        asks[other] = ask, kept[other] = result;
+    }
+    check_batches(asks, kept, COUNT, MAX_BATCH);
+}
+
+static void requests_that_differ_in_anything_stay_apart(void **state) {
+    (void)state;
+    const struct operand indices = OF(GPUD_I32, 0, 3, 2, 2), params = CONSTANT_F32(3, 4);
+    open_arenas();
+    struct op_case tests[] = {
+        {"gelu", {draw(&(struct operand)F32(2, 4, 3))}},
+        {"gelu", {draw(&(struct operand)F32(2, 4, 3))}, {ATTR_BOOL("approximate", false)}},
+        {"gelu", {draw(&(struct operand)OF(GPUD_F16, -3, 3, 2, 4, 3))}},
+        {"adjust_hsv_in_yiq", {draw(&(struct operand)F32(2, 4, 3))}},
+        {"adjust_hsv_in_yiq",
+         {draw(&(struct operand)F32(2, 4, 3))},
+         {ATTR_FLOAT("scale_value", 0.0)}},
+        {"adjust_hsv_in_yiq",
+         {draw(&(struct operand)F32(2, 4, 3))},
+         {ATTR_FLOAT("scale_value", -0.0)}},
+        {"euclidean_distance_transform", {draw(&(struct operand)MASK(4, 6))}},
+        {"euclidean_distance_transform", {draw(&(struct operand)MASK(6, 4))}},
+        {"embedding_bag", {draw(&indices), draw(&params)}},
+        {"embedding_bag", {draw(&indices), draw(&params)}}};
+    enum { COUNT = COUNT_OF(tests) };
+    struct ask *asks[COUNT], *kept[COUNT];
+    for (size_t i = 0; i < COUNT; i++)
+        asks[i] = ask_new(plain, &tests[i]);
+    take_known_results(asks, kept, COUNT);
+    long apart = rig.launches;
+    restart_pooled();
+    check_batches(asks, kept, COUNT, COUNT);
+    assert_int_equal(rig.launches - apart, apart);
+}
+
+/* The data is refused on the device: in a joined group, ahead of a later step, and with an output
+ * that is large enough to go straight to the client. */
+static void a_bad_request_fails_alone(void **state) {
+    (void)state;
+    const struct mates cases[] = {
+        {"embedding_bag", JOINED, {OF(GPUD_I32, 0, 9, 3, 4), CONSTANT_F32(9, 5)}},
+        {"embedding_bag", JOINED, {OF(GPUD_I32, 0, 9, 2, 4), CONSTANT_F32(9, 5)}, .then = "gelu"},
+        {"embedding_bag", APART, {OF(GPUD_I32, 0, 1, 1, 4), F32(1, 64 * KIB)}},
+        {"nufft", APART, {C64(24), F32(9, 1)}, .then = "fft"}};
+    enum { CASES = COUNT_OF(cases), COUNT = CASES * MATES, BAD = 2 };
+    open_arenas();
+    struct ask *asks[COUNT], *kept[COUNT];
+    for (size_t c = 0; c < CASES; c++) {
+        make_mates(&cases[c], &asks[c * MATES]);
+        bool is_nufft = c == CASES - 1;
+        element_set(&asks[c * MATES + BAD]->program.values[is_nufft]->tensor, 3,
+                    is_nufft ? INFINITY : 77);
+    }
+    take_known_results(asks, kept, COUNT);
+    for (size_t i = 0; i < COUNT; i++)
+        assert_int_equal(kept[i]->outcome.status, i % MATES == BAD ? GPUD_INVALID : GPUD_OK);
+    assert_contains(kept[BAD]->outcome.message, "[0, 3] is 77");
+    restart_pooled();
+    check_batches(asks, kept, COUNT, COUNT);
+    check_batches(asks, kept, COUNT, 7);
+}
+
+int main(void) {
+    unsetenv("GPUD_PACK_PATH");
+    const struct CMUnitTest tests[] = {RIG_TEST(every_operator_is_the_same_among_mates),
+                                       RIG_TEST(requests_that_differ_in_anything_stay_apart),
+                                       RIG_TEST(a_bad_request_fails_alone)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
