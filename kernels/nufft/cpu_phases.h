@@ -142,8 +142,8 @@ static void rescale_points(void *context, int64_t begin, int64_t end, uint32_t t
         real *scaled = (real *)job->scaled + first * dimensions;
         vf64 angle = vf64_splat(job->phase), divisor = vf64_splat(1);
         for (int axis = 0; axis < dimensions; axis++) {
-            vf64 y = {0};
-            for (int lane = 0; lane < DOUBLE_LANES; lane++)
+            vf64 y = vf64_splat(coordinates[axis]);
+            for (int lane = 1; lane < DOUBLE_LANES; lane++)
                 y[lane] = coordinates[lesser(lane, count - 1) * dimensions + axis];
             y -= job->centre[axis];
             angle += y * job->slope[axis];

@@ -152,8 +152,10 @@ static void measure(const struct nufft_points *points, int64_t set, double *exte
     for (int axis = 0; axis < points->dimensions; axis++) {
         double least = INFINITY, greatest = -INFINITY;
         for (int64_t point = 0; point < points->count; point++) {
-            least = fmin(least, coordinate(points, set, point, axis));
-            greatest = fmax(greatest, coordinate(points, set, point, axis));
+            /* Not fmin() and fmax(), on which gcc 12 crashes here for AArch64. */
+            double x = coordinate(points, set, point, axis);
+            least = x < least ? x : least;
+            greatest = x > greatest ? x : greatest;
         }
         extents[2 * axis] = least;
         extents[2 * axis + 1] = greatest;
