@@ -2,11 +2,27 @@
 
 import re
 import shutil
+import struct
 
 from deploy.tools import LONG, hiding, output_of
 from support.programs import ROOT
 
 ARCHITECTURES = [70, 75, 80, 86, 89, 90, 100, 120]
+PTX, CUBIN = 1, 2
+
+
+def fatbin_entries(program):
+    """The kind and architecture of each entry of the fatbin that is embedded in a program."""
+    start = program.index(struct.pack("<IHH", 0xBA55ED50, 1, 16))
+    at = start + 16
+    end = at + struct.unpack_from("<Q", program, start + 8)[0]
+    while at < end:
+        kind, header, payload, compressed, architecture = struct.unpack_from(
+            "<H2xIQI8xI", program, at
+        )
+        assert not compressed, "drivers before 550 cannot read every compression"
+        yield kind, architecture
+        at += header + payload
 
 
 def test_it_says_what_it_covers_and_holds_that(release_tree):
@@ -14,10 +30,8 @@ def test_it_says_what_it_covers_and_holds_that(release_tree):
     assert re.findall(r"sm_(\d+)", version) == list(map(str, ARCHITECTURES))
     assert "compute_70" in version and "drivers from 525" in version
 
-    # ptxas notes its target in each cubin. Drivers before 550 read only uncompressed ones.
-    daemon = (release_tree / "bin/gpud").read_bytes()
-    assert sorted({int(x) for x in re.findall(rb"-arch sm_(\d+)", daemon)}) == ARCHITECTURES
-    assert re.findall(rb"\n\.target (\w+)", daemon) == [b"sm_70"]
+    entries = fatbin_entries((release_tree / "bin/gpud").read_bytes())
+    assert sorted(entries) == [(PTX, 70), *((CUBIN, x) for x in ARCHITECTURES)]
 
 
 def test_it_can_be_moved_and_needs_only_glibc_2_28(release_tree, tmp_path):

@@ -5,23 +5,8 @@ import re
 import sys
 
 import pytest
-from support.programs import BUILD, ROOT, run_program
-
-IS_SANITIZED = "GPUD_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text()
-pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="a sanitized build is never installed")
-
-
-def output_of(*command, **variables):
-    result = run_program(*command, **variables)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
-@pytest.fixture(scope="module")
-def prefix(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("prefix")
-    output_of("cmake", "--install", BUILD, "--prefix", folder)
-    return folder
+from install.tools import output_of
+from support.programs import ROOT
 
 
 @pytest.fixture(scope="module")
@@ -68,10 +53,11 @@ def test_each_header_stands_alone(prefix, header, language):
     output_of(*language, *strict, f"-I{prefix}/include", prefix / "include/gpud" / header)
 
 
-def test_the_example_builds_with_pkg_config_and_runs(library, tmp_path, cpu_daemon):
+@pytest.mark.parametrize("compiler", ["cc", "c++"])
+def test_the_example_builds_with_pkg_config_and_runs(library, compiler, tmp_path, cpu_daemon):
     search = library.parent / "pkgconfig"
     flags = output_of("pkg-config", "--cflags", "--libs", "gpud-client", PKG_CONFIG_PATH=search)
-    output_of("cc", ROOT / "examples/gelu.c", *flags.split(), "-o", tmp_path / "gelu")
+    output_of(compiler, ROOT / "examples/gelu.c", *flags.split(), "-o", tmp_path / "gelu")
     for place, device in (("local", "local cpu"), ("daemon", "daemon cpu")):
         variables = {"LD_LIBRARY_PATH": library.parent, "GPUD_SOCKET": cpu_daemon.socket}
         text = output_of(tmp_path / "gelu", GPUD_ON=place, **variables)
@@ -95,3 +81,5 @@ def test_the_installed_programs_find_their_library(prefix):
     assert output_of(sys.executable, "-c", script, PYTHONPATH=packages).startswith(
         f"50.0 {packages}{os.sep}"
     )
+    script = "import gpud\nwith gpud.serve(gpus='none'): print(gpud.gelu(50.0, on='daemon'))"
+    assert output_of(sys.executable, "-c", script, PYTHONPATH=packages, PATH="/usr/bin") == "50.0\n"

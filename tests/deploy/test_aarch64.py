@@ -1,0 +1,87 @@
+"""A cross build for AArch64, with its tests run under qemu-user."""
+
+import pytest
+from abi import pins
+from deploy.tools import CACHE, LONG, need, output_of
+from support.programs import ROOT
+
+TRIPLET = "aarch64-linux-gnu"
+FOLDER = CACHE / "aarch64"
+LIBRARIES = """libuv1 libuv1-dev libprotobuf-c1 libprotobuf-c-dev ^libpng16-16 libpng-dev zlib1g
+    zlib1g-dev libcmocka0 libcmocka-dev"""
+
+# Tests start the daemon, and it starts workers, so the kernel has to know about qemu. In a user
+# namespace it keeps that to these processes (from Linux 6.7).
+ELF_HEADER = r"\x7fELF\x02\x01\x01" + r"\x00" * 9 + r"\x02\x00\xb7\x00"
+ELF_MASK = r"\xff" * 7 + r"\x00" + r"\xff" * 8 + r"\xfe\xff\xff\xff"
+RULE = f":aarch64:M::{ELF_HEADER}:{ELF_MASK}:/usr/bin/qemu-aarch64:"
+REGISTER = """cd /proc/sys/fs/binfmt_misc && mount -t binfmt_misc none . && cd "$PWD" &&
+    printf %s "$0" >register && cd / && exec "$@" """
+EMULATING = ["unshare", "--map-root-user", "--mount", "sh", "-c", REGISTER, RULE]
+
+
+@pytest.fixture(scope="module")
+def libraries():
+    """Debian's AArch64 libraries, unpacked in a folder; the machine's apt never hears of them."""
+    root, work = FOLDER / "libraries", FOLDER / "apt"
+    if not root.exists():
+        (work / "lists/partial").mkdir(parents=True, exist_ok=True)
+        (work / "status").touch()
+        settings = [f"Dir::State={work}", f"Dir::State::status={work}/status", f"Dir::Cache={work}"]
+        settings += ["APT::Architecture=arm64", "APT::Architectures=arm64"]
+        apt = ["apt-get", *(f"-o{setting}" for setting in settings)]
+        output_of(*apt, "update")
+        output_of(*apt, "download", *LIBRARIES.split(), cwd=work)
+        for deb in work.glob("*.deb"):
+            output_of("dpkg-deb", "--extract", deb, work / "root")
+        # Links to absolute paths must stay inside.
+        for link in (work / "root").rglob("*.so"):
+            if link.is_symlink() and (target := link.readlink()).is_absolute():
+                link.unlink()
+                link.symlink_to(root / target.relative_to("/"))
+        (work / "root").rename(root)
+    return root
+
+
+@pytest.fixture(scope="module")
+def compiler():
+    need(f"{TRIPLET}-gcc:crossbuild-essential-arm64", "qemu-aarch64:qemu-user")
+    return f"{TRIPLET}-gcc"
+
+
+@pytest.fixture(scope="module")
+def build(libraries, compiler):
+    folders = f"{libraries}/usr/lib/{TRIPLET}:{libraries}/lib/{TRIPLET}"
+    linking = f"-Wl,-rpath,{folders},-rpath-link,{folders},--disable-new-dtags"
+    output_of(
+        *("cmake", "-GNinja", "-S", ROOT, "-B", FOLDER / "cmake"),
+        *("-DCMAKE_SYSTEM_NAME=Linux", "-DCMAKE_SYSTEM_PROCESSOR=aarch64"),
+        *(f"-DCMAKE_C_COMPILER={compiler}", f"-DCMAKE_LIBRARY_PATH={folders.replace(':', ';')}"),
+        *(f"-DCMAKE_{kind}_LINKER_FLAGS={linking}" for kind in ("EXE", "MODULE", "SHARED")),
+        *("-DGPUD_CUDA=OFF", "-DGPUD_PYTHON=OFF", "-DGPUD_WERROR=ON"),
+        PKG_CONFIG_SYSROOT_DIR=libraries,
+        PKG_CONFIG_LIBDIR=libraries / "usr/lib" / TRIPLET / "pkgconfig",
+    )
+    return FOLDER / "cmake"
+
+
+@pytest.mark.parametrize("suite", ["client", "runtime", "ops"])
+def test_the_tests_pass(build, suite):
+    programs = [source.stem for source in (ROOT / "tests" / suite).glob("*_test.c")]
+    output_of("cmake", "--build", build, "--target", *programs, timeout=LONG)
+    ctest = [
+        "ctest",
+        "--test-dir",
+        build,
+        "--parallel",
+        2,
+        "--output-on-failure",
+        "-R",
+        f"^{suite}/",
+    ]
+    output = output_of(*EMULATING, *ctest, QEMU_LD_PREFIX=f"/usr/{TRIPLET}", timeout=LONG)
+    assert f"0 tests failed out of {len(programs)}" in output
+
+
+def test_the_layouts_are_the_pinned_ones(compiler):
+    assert sorted(set(pins.declarations(compiler=compiler)) - pins.pinned()) == []

@@ -1,0 +1,56 @@
+"""The choices that a packager makes when configuring."""
+
+import json
+import re
+
+import pytest
+from install.tools import output_of
+from support.programs import BUILD, ROOT, run_program
+
+pytestmark = pytest.mark.once
+
+
+def configure(folder, *flags, **variables):
+    plain = ["-GNinja", "-DGPUD_TESTS=OFF", "-DGPUD_PYTHON=OFF"]
+    result = run_program("cmake", "-S", ROOT, "-B", folder, *plain, *flags, **variables)
+    return result.returncode, " ".join((result.stdout + result.stderr).split())
+
+
+def test_missing_libraries_are_named_together(tmp_path):
+    status, said = configure(tmp_path, PKG_CONFIG_LIBDIR=tmp_path, PKG_CONFIG_PATH=None)
+    assert status and "sudo apt-get install libprotobuf-c-dev libpng-dev libuv1-dev " in said
+
+
+def test_the_client_alone_needs_no_libuv_and_keeps_the_packagers_flags(tmp_path):
+    flags = ["-DGPUD_DAEMON=OFF", "-DCMAKE_BUILD_TYPE=None", "-DCMAKE_SKIP_INSTALL_RPATH=ON"]
+    status, said = configure(tmp_path, *flags, CFLAGS="-Os", LDFLAGS="-Wl,-z,now")
+    assert status == 0, said
+    assert not re.search("^(libuv_|GPUD_NVCC)", (tmp_path / "CMakeCache.txt").read_text(), re.M)
+    for entry in json.loads((tmp_path / "compile_commands.json").read_text()):
+        assert re.findall(r" -O\S*", entry["command"]) == [" -Os"]
+    links = re.findall(r"LINK_FLAGS = (.*)", (tmp_path / "build.ninja").read_text())
+    assert links and all("-Wl,-z,now" in line for line in links)
+
+
+def test_the_client_component_leaves_out_the_daemon(tmp_path):
+    output_of("cmake", "--install", BUILD, "--component", "client", DESTDIR=tmp_path)
+    names = {path.name for path in tmp_path.rglob("*") if path.is_file()}
+    assert {"gpudctl", "gpudctl.1", "gpud.h", "libgpud-client.so.0", "gpud-client.pc"} <= names
+    assert not names & {"gpud", "gpud.8", "gpud.service", "_gpud.abi3.so"}
+
+
+def test_architectures_can_be_picked_in_any_spelling(tmp_path, simgpu):
+    nvcc = re.search(r"^GPUD_NVCC:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)[1]
+    status, said = configure(
+        tmp_path, f"-DGPUD_NVCC={nvcc}", "-DGPUD_CUDA_ARCHITECTURES=8.0, sm_86;90-real 80"
+    )
+    assert status == 0, said
+    assert re.findall(r"code=sm_(\d+)", (tmp_path / "build.ninja").read_text()) == [
+        "80",
+        "86",
+        "90",
+    ]
+
+    for wrong in ("61", "ampere", "999"):
+        status, said = configure(tmp_path, f"-DGPUD_CUDA_ARCHITECTURES=80;{wrong}")
+        assert status and f'GPUD_CUDA_ARCHITECTURES has "{wrong}"' in said
