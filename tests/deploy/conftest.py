@@ -51,6 +51,7 @@ def wheel(release_tree):
 
 @pytest.fixture(scope="session")
 def image(release_tree):
+    need("buildah")
     return package("image")
 
 
