@@ -165,6 +165,7 @@ def test_a_constant_stays_one_in_a_pickle(protocol):
     for derived in (constant + 1, constant.copy(), copy.deepcopy(constant)):
         again = pickle.loads(pickle.dumps(derived, protocol))
         assert type(again) is np.ndarray and again.flags.writeable
+    assert pickle.loads(pickle.dumps(constant.view(np.int8), protocol)).tobytes() == X.tobytes()
     assert type(constant * 2) is np.ndarray and isinstance(constant.sum(), float)
 
 

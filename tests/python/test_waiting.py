@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 import gc
 import signal
+import sys
 import threading
 import weakref
 from pathlib import Path
@@ -44,6 +45,14 @@ def test_many_futures_share_one_thread(daemon):
     assert [f.result() for f in futures] == [*range(50, 650)]
     assert futures[0].call.device == "daemon_cpu" and not futures[0].cancel()
     assert gpud.totals()["daemon_cpu", "no_gpu"] == before + 600
+
+
+def test_a_callback_cannot_stop_other_futures(daemon, caplog):
+    with stopped(daemon):
+        future = gpud.submit("gelu", 1.0, on="daemon")
+        future.add_done_callback(sys.exit)
+    wait_until(lambda: "callback failed" in caplog.text, "the failure is logged")
+    assert gpud.submit("gelu", 50.0).result(PATIENCE) == 50
 
 
 def test_await(daemon):

@@ -17,7 +17,7 @@ MAX_RANK = 32
 MAX_INTS = 64
 
 _INT64 = range(-(2**63), 2**63)
-_DTYPES = tuple(map(np.dtype, ("?", "u1", "i2", "i4", "i8", "f2", "f4", "f8", "c8", "c16")))
+DTYPES = tuple(map(np.dtype, ("?", "u1", "i2", "i4", "i8", "f2", "f4", "f8", "c8", "c16")))
 
 # DLPack's device types: ordinary memory, and what CUDA or ROCm has pinned.
 _HOST_DEVICES = (1, 3, 11)
@@ -72,8 +72,8 @@ def _convert(what: str, value: object, view: Callable[[Any], Array]) -> Array:
 def checked_dtype(what: str, dtype: np.dtype[Any], rank: int) -> np.dtype[Any]:
     """The dtype in native byte order."""
     dtype = dtype if dtype.isnative else dtype.newbyteorder()
-    if dtype not in _DTYPES:
-        names = ", ".join(map(str, _DTYPES))
+    if dtype not in DTYPES:
+        names = ", ".join(map(str, DTYPES))
         raise InvalidError(f"{what} has dtype {dtype}; gpud never casts, and takes only {names}")
     if rank > MAX_RANK:
         raise InvalidError(f"{what} has rank {rank}; the most is {MAX_RANK}")

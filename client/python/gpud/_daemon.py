@@ -93,9 +93,13 @@ class Daemon:
             except Exception as error:
                 self._pid.set_exception(error)
                 return
-            for line in log:
-                self._last_lines.append(line.decode(errors="replace").rstrip())
-                _log.info("%s", self._last_lines[-1])
+            # Unbuffered, because a buffer's lock would be held at every fork.
+            unfinished = b""
+            while chunk := log.read(65536):
+                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                for line in lines:
+                    self._last_lines.append(line.decode(errors="replace"))
+                    _log.info("%s", self._last_lines[-1])
 
     def _spawn(self, log: int) -> int:
         command = tuple(map(os.fsencode, [_find_program(), *self._flags]))

@@ -1,6 +1,7 @@
 """Calls that do not wait. One thread collects all of them."""
 
 import concurrent.futures
+import logging
 import os
 import threading
 from collections.abc import Generator
@@ -76,7 +77,10 @@ def _complete(request: "_gpud.Request") -> None:
 
 def _collect() -> None:
     while True:
-        _complete(_gpud.next_completed())
+        try:
+            _complete(_gpud.next_completed())
+        except BaseException:  # Such as SystemExit from a callback: other futures still need this.
+            logging.getLogger("gpud").exception("a future's callback failed")
 
 
 def _fail_inherited() -> None:

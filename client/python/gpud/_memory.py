@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _gpud
-from ._convert import checked_dtype
+from ._convert import DTYPES, checked_dtype
 from ._errors import InvalidError, TooLargeError
 from ._types import Array, Input
 
@@ -21,10 +21,12 @@ class _Constant(np.ndarray[Any, np.dtype[Any]]):
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         plain = self.view(np.ndarray)
         # NumPy gives copies this class too, but those are writable.
-        return plain.__reduce_ex__(protocol) if self.flags.writeable else (constant, (plain,))
+        if self.flags.writeable or self.dtype not in DTYPES:
+            return plain.__reduce_ex__(protocol)
+        return constant, (plain,)
 
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if return_scalar else array
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = True) -> Any:
+        return array[()] if return_scalar and array.ndim == 0 else array
 
     def __repr__(self) -> str:
         return repr(self.view(np.ndarray))
