@@ -216,3 +216,12 @@ def test_func_grad_and_compile():
     torch.testing.assert_close(torch.func.grad(loss)(x), want)
     compiled = torch.compile(loss, backend="eager")
     torch.testing.assert_close(torch.autograd.grad(compiled(x), x)[0], want)
+
+
+def test_export_is_refused_by_name():
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return gt.gelu(x)
+
+    with pytest.raises(NotImplementedError, match="gelu cannot be exported"):
+        torch.export.export(Model(), (torch.ones(2),))

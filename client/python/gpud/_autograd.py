@@ -90,6 +90,8 @@ def run(
     call = _Call(op, keywords | {"on": on, "timeout": timeout})
     apply = _Operator.apply
     if torch.compiler.is_compiling():
+        if hasattr(torch.compiler, "is_exporting") and torch.compiler.is_exporting():
+            raise NotImplementedError(f"gpud's {op} cannot be exported: it runs outside PyTorch")
         apply = torch.compiler.disable(apply)
     return apply(call, *given_inputs(tensors))
 

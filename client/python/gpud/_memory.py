@@ -26,7 +26,7 @@ class _Constant(np.ndarray[Any, np.dtype[Any]]):
         return constant, (plain,)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = True) -> Any:
-        return array[()] if return_scalar and array.ndim == 0 else array
+        return array[()] if return_scalar and array.ndim == 0 else np.asarray(array)
 
     def __repr__(self) -> str:
         return repr(self.view(np.ndarray))
