@@ -133,6 +133,7 @@ def test_it_takes_none_of_the_applications_descriptors():
         assert pipe.read() == b""
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_children(script, method):
     script(f"""
