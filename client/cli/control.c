@@ -29,5 +29,5 @@ enum outcome command_resume(gpud_client *client, const struct arguments *argumen
 }
 
 enum outcome command_stop(gpud_client *client, const struct arguments *arguments) {
-    return tell(client, arguments, "the daemon is stopping");
+    return tell(client, arguments, "the daemon has stopped");
 }

@@ -44,9 +44,9 @@ static const struct command {
      "Returns once it has. Until gpudctl resume it serves as if it had no GPU.\n" CONTROL_HELP},
     {"resume", command_resume, 0, 0, FLAG_TIMEOUT, "[--timeout SECONDS]",
      "Have a drained daemon use its GPUs again.",
-     "gpudctl ping --on gpu then tells whether one works.\n" CONTROL_HELP},
+     "Returns once a GPU is ready; exits with 3 if none works.\n" CONTROL_HELP},
     {"stop", command_stop, 0, 0, FLAG_TIMEOUT, "[--timeout SECONDS]",
-     "Have the daemon exit, as on SIGTERM.", CONTROL_HELP},
+     "Have the daemon exit, as on SIGTERM.", "Returns once it has stopped serving.\n" CONTROL_HELP},
     {"bench", command_bench, 0, 0, FLAG_ON | FLAG_TIME | FLAG_JSON,
      "[--on PLACE] [--time SECONDS] [--json]", "Measure what calls cost, here and in the daemon.",
      "Times gelu on tiny and on large tensors, taking turns with a floor such as a bare socket\n"

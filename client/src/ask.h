@@ -10,8 +10,9 @@ struct question {
     Gpud__Envelope__BodyCase expected;
     unsigned awaited; /* As for link_await(). With AWAIT_ROOM, GPUD_BUSY is waited out too. */
     double deadline;
-    bool has_effect; /* So it is not repeated once a daemon may have had it. */
-    char **text;     /* If not NULL, gets the whole of a Text answer, for gpud_free(). */
+    bool has_effect;  /* So it is not repeated once a daemon may have had it. */
+    bool awaits_exit; /* After an Outcome that is OK, until the daemon hangs up. */
+    char **text;      /* If not NULL, gets the whole of a Text answer, for gpud_free(). */
     double sought_at;
     struct waiter waiter;
 };

@@ -18,6 +18,8 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t completion;
+static bool
+    has_completions; /* To announce once the lock is free, or their waiters would block on it. */
 
 static void before_fork(void) {
     pthread_mutex_lock(&lock);
@@ -50,8 +52,17 @@ void library_lock(void) {
     pthread_mutex_lock(&lock);
 }
 
+static bool take_completions(void) {
+    bool had_any = has_completions;
+    has_completions = false;
+    return had_any;
+}
+
 void library_unlock(void) {
+    bool announces = take_completions();
     pthread_mutex_unlock(&lock);
+    if (announces)
+        pthread_cond_broadcast(&completion);
 }
 
 double clock_now(void) {
@@ -75,6 +86,8 @@ double timeout_deadline(double timeout) {
 }
 
 void library_wait(pthread_cond_t *condition, double until) {
+    if (take_completions())
+        pthread_cond_broadcast(&completion);
     if (until >= FARTHEST_SECONDS) {
         pthread_cond_wait(condition, &lock);
         return;
@@ -96,7 +109,7 @@ void completion_wait(double until) {
 }
 
 void completion_announce(void) {
-    pthread_cond_broadcast(&completion);
+    has_completions = true;
 }
 
 static struct settings settings = {

@@ -2,11 +2,6 @@
 
 #include <string.h>
 
-#include "runtime/backend.h"
-
-/* More seldom help, and other processes want them too. */
-enum { MOST_THREADS_COUNTED = 8 };
-
 void placement_explain(gpud_request *request, gpud_reason reason, const char *why) {
     gpud_result *result = &request->result;
     size_t length = strnlen(why, sizeof result->why - 1);
@@ -41,22 +36,20 @@ static bool has_gpu_code(const struct program *program) {
 }
 
 struct estimate {
-    double here, trip; /* Seconds. */
-    double bytes;      /* To move. */
+    double work,
+        trip; /* Seconds. The work is one core's: the others are seldom idle on a shared node. */
+    double bytes; /* To move. */
 };
 
 static struct estimate estimate_for(const gpud_request *request) {
     struct error ignored;
-    const struct backend *cpu = cpu_backend(&ignored);
     const struct settings *settings = library_settings(&ignored);
-    uint32_t threads =
-        cpu && cpu->threads < MOST_THREADS_COUNTED ? cpu->threads : MOST_THREADS_COUNTED;
     double bytes = 0;
     for (const struct operand *operand = request->operands; operand; operand = operand->next) {
         if (!operand->value->constant_id || !buffer_region(operand->buffer))
             bytes += (double)operand->value->bytes;
     }
-    return (struct estimate){1e-9 * program_cost(&request->program) / threads,
+    return (struct estimate){1e-9 * program_cost(&request->program),
                              settings->auto_latency + bytes / (double)settings->auto_bandwidth,
                              bytes};
 }
@@ -76,7 +69,7 @@ static enum route stay_for_being_small(gpud_request *request, struct estimate es
     char *end = stpcpy(request->result.why, "the trip to a GPU would cost more than it saves: ");
     end = stpcpy(write_number(end, 1e6 * estimate.trip), " us with ");
     end = stpcpy(write_number(end, estimate.bytes), " bytes to move, for ");
-    stpcpy(write_number(end, 1e6 * estimate.here + 0.5), " us of work");
+    stpcpy(write_number(end, 1e6 * estimate.work + 0.5), " us of work");
     return ROUTE_HERE;
 }
 
@@ -88,7 +81,7 @@ static enum route choose_freely(gpud_request *request) {
     gpud_client *client = request->client;
     bool has_code = has_gpu_code(&request->program);
     struct estimate estimate = estimate_for(request);
-    bool is_worth = has_code && estimate.here > estimate.trip;
+    bool is_worth = has_code && estimate.work > estimate.trip;
 
     /* Even a small first call waits for a promised daemon: its absence must not go unnoticed.
      * Later ones wait only for one that had a GPU and may be restarting. */

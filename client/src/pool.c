@@ -18,7 +18,8 @@ enum {
     GROWTH_DIVISOR = 4,
     ARENAS_WITHIN_LIMIT = 4,
     WORTHY_SHARE = 8,
-    STAGING_ALIGNMENT = 64
+    STAGING_ALIGNMENT = 64,
+    PAGES_AT_ONCE = 64 << 10 /* In bytes. */
 };
 
 struct arena {
@@ -146,17 +147,19 @@ static gpud_status make_pages(struct arena *arena, const struct block *block, st
     size_t offset = (size_t)(block->start - arena->region.start), end = offset + block->bytes;
     if (end <= arena->resident)
         return GPUD_OK;
+    offset -= offset % PAGES_AT_ONCE;
+    end = round_up(end, PAGES_AT_ONCE);
+    if (end > arena->region.bytes)
+        end = arena->region.bytes;
     library_unlock();
     int result;
     do {
-        result = fallocate(arena->region.descriptor, 0, (off_t)offset, (off_t)block->bytes);
+        result = fallocate(arena->region.descriptor, 0, (off_t)offset, (off_t)(end - offset));
     } while (result != 0 && errno == EINTR);
     int cause = errno;
 #ifdef MADV_POPULATE_WRITE
-    if (result == 0 && arena->kind == POOL_STAGING) { /* One call instead of a fault a page. */
-        size_t lead = offset % (size_t)getpagesize();
-        madvise(block->start - lead, lead + block->bytes, MADV_POPULATE_WRITE);
-    }
+    if (result == 0 && arena->kind == POOL_STAGING) /* One call instead of a fault a page. */
+        madvise(arena->region.start + offset, end - offset, MADV_POPULATE_WRITE);
 #endif
     library_lock();
     if (result != 0 && cause != EOPNOTSUPP)

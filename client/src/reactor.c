@@ -102,6 +102,11 @@ void reactor_wait(struct waiter *waiter, double until) {
     waiter->woken = false;
 }
 
+gpud_status waiter_check(const struct waiter *waiter, struct error *error) {
+    return waiter->is_interrupted ? fail(error, GPUD_CANCELLED, "the call was interrupted")
+                                  : GPUD_OK;
+}
+
 void reactor_wake(struct waiter *waiter) {
     if (waiter->woken)
         return;

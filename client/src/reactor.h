@@ -23,6 +23,9 @@ gpud_status reactor_start(struct error *error);
 /* Releases the lock until the waiter is woken or the time comes, or sooner. */
 void reactor_wait(struct waiter *waiter, double until);
 
+/* GPUD_CANCELLED if the waiter has been interrupted. */
+gpud_status waiter_check(const struct waiter *waiter, struct error *error);
+
 void reactor_wake(struct waiter *waiter);
 void reactor_wake_all(void);
 

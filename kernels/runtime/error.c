@@ -24,7 +24,10 @@ static size_t printable_length(const unsigned char *s) {
 
 void text_copy(char *text, size_t size, const char *source) {
     size_t used = 0;
-    for (const unsigned char *s = (const unsigned char *)source; *s;) {
+    const unsigned char *s = (const unsigned char *)source;
+    while (*s >= 0x20 && *s < 0x7f && used + 1 < size) /* Most text is all like this. */
+        text[used++] = (char)*s++;
+    while (*s) {
         size_t length = printable_length(s);
         if (used + (length ? length : 4) >= size)
             break;

@@ -17,7 +17,7 @@
 
 #include "proto/channel.h"
 
-enum { FAKE_REGIONS = 256, FAKE_PATIENCE_MS = 60000 };
+enum { FAKE_REGIONS = 256, FAKE_PATIENCE_MS = 30000 };
 
 struct fake_region {
     uint64_t id, bytes;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "support/daemon.h"
+#include "fake_daemon.h"
 
 /* range_sum claims a millisecond for each of its `ends`. */
 static gpud_status run_sums(int64_t ends, gpud_place place, gpud_result *result) {
@@ -38,6 +38,59 @@ static void only_work_that_is_worth_the_trip_goes_to_the_gpu(void **state) {
     check_auto(CHEAP, GPUD_DEVICE_LOCAL_CPU, GPUD_REASON_SMALL, 0);
     assert_string_equal(check_auto(DEAR, GPUD_DEVICE_GPU, GPUD_REASON_NONE, 0).device_name,
                         "gpu 0 (simulated)");
+}
+
+static long number_after(const char *text, const char *label) {
+    const char *found = strstr(text, label);
+    if (!found)
+        fail_msg("\"%s\" lacks \"%s\"", text, label);
+    return strtol(found + strlen(label), NULL, 10);
+}
+
+static void a_large_nufft_goes_to_the_gpu(void **state) {
+    (void)state;
+    fake_connect();
+    enum { POINTS = 1 << 20, SIDE = 512 };
+    void *grid = calloc((size_t)SIDE * SIDE, 8), *points = calloc(POINTS, 8);
+    gpud_tensor tensors[] = {{grid, GPUD_C64, 2, {SIDE, SIDE}}, {points, GPUD_F32, 2, {POINTS, 2}}};
+    gpud_request *request;
+    gpud_value inputs[2], output;
+    assert_ok(gpud_request_new(fixture.client, ON(GPUD_ON_AUTO), &request));
+    for (size_t i = 0; i < 2; i++)
+        assert_ok(gpud_request_input(request, &tensors[i], &inputs[i]));
+    assert_ok(gpud_request_step(request, "nufft", inputs, 2, NULL, 0, &output, 1));
+    assert_ok(gpud_request_output(request, output, NULL));
+    assert_ok(gpud_submit(&request, 1, NULL));
+    envelope *run = fake_expect(GPUD__ENVELOPE__BODY_RUN);
+    assert_int_equal(run->run->place, GPUD_ON_GPU);
+    envelope_free(run);
+    gpud_request_free(request);
+    free(grid);
+    free(points);
+}
+
+/* Its best case: constants in, so that only the output moves. Work and trip both grow in
+ * proportion, so the figures at one size speak for all. */
+static void a_gelu_of_any_size_stays_here(void **state) {
+    (void)state;
+    fake_connect();
+    enum { LENGTH = 1 << 20 };
+    static const gpud_dtype dtypes[] = {GPUD_F16, GPUD_F32, GPUD_F64};
+    void *zeros = calloc(LENGTH, 8);
+    for (size_t i = 0; i < 2 * COUNT_OF(dtypes); i++) {
+        gpud_tensor source = vector_of(zeros, dtypes[i / 2], LENGTH), inputs[2], output = {0};
+        assert_ok(gpud_constant(&source, &inputs[0]));
+        inputs[1] = inputs[0];
+        gpud_result result = {sizeof result};
+        assert_ok(gpud_run(fixture.client, i % 2 ? "gelu_grad" : "gelu", inputs, 1 + i % 2, NULL, 0,
+                           &output, 1, ON(GPUD_ON_AUTO), &result));
+        assert_int_equal(result.reason, GPUD_REASON_SMALL);
+        assert_int_equal(number_after(result.why, "us with "), gpud_tensor_bytes(&output));
+        assert_true(number_after(result.why, "saves: ") - 200 > number_after(result.why, ", for "));
+        gpud_free(output.data);
+        gpud_free(inputs[0].data);
+    }
+    free(zeros);
 }
 
 static void a_missing_gpu_is_named(void **state) {
@@ -125,6 +178,8 @@ int main(void) {
     setenv("GPUD_WAIT", "0.2", 1);
     const struct CMUnitTest tests[] = {
         PACK_TEST(only_work_that_is_worth_the_trip_goes_to_the_gpu),
+        FAKE_TEST(a_large_nufft_goes_to_the_gpu),
+        FAKE_TEST(a_gelu_of_any_size_stays_here),
         PACK_TEST(a_missing_gpu_is_named),
         PACK_TEST(a_missing_daemon_is_named_and_a_late_one_is_found),
         PACK_TEST(auto_runs_here_when_the_gpu_fails),

@@ -156,7 +156,7 @@ static void only_what_is_asked_for_leaves_the_gpu(void **state) {
     daemon_start(WITH_GPU);
     long up = simgpu_counter("upload_bytes"), down = simgpu_counter("download_bytes");
     check_chain(GPUD_ON_GPU, GPUD_DEVICE_GPU);
-    assert_int_equal(simgpu_counter("upload_bytes") - up, 20 + 8 * 4 + 20 * 4);
+    assert_int_equal(simgpu_counter("upload_bytes") - up, 32 + 8 * 4 + 20 * 4); /* Padded to 16. */
     assert_int_equal(simgpu_counter("download_bytes") - down, 2 * 20 * 4);
 }
 

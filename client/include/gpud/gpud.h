@@ -218,7 +218,8 @@ typedef struct gpud_queue gpud_queue;
 
 /* Starts requests without waiting for them, and in no promised order. Either all are accepted or
  * none is. Each accepted request completes exactly once, after which nothing touches the caller's
- * memory; it is then put in `queue`, unless that is NULL. */
+ * memory; it is then put in `queue`, unless that is NULL. Those that the daemon has no room for
+ * yet wait in this process, within their timeouts. */
 GPUD_API gpud_status gpud_submit(gpud_request *const *requests, size_t count, gpud_queue *queue);
 
 /* Returns the request's status, or GPUD_PENDING if it has not completed within `seconds` (negative:

@@ -1,0 +1,112 @@
+"""What the service costs, beside its floors, with a daemon of its own that has no GPU.
+
+    python tests/bench/service.py [--time SECONDS] [--connections N]
+
+GPUD_BUILD_DIR names the build. Exits with 1 if an answer is wrong; a missed goal is only marked.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import timeit
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+import crowd
+from support.programs import BUILD, GPUDCTL, Daemon
+
+sys.path.insert(0, str(BUILD / "python"))
+
+# The most that a figure's ratio to its floor should be, or without a floor its seconds.
+GOALS = {
+    "tiny_local": ("tiny local call, C", 1e-6),
+    "tiny_blocking": ("tiny request", 4),
+    "tiny_pipelined": ("tiny request, pipelined", 1 / 3),
+    "large_buffers": ("64 MiB in buffers", 1.05),
+    "large_ordinary": ("64 MiB in ordinary memory", 1),
+}
+
+
+def duration(seconds):
+    return f"{seconds * 1e3:.3g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} us"
+
+
+def show(title, goal, seconds, floor=None, floor_seconds=None):
+    if floor:
+        value = seconds / floor_seconds
+        verdict = f"{value:.2f} x {floor} ({duration(floor_seconds)}); goal {goal:.3g}"
+    else:
+        value, verdict = seconds, f"goal {duration(goal)}"
+    print(f"{title:<28}{duration(seconds):>9}  {verdict}{'' if value <= goal else '  MISSED'}")
+
+
+def show_calls(seconds):
+    command = [GPUDCTL, "bench", "--on", "daemon", "--json", "--time", str(seconds)]
+    report = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+    for figure in json.loads(report)["figures"]:
+        if figure["name"] in GOALS:
+            floor = figure.get("floor"), figure.get("floor_seconds")
+            show(*GOALS[figure["name"]], figure["seconds"], *floor)
+
+
+def show_python_call(seconds):
+    import gpud
+    import numpy as np
+
+    calls = 1000
+    names = {"gelu": gpud.gelu, "x": np.ones(16, np.float32)}
+    times = timeit.repeat(
+        'gelu(x, on="local")', number=calls, repeat=3 + int(seconds * 300), globals=names
+    )
+    show("tiny local call, Python", 5e-6, statistics.median(times) / calls)
+
+
+def footprint(daemon):
+    """Of the server and its workers: kB resident, descriptors and mapped regions."""
+    server = daemon.process.pid
+    workers = Path(f"/proc/{server}/task/{server}/children").read_text().split()
+    folders = [Path(f"/proc/{pid}") for pid in (server, *workers)]
+    pages = sum(int((folder / "statm").read_text().split()[1]) for folder in folders)
+    return (
+        pages * os.sysconf("SC_PAGE_SIZE") // 1024,
+        sum(len(os.listdir(folder / "fd")) for folder in folders),
+        sum((folder / "maps").read_text().count("memfd:gpud-arena") for folder in folders),
+    )
+
+
+def show_crowd(daemon, connections, seconds):
+    flooder = crowd.calibrate()  # This has the daemon load all that it will keep.
+    before = crowd.settled(lambda: footprint(daemon))
+    result = crowd.run(flooder, connections, seconds, lambda: footprint(daemon))
+    after = crowd.settled(lambda: footprint(daemon))
+    print(f"\n{connections} connections and a flooder: {result.answers} answers, all right")
+    show("a light client's wait", 10, result.wait, "a flooder's request", flooder.seconds)
+    print(f"{'the daemon':<28}{'before':>9}{'during':>9}{'after':>9}")
+    labels = "kB resident", "descriptors", "regions"
+    for label, *figures in zip(labels, before, result.during, after, strict=True):
+        print(f"  {label:<26}" + "".join(f"{figure:>9}" for figure in figures))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--time", type=float, default=2, help="seconds for each comparison")
+    parser.add_argument("--connections", type=int, default=1000)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="gpud-bench-") as folder:
+        daemon = Daemon(Path(folder, "gpud.sock"), None, {})
+        os.environ["GPUD_SOCKET"] = str(daemon.socket)
+        try:
+            show_calls(arguments.time)
+            show_python_call(arguments.time)
+            show_crowd(daemon, arguments.connections, arguments.time)
+        finally:
+            daemon.stop()
+
+
+if __name__ == "__main__":
+    main()
