@@ -4,6 +4,7 @@ import inspect
 import pickle
 import pydoc
 import re
+import sys
 from fractions import Fraction
 
 import gpud
@@ -142,7 +143,8 @@ def test_inputs_by_name():
 
 
 def test_public_names():
-    assert {name for name in vars(gpud) if name[0] != "_"} - set(gpud.ops()) == set(gpud.__all__)
+    names = {name for name in vars(gpud) if name[0] != "_" and f"gpud.{name}" not in sys.modules}
+    assert names - set(gpud.ops()) == set(gpud.__all__)
     assert re.fullmatch(r"\d+\.\d+\.\d+", gpud.__version__)
     with pytest.raises(AttributeError, match="no attribute 'gelo'"):
         gpud.gelo  # noqa: B018
