@@ -11,6 +11,8 @@
 enum {
     HEADER_BYTES = 8,
     LEAST_BUFFER = 4096,
+    READ_BYTES = 16384,      /* A full batch of small requests. */
+    FIRST_CHUNK_BYTES = 896, /* A small request, within what malloc hands out fastest. */
     KEPT_BUFFER = 2 * MAX_MESSAGE_BYTES,
     /* protobuf-c can be made to allocate 90 times its input, and to copy that over and over. */
     UNPACK_BYTES_PER_BYTE = 48,
@@ -168,7 +170,7 @@ static bool keep_descriptors(struct channel *channel, struct msghdr *header) {
 
 gpud_status channel_fill(struct channel *channel, struct error *error) {
     struct bytes *in = &channel->in;
-    if (!reserve(in, LEAST_BUFFER))
+    if (!reserve(in, READ_BYTES))
         return fail_no_memory(error);
     struct iovec data = {in->data + in->end, in->capacity - in->end};
     union control control;
@@ -191,17 +193,69 @@ gpud_status channel_fill(struct channel *channel, struct error *error) {
     return GPUD_OK;
 }
 
+/* A message lives in a few chunks, most often one, that are filled in turn and freed together. */
+struct chunk {
+    struct chunk *next;
+    _Alignas(8) char room[];
+};
+
+struct unpacked {
+    envelope message; /* First, so that it can be cast back. */
+    struct chunk *chunks;
+    char *free_room;
+    size_t free_bytes, total_bytes, budget;
+    _Alignas(8) char room[];
+};
+
 static void *allocate_within_budget(void *context, size_t bytes) {
-    size_t *budget = context;
-    if (bytes > *budget)
+    struct unpacked *memory = context;
+    if (bytes > memory->budget)
         return NULL;
-    *budget -= bytes;
-    return malloc(bytes);
+    memory->budget -= bytes;
+    bytes = (bytes + 7) & ~(size_t)7;
+    if (bytes > memory->free_bytes) {
+        size_t room = bytes > memory->total_bytes ? bytes : memory->total_bytes;
+        struct chunk *chunk = malloc(sizeof *chunk + room);
+        if (!chunk) {
+            memory->total_bytes = 0;
+            return NULL;
+        }
+        chunk->next = memory->chunks;
+        memory->chunks = chunk;
+        memory->free_room = chunk->room;
+        memory->free_bytes = room;
+        memory->total_bytes += room;
+    }
+    memory->free_bytes -= bytes;
+    memory->free_room += bytes;
+    return memory->free_room - bytes;
 }
 
-static void deallocate(void *context, void *memory) {
-    (void)context;
-    free(memory);
+static void free_later(void *context, void *memory) {
+    (void)context, (void)memory;
+}
+
+static gpud_status unpack(const uint8_t *data, size_t length, envelope **message,
+                          struct error *error) {
+    struct unpacked *memory = malloc(sizeof *memory + FIRST_CHUNK_BYTES);
+    if (!memory)
+        return fail_no_memory(error);
+    *memory = (struct unpacked){.free_room = memory->room,
+                                .free_bytes = FIRST_CHUNK_BYTES,
+                                .total_bytes = sizeof *memory + FIRST_CHUNK_BYTES,
+                                .budget = UNPACK_BYTES_PER_BYTE * length + UNPACK_SPARE_BYTES};
+    ProtobufCAllocator allocator = {allocate_within_budget, free_later, memory};
+    const envelope *result = gpud__envelope__unpack(&allocator, length, data);
+    if (result) {
+        memory->message = *result;
+        *message = &memory->message;
+        return GPUD_OK;
+    }
+    bool lacked_memory = memory->total_bytes == 0;
+    envelope_free(&memory->message);
+    if (lacked_memory)
+        return fail_no_memory(error);
+    return fail(error, GPUD_INVALID, "a frame of %zu bytes is not a valid message", length);
 }
 
 gpud_status channel_next(struct channel *channel, envelope **message, int *descriptor,
@@ -224,11 +278,8 @@ gpud_status channel_next(struct channel *channel, envelope **message, int *descr
     if (in->end - in->start < HEADER_BYTES + length)
         return GPUD_OK;
 
-    size_t budget = UNPACK_BYTES_PER_BYTE * length + UNPACK_SPARE_BYTES;
-    ProtobufCAllocator allocator = {allocate_within_budget, deallocate, &budget};
-    *message = gpud__envelope__unpack(&allocator, length, in->data + in->start + HEADER_BYTES);
-    if (!*message)
-        return fail(error, GPUD_INVALID, "a frame of %zu bytes is not a valid message", length);
+    if (unpack(in->data + in->start + HEADER_BYTES, length, message, error))
+        return error->status;
     in->start += HEADER_BYTES + length;
     if (descriptors) {
         *descriptor = channel->received[0];
@@ -237,6 +288,15 @@ gpud_status channel_next(struct channel *channel, envelope **message, int *descr
     return GPUD_OK;
 }
 
+size_t envelope_bytes(const envelope *message) {
+    return ((const struct unpacked *)message)->total_bytes;
+}
+
 void envelope_free(envelope *message) {
-    gpud__envelope__free_unpacked(message, NULL);
+    struct unpacked *memory = (struct unpacked *)message;
+    for (struct chunk *chunk = memory ? memory->chunks : NULL, *next; chunk; chunk = next) {
+        next = chunk->next;
+        free(chunk);
+    }
+    free(memory);
 }

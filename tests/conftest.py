@@ -35,8 +35,8 @@ def start_daemon(socket_path):
     """start_daemon(driver=None, **variables) gives a running Daemon, stopped after the test."""
     daemons = []
 
-    def start(driver=None, **variables):
-        daemons.append(Daemon(socket_path, driver, variables))
+    def start(driver=None, open_files=None, **variables):
+        daemons.append(Daemon(socket_path, driver, variables, open_files))
         return daemons[-1]
 
     yield start

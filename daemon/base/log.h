@@ -4,6 +4,10 @@
 
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* For what clients can cause at will. Past 20 lines a second they are only counted, unless the
+ * daemon is verbose. */
+void log_limited(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
 /* For when a report says it all. */
 void log_mute(void);
 

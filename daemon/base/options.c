@@ -3,7 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/log.h"
 #include "runtime/backend.h"
 #include "runtime/machine.h"
 #include "runtime/nearest.h"
@@ -149,6 +151,22 @@ gpud_status options_read(struct error *error) {
         read_limits(error) || !cpu_backend(error))
         return error->status;
     return GPUD_OK;
+}
+
+/* Only a near miss: clients have variables too, and Kubernetes adds some for a service "gpud". */
+void options_warn_of_misspellings(void) {
+    for (char **assignment = environ; *assignment; assignment++) {
+        if (strncmp(*assignment, "GPUD_", strlen("GPUD_")) != 0)
+            continue;
+        char name[64];
+        text_format(name, sizeof name, "%.*s", (int)strcspn(*assignment, "="), *assignment);
+        const size_t prefix = strlen("GPUD_");
+        struct nearest nearest = {name + prefix};
+        for (const struct flag *flag = flags; flag < flags + FLAG_COUNT; flag++)
+            nearest_offer(&nearest, flag->variable + prefix);
+        if (nearest_is_close(&nearest) && strcmp(nearest.best, name + prefix) != 0)
+            log_line("%s is not a setting; did you mean GPUD_%s?", name, nearest.best);
+    }
 }
 
 gpud_status options_parse(int count, char **arguments, struct error *error) {

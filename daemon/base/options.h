@@ -34,6 +34,7 @@ gpud_status options_parse(int count, char **arguments, struct error *error);
 /* From the variables alone. */
 gpud_status options_read(struct error *error);
 
+void options_warn_of_misspellings(void);
 void options_print_help(void);
 
 #endif

@@ -22,13 +22,20 @@ struct peer {
     uv_poll_t poll; /* First, so that its callbacks can cast back. */
     struct channel channel;
     const struct peer_events *events;
-    struct list unflushed_link;
+    struct list unflushed_link, unread_link;
     int polled_events;
-    bool is_paused, is_closed;
-    bool is_throttled; /* It is not read while much is waiting to be written to it. */
+    bool is_closed, is_doomed;
+    bool has_unread; /* Messages have come that it had no allowance for. */
+    /* For clients. One gets a limited number of messages in each turn of the loop, and none while
+     * much is waiting to be written to it. */
+    bool is_throttled;
+    int allowance; /* What is left of this turn's messages. */
 };
 
 void peers_start(uv_loop_t *loop);
+
+/* `hook` is called after each turn's messages, and may send more. */
+void peers_before_flush(void (*hook)(void));
 
 /* Takes over the socket. On failure it is closed, and no event follows. */
 bool peer_open(struct peer *peer, uv_loop_t *loop, int socket, const struct peer_events *events);
@@ -37,8 +44,13 @@ bool peer_open(struct peer *peer, uv_loop_t *loop, int socket, const struct peer
 gpud_status peer_send(struct peer *peer, const envelope *message, int descriptor,
                       struct error *error);
 
-/* A paused peer is not read, but its going away is still noticed. */
-void peer_pause(struct peer *peer, bool is_paused);
+/* From a `message` event whose work was heavy: lets the other peers go first. */
+static inline void peer_yield(struct peer *peer) {
+    peer->allowance = 0;
+}
+
+/* Has a `failure` event follow at the end of this turn, after a message that could not be sent. */
+void peer_fail_later(struct peer *peer);
 
 /* Delivers what has arrived, without waiting for the loop. */
 void peer_read(struct peer *peer);

@@ -8,10 +8,10 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-static size_t live_count;
+struct region_total all_regions;
 
 /* A file that could shrink, or run out of huge pages, would kill the worker with SIGBUS. */
-static gpud_status check(const Gpud__AddRegion *message, int descriptor, struct error *error) {
+gpud_status region_check(const Gpud__AddRegion *message, int descriptor, struct error *error) {
     int seals = descriptor < 0 ? -1 : fcntl(descriptor, F_GET_SEALS);
     struct statfs system;
     struct stat file;
@@ -29,39 +29,50 @@ static gpud_status check(const Gpud__AddRegion *message, int descriptor, struct 
     return GPUD_OK;
 }
 
-struct region *region_new(const Gpud__AddRegion *message, int descriptor, struct error *error) {
+struct region *region_new(const Gpud__AddRegion *message, int descriptor,
+                          struct region_total *account) {
     static uint64_t last_id;
-    struct region *region = NULL;
-    if (!check(message, descriptor, error) && !(region = malloc(sizeof *region)))
-        fail_no_memory(error);
-    if (region) {
-        *region = (struct region){++last_id, message->bytes, descriptor, message->constant, 1};
-        live_count++;
-    } else if (descriptor >= 0) {
-        close(descriptor);
-    }
+    struct region *region = malloc(sizeof *region);
+    if (!region)
+        return NULL;
+    *region = (struct region){++last_id, message->bytes, descriptor, message->constant, 1, account};
+    list_init(&region->link);
+    account->count++;
+    account->bytes += region->bytes;
+    all_regions.count++;
+    all_regions.bytes += region->bytes;
     return region;
+}
+
+/* A worker that never hears of this would keep the client's memory for good. */
+static void unshare_from(const struct region *region, struct device *device) {
+    Gpud__DropRegion drop = GPUD__DROP_REGION__INIT;
+    drop.region = region->id;
+    struct error error;
+    if (peer_send(&device->worker->peer, &ENVELOPE(0, DROP_REGION, drop_region, &drop), -1, &error))
+        peer_fail_later(&device->worker->peer);
 }
 
 void region_release(struct region *region) {
     if (--region->references > 0)
         return;
-    Gpud__DropRegion drop = GPUD__DROP_REGION__INIT;
-    drop.region = region->id;
-    for (int kind = 0; kind < DEVICE_KINDS; kind++) {
-        const struct device *device = region->holders[kind].device;
-        struct error ignored;
-        if (device && device->worker && device->worker->serial == region->holders[kind].serial)
-            peer_send(&device->worker->peer, &ENVELOPE(0, DROP_REGION, drop_region, &drop), -1,
-                      &ignored);
+    for (size_t slot = 0; slot < fleet_size(); slot++) {
+        if (region_is_shared(region, fleet_device(slot)))
+            unshare_from(region, fleet_device(slot));
     }
+    if (region->account) {
+        region->account->count--;
+        region->account->bytes -= region->bytes;
+    }
+    all_regions.count--;
+    all_regions.bytes -= region->bytes;
+    list_remove(&region->link);
     close(region->descriptor);
-    live_count--;
     free(region);
 }
 
 gpud_status region_share(struct region *region, struct device *device, struct error *error) {
-    if (region->holders[device->kind].serial == device->worker->serial)
+    if (region_is_shared(region, device))
         return GPUD_OK;
     Gpud__AddRegion add = GPUD__ADD_REGION__INIT;
     add.region = region->id;
@@ -70,11 +81,6 @@ gpud_status region_share(struct region *region, struct device *device, struct er
     if (peer_send(&device->worker->peer, &ENVELOPE(0, ADD_REGION, add_region, &add),
                   region->descriptor, error))
         return error->status;
-    region->holders[device->kind].device = device;
-    region->holders[device->kind].serial = device->worker->serial;
+    region->holders[device->slot] = device->worker->serial;
     return GPUD_OK;
-}
-
-size_t region_count(void) {
-    return live_count;
 }

@@ -2,7 +2,13 @@
 #ifndef GPUD_SCHEDULER_REGION_H
 #define GPUD_SCHEDULER_REGION_H
 
-#include "scheduler/device.h"
+#include "scheduler/fleet.h"
+
+/* The regions that one connection, or the whole daemon, is holding. */
+struct region_total {
+    size_t count;
+    uint64_t bytes;
+};
 
 struct region {
     uint64_t id; /* What workers know it by. No client can name it, or another's region. */
@@ -10,20 +16,26 @@ struct region {
     int descriptor;
     bool is_constant;
     uint32_t references;
-    struct {
-        struct device *device;
-        uint64_t serial; /* Of the worker that has it mapped. */
-    } holders[DEVICE_KINDS];
+    struct region_total *account;  /* Its connection's; NULL once that has gone. */
+    struct list link;              /* For that connection's use. */
+    uint64_t holders[MAX_DEVICES]; /* By slot, the serial of the worker that has it mapped. */
 };
 
-/* Takes over the descriptor, on failure too. */
-struct region *region_new(const Gpud__AddRegion *message, int descriptor, struct error *error);
+extern struct region_total all_regions;
+
+gpud_status region_check(const Gpud__AddRegion *message, int descriptor, struct error *error);
+
+/* Takes over the descriptor, unless memory runs out. */
+struct region *region_new(const Gpud__AddRegion *message, int descriptor,
+                          struct region_total *account);
 
 void region_release(struct region *region);
 
+static inline bool region_is_shared(const struct region *region, const struct device *device) {
+    return device->worker && region->holders[device->slot] == device->worker->serial;
+}
+
 /* Sends it to the device's worker, unless that has it already. */
 gpud_status region_share(struct region *region, struct device *device, struct error *error);
-
-size_t region_count(void);
 
 #endif

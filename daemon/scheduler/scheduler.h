@@ -1,56 +1,49 @@
-/* Queues questions for the devices, in order of arrival, and replays those whose worker dies. */
+/* Decides what runs next and where, and what becomes of a job whose device fails it. */
 #ifndef GPUD_SCHEDULER_SCHEDULER_H
 #define GPUD_SCHEDULER_SCHEDULER_H
 
-#include <gpud/gpud.h>
-
-#include "scheduler/fleet.h"
-#include "scheduler/region.h"
-
-#define NO_GPU_FORMAT "the daemon has no GPU: %s"
-
-/* A question that a worker must answer. */
-struct job {
-    envelope *question; /* Its tensors name regions by the ids that workers know. */
-    /* Called exactly once, when no worker has the job any more. The answer is borrowed. */
-    void (*finish)(struct job *job, envelope *answer);
-    struct region **regions;
-    size_t region_count;
-
-    struct list link;
-    bool is_cancelled;
-    uint32_t lost_workers;
-    gpud_reason reason; /* Why it has left the GPU, if it has. */
-    char *why;
-};
-
-/* A device with its work. */
-struct lane {
-    struct device *device;
-    struct list queue;
-    size_t queued;
-    struct job *running;
-    uint64_t completed, plan_hits, plan_misses, plan_bytes;
-};
+#include "scheduler/job.h"
 
 struct scheduler_events {
-    void (*gpu_change)(void);
-    void (*idle)(void); /* The last job has finished. */
+    void (*change)(void); /* Of a device's state, or of what scheduler_gpu_state() says. */
+    void (*idle)(void);   /* The last job has finished. */
 };
 
-void scheduler_start(uv_loop_t *loop, const struct scheduler_events *events);
+gpud_status scheduler_start(uv_loop_t *loop, const struct scheduler_events *events,
+                            struct error *error);
 
-/* Stops the workers. Cancel every job first. */
+/* Stops the workers. Close every flow first. */
 void scheduler_stop(void);
 
 /* Once the loop has ended: finishes the jobs that were still running. */
 void scheduler_release(void);
 
-/* The job may be finished before these return. */
-void scheduler_submit(struct job *job);
-void scheduler_cancel(struct job *job);
+/* Sends queued jobs to the devices that have room. Called once in each turn of the loop, so that
+ * what arrives together goes together. */
+void scheduler_dispatch(void);
+
+void flow_open(struct flow *flow, uint64_t number);
+
+/* Cancels its jobs. Those that are running are finished later, without a flow. */
+void flow_close(struct flow *flow);
+
+/* With either of these, a job may be finished before the call returns. */
+void scheduler_submit(struct flow *flow, struct job *job);
+void scheduler_cancel(struct flow *flow, uint64_t id);
+
+/* Finishes a job that is not let in, so that it is logged and counted like any other. */
+void scheduler_refuse(struct flow *flow, struct job *job, Gpud__Outcome outcome);
+
+/* While drained, the GPUs finish what they have, and are then given back. */
+void scheduler_set_drained(bool is_drained);
+bool scheduler_is_drained(void);
+bool scheduler_has_given_back(void);
+
+/* The GPUs as a whole: READY, STARTING, or UNAVAILABLE with the reason in `error`. */
+enum device_state scheduler_gpu_state(struct error *error);
 
 bool scheduler_is_idle(void);
-const struct lane *scheduler_lane(enum device_kind kind);
+size_t scheduler_queued(enum device_kind kind);
+size_t scheduler_running(size_t slot);
 
 #endif

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/socket.h>
@@ -16,6 +17,7 @@ enum { LOCK_TRIES = 100, LOCK_PAUSE_MS = 10, ACCEPT_PAUSE_MS = 250, ACCEPTS_PER_
 
 static struct {
     int socket;
+    bool is_given; /* Then its file is not ours to remove. */
     struct sockaddr_un address;
     struct stat file;
     uv_poll_t poll;
@@ -93,7 +95,7 @@ static void on_connection(uv_poll_t *poll, int status, int events) {
             return;
         } else if (errno != EINTR && errno != ECONNABORTED) {
             /* The connection stays pending, so going on at once would spin. */
-            log_line("cannot accept a connection: %s", strerror(errno));
+            log_limited("cannot accept a connection: %s", strerror(errno));
             uv_poll_stop(poll);
             uv_timer_start(&listener.pause, resume, ACCEPT_PAUSE_MS, 0);
             return;
@@ -101,9 +103,7 @@ static void on_connection(uv_poll_t *poll, int status, int events) {
     }
 }
 
-gpud_status listener_start(uv_loop_t *loop, void (*accepted)(uv_loop_t *loop, int socket),
-                           struct error *error) {
-    listener.accepted = accepted;
+static gpud_status make_socket(struct error *error) {
     listener.address.sun_family = AF_UNIX;
     memcpy(listener.address.sun_path, options.socket, sizeof listener.address.sun_path);
     int lock = lock_folder(options.socket);
@@ -112,8 +112,37 @@ gpud_status listener_start(uv_loop_t *loop, void (*accepted)(uv_loop_t *loop, in
         status = bind_and_listen(error);
     if (lock >= 0)
         close(lock);
-    if (status)
-        return status;
+    return status;
+}
+
+static int socket_option(int socket, int name) {
+    int value;
+    return getsockopt(socket, SOL_SOCKET, name, &value, &(socklen_t){sizeof value}) ? -1 : value;
+}
+
+static gpud_status adopt_socket(int socket, struct error *error) {
+    if (socket_option(socket, SO_DOMAIN) != AF_UNIX ||
+        socket_option(socket, SO_TYPE) != SOCK_STREAM ||
+        socket_option(socket, SO_ACCEPTCONN) != 1 ||
+        getsockname(socket, (struct sockaddr *)&listener.address,
+                    &(socklen_t){sizeof listener.address}) != 0)
+        return fail(error, GPUD_FAILED,
+                    "the socket that was handed over must be a listening Unix stream socket: "
+                    "ListenStream= with a path, and Accept=no");
+    listener.socket = socket;
+    listener.is_given = true;
+    if (getenv("GPUD_SOCKET_MODE") ||
+        (getenv("GPUD_SOCKET") && strcmp(options.socket, listener.address.sun_path) != 0))
+        log_line("GPUD_SOCKET and GPUD_SOCKET_MODE have no effect: the socket unit decides");
+    snprintf(options.socket, sizeof options.socket, "%.107s", listener.address.sun_path);
+    return GPUD_OK;
+}
+
+gpud_status listener_start(uv_loop_t *loop, int given,
+                           void (*accepted)(uv_loop_t *loop, int socket), struct error *error) {
+    listener.accepted = accepted;
+    if (given >= 0 ? adopt_socket(given, error) : make_socket(error))
+        return error->status;
     int result = uv_poll_init_socket(loop, &listener.poll, listener.socket);
     if (result != 0)
         return fail(error, GPUD_FAILED, "cannot poll the socket: %s", uv_strerror(result));
@@ -124,8 +153,8 @@ gpud_status listener_start(uv_loop_t *loop, void (*accepted)(uv_loop_t *loop, in
 
 void listener_stop(void) {
     struct stat file;
-    if (lstat(listener.address.sun_path, &file) == 0 && file.st_dev == listener.file.st_dev &&
-        file.st_ino == listener.file.st_ino)
+    if (!listener.is_given && lstat(listener.address.sun_path, &file) == 0 &&
+        file.st_dev == listener.file.st_dev && file.st_ino == listener.file.st_ino)
         unlink(listener.address.sun_path);
     uv_close((uv_handle_t *)&listener.poll, NULL);
     uv_close((uv_handle_t *)&listener.pause, NULL);

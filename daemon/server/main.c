@@ -1,82 +1,117 @@
 /* gpud: starting and stopping. */
 #include <string.h>
-#include <sys/resource.h>
 
 #include "base/log.h"
 #include "scheduler/scheduler.h"
+#include "server/capacity.h"
+#include "server/command.h"
 #include "server/doctor.h"
+#include "server/http.h"
 #include "server/listener.h"
-#include "server/report.h"
-#include "server/session.h"
+#include "server/status.h"
+#include "server/systemd.h"
 #include "worker/worker.h"
 
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
 /* Well inside the 30 seconds that Kubernetes gives. */
-enum { DRAIN_MS = 5000 };
+enum { WIND_DOWN_MS = 5000 };
 
 static const int stop_signals[] = {SIGTERM, SIGINT};
 enum { STOP_SIGNALS = sizeof stop_signals / sizeof *stop_signals };
 
 static uv_signal_t signal_watchers[STOP_SIGNALS];
-static uv_timer_t drain_timer;
-static enum { SERVING, DRAINING, STOPPED } stage;
+static uv_timer_t stop_timer;
+static enum { STARTING, SERVING, WINDING_DOWN, STOPPED } stage;
 
 static void stop(uv_timer_t *unused) {
     (void)unused;
     stage = STOPPED;
+    http_stop();
     sessions_close();
     scheduler_stop();
-    uv_close((uv_handle_t *)&drain_timer, NULL);
+    uv_close((uv_handle_t *)&stop_timer, NULL);
     /* They stay open until the end, so that another signal does not change the exit status. */
     for (int i = 0; i < STOP_SIGNALS; i++)
         uv_unref((uv_handle_t *)&signal_watchers[i]);
 }
 
 static void on_idle(void) {
-    if (stage == DRAINING)
-        uv_timer_start(&drain_timer, stop, 0, 0);
+    if (stage == WINDING_DOWN)
+        uv_timer_start(&stop_timer, stop, 0, 0);
+}
+
+/* The second time, it waits for nothing. */
+static void wind_down(const char *why) {
+    if (stage == STOPPED)
+        return;
+    bool is_first = stage != WINDING_DOWN;
+    if (is_first) {
+        log_line("stopping (%s)", why);
+        systemd_notify("STOPPING=1");
+        stage = WINDING_DOWN;
+        listener_stop();
+        sessions_wind_down();
+    }
+    uv_timer_start(&stop_timer, stop, is_first && !scheduler_is_idle() ? WIND_DOWN_MS : 0, 0);
 }
 
 static void on_stop_signal(uv_signal_t *watcher, int signal) {
     (void)watcher;
-    if (stage == STOPPED)
-        return;
-    bool is_first = stage == SERVING;
-    if (is_first) {
-        log_line("stopping (%s)", strsignal(signal));
-        stage = DRAINING;
-        listener_stop();
-        sessions_drain();
-    }
-    uv_timer_start(&drain_timer, stop, is_first && !scheduler_is_idle() ? DRAIN_MS : 0, 0);
+    wind_down(strsignal(signal));
 }
 
-/* Every region of every client is a descriptor. */
-static void raise_descriptor_limit(void) {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        limit.rlim_cur = limit.rlim_max;
-        setrlimit(RLIMIT_NOFILE, &limit);
-    }
+/* The service has started once it is known where work will run. */
+static void tell_systemd(void) {
+    struct error ignored;
+    bool has_started = stage == STARTING && status_is_ready() &&
+                       fleet_device(CPU_SLOT)->state != DEVICE_STARTING &&
+                       scheduler_gpu_state(&ignored) != DEVICE_STARTING;
+    if (has_started)
+        stage = SERVING;
+    char summary[MESSAGE_BYTES], assignments[2 * MESSAGE_BYTES];
+    status_summary(summary, sizeof summary);
+    snprintf(assignments, sizeof assignments, "%sSTATUS=%s", has_started ? "READY=1\n" : "",
+             summary);
+    systemd_notify(assignments);
 }
 
-static int serve(uv_loop_t *loop) {
-    static const struct scheduler_events events = {sessions_tell_gpu, on_idle};
-    raise_descriptor_limit();
-    uv_timer_init(loop, &drain_timer);
+static void on_change(void) {
+    sessions_tell_gpu();
+    commands_update();
+    tell_systemd();
+}
+
+static gpud_status start(uv_loop_t *loop, struct error *error) {
+    static const struct scheduler_events events = {on_change, on_idle};
+    uv_timer_init(loop, &stop_timer);
     for (int i = 0; i < STOP_SIGNALS; i++) {
         uv_signal_init(loop, &signal_watchers[i]);
         uv_signal_start(&signal_watchers[i], on_stop_signal, stop_signals[i]);
     }
-    struct error error;
-    if (listener_start(loop, session_open, &error)) {
-        log_line("%s", error.message);
-        return EXIT_FAILED;
+    options_warn_of_misspellings();
+    systemd_start(loop);
+    capacity_start();
+    status_start();
+    sessions_start(loop);
+    commands_start(loop, wind_down);
+    if (listener_start(loop, systemd_socket(false), session_open, error))
+        return error->status;
+    if (http_start(loop, error) || scheduler_start(loop, &events, error)) {
+        listener_stop();
+        return error->status;
     }
-    report_start(options.socket);
+    peers_before_flush(scheduler_dispatch);
     log_line("version %s is listening on %s", GPUD_VERSION, options.socket);
-    scheduler_start(loop, &events);
+    return GPUD_OK;
+}
+
+static int serve(uv_loop_t *loop) {
+    struct error error;
+    if (start(loop, &error)) {
+        log_line("%s", error.message);
+        return error.status == GPUD_INVALID ? EXIT_USAGE : EXIT_FAILED;
+    }
     uv_run(loop, UV_RUN_DEFAULT);
     scheduler_release();
     return 0;

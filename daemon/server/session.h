@@ -2,17 +2,42 @@
 #ifndef GPUD_SERVER_SESSION_H
 #define GPUD_SERVER_SESSION_H
 
-#include <uv.h>
+#include <sys/socket.h>
 
+#include "scheduler/job.h"
+#include "server/region_table.h"
+
+struct session {
+    struct peer peer; /* First, so that its events can cast back. */
+    struct list link;
+    struct ucred client; /* The pid is 0 across pid namespaces, so it is only ever shown. */
+    bool is_greeted;
+    struct flow flow;
+    struct region_table regions;
+    size_t open_runs, open_queries, message_bytes;
+    /* A command that is answered when it is done. */
+    enum { AWAITS_NOTHING, AWAITS_DRAIN, AWAITS_RESUME } awaits;
+    uint64_t command_id;
+};
+
+/* Those that have been greeted, oldest first. */
+extern struct list sessions;
+
+void sessions_start(uv_loop_t *loop);
 void session_open(uv_loop_t *loop, int socket);
 
 size_t session_count(void);
 
-/* Tells every client the GPU's new state. */
+/* Sending never closes a session before the end of the loop's turn. */
+void session_send(struct session *session, const envelope *message);
+void session_send_outcome(struct session *session, uint64_t id, const struct error *outcome);
+
+/* Tells every client the GPUs' state, if it has changed. */
 void sessions_tell_gpu(void);
 
-/* Takes no more questions, and still answers those already taken. */
-void sessions_drain(void);
+/* Takes no more work, and still answers for what it has. Clients send the rest to the next daemon.
+ */
+void sessions_wind_down(void);
 
 void sessions_close(void);
 

@@ -122,11 +122,11 @@ static void auto_runs_here_when_the_gpu_fails(void **state) {
     unsetenv("SIMGPU_FAULT_ONCE");
     setenv("SIMGPU_FAULT", "cuMemAlloc@3+=2", 1); /* Start-up takes two. */
     daemon_start(WITH_GPU);
-    assert_contains(check_auto(DEAR, GPUD_DEVICE_LOCAL_CPU, GPUD_REASON_GPU_FAILED, 0).why,
+    assert_contains(check_auto(DEAR, GPUD_DEVICE_LOCAL_CPU, GPUD_REASON_LIMIT, 0).why,
                     "memory");
     gpud_result result;
     assert_ok(run_sums(DEAR, GPUD_ON_DAEMON, &result));
-    assert_true(result.device == GPUD_DEVICE_DAEMON_CPU && result.reason == GPUD_REASON_GPU_FAILED);
+    assert_true(result.device == GPUD_DEVICE_DAEMON_CPU && result.reason == GPUD_REASON_LIMIT);
     assert_status(run_sums(DEAR, GPUD_ON_GPU, &result), GPUD_NO_MEMORY);
 }
 

@@ -19,10 +19,18 @@ from support.programs import GPUD, TEST_PACKS, run_program
         ([], {"GPUD_SOCKET_MODE": "rw"}, "octal permissions"),
         ([], {"GPUD_PROBE_TIMEOUT": "1,5"}, 'GPUD_PROBE_TIMEOUT is "1,5"'),
         ([], {"GPUD_PROBE_TIMEOUT": "0"}, "must be above 0"),
+        (["--max-mapped", "4 gigs"], {}, 'GPUD_MAX_MAPPED is "4 gigs"; it must be a size'),
+        (["--max-mapped", "4"], {}, "it must be from 1048576 bytes"),
+        (["--max-pinned", "1,5G"], {}, 'GPUD_MAX_PINNED is "1,5G"'),
+        (["--max-request", "-1"], {}, 'GPUD_MAX_REQUEST is "-1"'),
+        (["--max-queued", "0"], {}, "a whole number from 1"),
+        (["--require-gpu=maybe"], {}, 'GPUD_REQUIRE_GPU is "maybe"; it must be 0, 1, false, true'),
+        (["--metrics-address", "9450"], {}, "must be an IP address and a port"),
+        (["--metrics-address", "127.0.0.1:65536"], {}, "must be an IP address and a port"),
     ],
 )
 def test_bad_settings_are_refused_by_name(arguments, variables, message, socket_path):
-    result = run_program(GPUD, *arguments, GPUD_SOCKET=socket_path, **variables)
+    result = run_program(GPUD, *arguments, GPUD_SOCKET=socket_path, GPUD_GPUS="none", **variables)
     assert result.returncode == 2 and message in result.stderr
     assert not socket_path.exists()
 
@@ -31,6 +39,13 @@ def test_settings_reach_the_worker_as_people_type_them(start_daemon):
     daemon = start_daemon(GPUD_THREADS=" 3\r", GPUD_ISA="Baseline ", GPUD_SOCKET_MODE="0666")
     assert daemon.settled_device("cpu")["details"] == "baseline, 3 threads"
     assert stat.S_IMODE(daemon.socket.stat().st_mode) == 0o666
+
+
+def test_a_misspelt_variable_is_pointed_out(start_daemon):
+    others = ("ON", "WAIT", "PORT", "SERVICE_HOST", "THREADS")
+    daemon = start_daemon(GPUD_MAX_REQEST="4G", **{f"GPUD_{name}": 1 for name in others})
+    assert "GPUD_MAX_REQEST is not a setting; did you mean GPUD_MAX_REQUEST?" in daemon.log()
+    assert daemon.log().count("is not a setting") == 1
 
 
 def test_a_second_daemon_refuses_and_the_first_carries_on(cpu_daemon):

@@ -2,10 +2,12 @@
 
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -58,7 +60,7 @@ def wait_until(condition, what):
 class Daemon:
     """A private daemon. Without a driver of the test's choice it finds none."""
 
-    def __init__(self, socket, driver, variables):
+    def __init__(self, socket, driver, variables, open_files=None):
         self.socket = socket
         self.log_path = socket.with_name(f"log-{time.monotonic_ns()}")
         self.stats_path = socket.with_name("simgpu.json")
@@ -67,9 +69,16 @@ class Daemon:
             "SIMGPU_STATS": self.stats_path,
             **variables,
         }
+
+        def limit_files():
+            resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
+
         with self.log_path.open("w") as log:
             self.process = subprocess.Popen(
-                [GPUD, "--socket", socket], env=program_environment(**variables), stderr=log
+                [GPUD, "--socket", socket],
+                env=program_environment(**variables),
+                stderr=log,
+                preexec_fn=limit_files if open_files else None,
             )
         wait_until(
             lambda: "listening" in self.log() or self.process.poll() is not None, "it listens"
@@ -93,6 +102,29 @@ class Daemon:
             lambda: (device := self.device(kind))["state"] != "starting" and device,
             f"the {kind} has started",
         )
+
+    def gpus(self):
+        return [device for device in self.status()["devices"] if device["kind"] == "gpu"]
+
+    def metrics(self):
+        """Each sample's value, by its name with its labels."""
+        lines = self.ctl("metrics").stdout.splitlines()
+        samples = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
+        return {name: float(value) for name, value in samples}
+
+    @contextmanager
+    def frozen(self, kind):
+        """Stops the workers of the "cpu" or the "gpu" for a while, so that work queues up."""
+        self.settled_device("cpu")
+        self.settled_device("gpu")
+        workers = [device["pid"] for device in self.status()["devices"] if device["kind"] == kind]
+        for worker in workers:
+            os.kill(worker, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            for worker in workers:
+                os.kill(worker, signal.SIGCONT)
 
     def simgpu_counters(self):
         return json.loads(self.stats_path.read_text())

@@ -1,0 +1,45 @@
+/* Start-time fair queuing: next is the connection that has had the least device time. One that
+ * comes back from a pause starts level with the others, so it has neither credit nor a long wait.
+ */
+#ifndef GPUD_SCHEDULER_FAIR_QUEUE_H
+#define GPUD_SCHEDULER_FAIR_QUEUE_H
+
+#include <stdint.h>
+
+#include "runtime/list.h"
+
+/* One connection's place in a queue. */
+struct share {
+    struct list waiting;
+    size_t length;
+    uint64_t used;   /* Nanoseconds, on the queue's own clock. */
+    uint64_t ticket; /* Breaks ties in order of arrival. */
+    size_t position; /* In the heap, from 1; 0 if it is not there. */
+    /* Its latest request's cost and device time, as a guess at the next one's. */
+    uint64_t recent_cost, recent_time;
+};
+
+struct fair_queue {
+    struct share **heap;
+    size_t share_count, length;
+    uint64_t clock, last_ticket;
+};
+
+bool fair_queue_init(struct fair_queue *queue, size_t most_shares);
+void fair_queue_release(struct fair_queue *queue);
+
+void fair_queue_add(struct fair_queue *queue, struct share *share, struct list *link,
+                    bool at_front);
+void fair_queue_remove(struct fair_queue *queue, struct share *share, struct list *link);
+
+/* The share whose first item is next, or NULL. */
+struct share *fair_queue_next(struct fair_queue *queue);
+
+/* A negative time gives back what was charged in advance. */
+void fair_queue_charge(struct fair_queue *queue, struct share *share, int64_t nanoseconds);
+
+/* Hides a share from fair_queue_next() for a moment; it keeps its place. */
+void fair_queue_hide(struct fair_queue *queue, struct share *share);
+void fair_queue_show(struct fair_queue *queue, struct share *share);
+
+#endif

@@ -1,0 +1,90 @@
+#include "server/command.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "scheduler/scheduler.h"
+
+enum { STUCK_MS = 15000 };
+
+static void (*stop_daemon)(const char *why);
+static uv_timer_t stuck_timer;
+static bool may_be_awaited;
+
+static void answer_all(unsigned awaited, const struct error *outcome) {
+    LIST_FOR_EACH (link, &sessions) {
+        struct session *session = LIST_ITEM(link, struct session, link);
+        if (session->awaits == awaited) {
+            session->awaits = AWAITS_NOTHING;
+            session_send_outcome(session, session->command_id, outcome);
+        }
+    }
+    may_be_awaited = false;
+    uv_timer_stop(&stuck_timer);
+}
+
+static void on_stuck(uv_timer_t *unused) {
+    (void)unused;
+    struct error error = {GPUD_OK};
+    if (fleet_holds_gpu())
+        fail(&error, GPUD_FAILED,
+             "a worker is stuck in the driver and cannot be ended; look for Xid lines in `dmesg`");
+    answer_all(AWAITS_DRAIN, &error);
+}
+
+void commands_update(void) {
+    if (!may_be_awaited)
+        return;
+    struct error outcome = {GPUD_OK};
+    if (!scheduler_is_drained()) {
+        if (scheduler_gpu_state(&outcome) != DEVICE_STARTING)
+            answer_all(AWAITS_RESUME, &outcome);
+    } else if (scheduler_has_given_back() && !fleet_holds_gpu()) {
+        answer_all(AWAITS_DRAIN, &outcome);
+    } else if (scheduler_has_given_back() && !uv_is_active((uv_handle_t *)&stuck_timer)) {
+        uv_timer_start(&stuck_timer, on_stuck, STUCK_MS, 0);
+    }
+}
+
+static void drain_or_resume(struct session *session, uint64_t id, bool is_drain) {
+    struct error overtaken;
+    fail(&overtaken, GPUD_CANCELLED, "the daemon was told to %s meanwhile",
+         is_drain ? "drain" : "resume");
+    answer_all(is_drain ? AWAITS_RESUME : AWAITS_DRAIN, &overtaken);
+    log_line("%s, as uid %u has asked", is_drain ? "draining" : "resuming", session->client.uid);
+    scheduler_set_drained(is_drain);
+    session->awaits = is_drain ? AWAITS_DRAIN : AWAITS_RESUME;
+    session->command_id = id;
+    may_be_awaited = true;
+    commands_update();
+}
+
+void command_take(struct session *session, uint64_t id, const char *command) {
+    bool is_drain = strcmp(command, "drain") == 0, is_stop = strcmp(command, "stop") == 0;
+    struct error outcome = {GPUD_OK};
+    uid_t uid = session->client.uid;
+    if (!is_drain && !is_stop && strcmp(command, "resume") != 0) {
+        fail(&outcome, GPUD_INVALID, "the command is \"%.100s\"; it must be drain, resume or stop",
+             command);
+    } else if (uid != 0 && uid != geteuid()) {
+        fail(&outcome, GPUD_INVALID,
+             "uid %u may not %s the daemon; only root and its own user (uid %u) may", uid, command,
+             geteuid());
+        log_limited("%s", outcome.message);
+    } else if (is_stop) {
+        stop_daemon("gpudctl stop");
+    } else if (session->awaits) {
+        fail(&outcome, GPUD_BUSY, "this client's last command is not done yet; try again later");
+    } else {
+        drain_or_resume(session, id, is_drain);
+        return;
+    }
+    session_send_outcome(session, id, &outcome);
+}
+
+void commands_start(uv_loop_t *loop, void (*stop)(const char *why)) {
+    stop_daemon = stop;
+    uv_timer_init(loop, &stuck_timer);
+    uv_unref((uv_handle_t *)&stuck_timer);
+}

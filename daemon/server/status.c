@@ -1,0 +1,240 @@
+#include "server/status.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/json.h"
+#include "base/options.h"
+#include "scheduler/scheduler.h"
+#include "scheduler/tally.h"
+#include "server/session.h"
+
+enum { CLIENTS_SHOWN = 10 };
+
+static uint64_t started_at;
+
+void status_start(void) {
+    started_at = uv_hrtime();
+}
+
+static uint64_t uptime_seconds(void) {
+    return (uv_hrtime() - started_at) / 1000000000;
+}
+
+bool status_is_ready(void) {
+    struct error ignored;
+    return scheduler_gpu_state(&ignored) == DEVICE_READY ||
+           (!options.requires_gpu && fleet_device(CPU_SLOT)->state != DEVICE_UNAVAILABLE);
+}
+
+void status_summary(char *text, size_t size) {
+    struct error why;
+    enum device_state state = scheduler_gpu_state(&why);
+    if (state == DEVICE_UNAVAILABLE) {
+        text_format(text, size, "%s, as %s", status_is_ready() ? "Serving on the CPU" : "Not ready",
+                    why.message);
+        return;
+    }
+    text_format(text, size, "%s", state == DEVICE_READY ? "Serving on" : "Starting the GPU");
+    const char *separator = " ";
+    for (size_t slot = FIRST_GPU_SLOT; slot < fleet_size(); slot++) {
+        const struct device *device = fleet_device(slot);
+        if (device->state == DEVICE_READY || device->state == DEVICE_ASLEEP) {
+            text_append(text, size, "%s%s", separator, device->name);
+            separator = ", ";
+        }
+    }
+}
+
+/* A GPU that is finishing its last work takes no more, so it is not called ready. */
+static const char *state_of(const struct device *device) {
+    bool is_draining = device->kind == DEVICE_GPU && scheduler_is_drained();
+    return is_draining && device->state != DEVICE_DRAINED ? "draining"
+                                                          : device_state_name(device->state);
+}
+
+static void put_device_as_json(FILE *out, size_t slot) {
+    const struct device *device = fleet_device(slot);
+    const struct device_tally *tally = &device_tallies[slot];
+    fprintf(out, "  {\"kind\": \"%s\"", device_kind_name(device->kind));
+    json_text_member(out, "state", state_of(device));
+    json_text_member(out, "name", device->name);
+    json_id_member(out, "index", device->index);
+    json_text_member(out, "uuid", device->uuid);
+    json_text_member(out, "details", device->state == DEVICE_READY ? device->details : "");
+    json_text_member(out, "driver", device->driver);
+    json_text_member(out, "code", device->code);
+    json_text_member(out, "reason", device->cause);
+    json_text_member(out, "fix", device->fix);
+    json_id_member(out, "pid", device->worker ? device->worker->child.pid : -1);
+    json_count_member(out, "queued", scheduler_queued(device->kind));
+    json_count_member(out, "running", scheduler_running(slot));
+    json_count_member(out, "completed", tally->completed);
+    json_count_member(out, "failed", tally->failed);
+    json_count_member(out, "restarts", device->restarts);
+    json_count_member(out, "plan_hits", tally->plan_hits);
+    json_count_member(out, "plan_misses", tally->plan_misses);
+    json_count_member(out, "plan_bytes", tally->memory.plans);
+    json_count_member(out, "constant_bytes", tally->memory.constants);
+    json_count_member(out, "pinned_bytes", tally->memory.pinned);
+    json_count_member(out, "memory_bytes", tally->memory.pool);
+    json_count_member(out, "memory_limit", tally->memory.limit);
+    fputc('}', out);
+}
+
+static void put_client_as_json(FILE *out, const struct session *session) {
+    fprintf(out, "  {\"id\": %" PRIu64, session->flow.number);
+    json_count_member(out, "uid", session->client.uid);
+    json_id_member(out, "pid", session->client.pid ? session->client.pid : -1);
+    json_count_member(out, "open", session->open_runs);
+    json_count_member(out, "completed", session->flow.completed);
+    json_count_member(out, "regions", session->regions.total.count);
+    json_count_member(out, "mapped_bytes", session->regions.total.bytes);
+    fputc('}', out);
+}
+
+static void put_json(FILE *out) {
+    fprintf(out, "{\"version\": \"%s\"", GPUD_VERSION);
+    json_id_member(out, "pid", getpid());
+    json_text_member(out, "socket", options.socket);
+    json_bool_member(out, "ready", status_is_ready());
+    json_count_member(out, "uptime_seconds", uptime_seconds());
+    json_count_member(out, "clients", session_count());
+    json_count_member(out, "regions", all_regions.count);
+    json_count_member(out, "mapped_bytes", all_regions.bytes);
+    fputs(",\n \"devices\": [", out);
+    for (size_t slot = 0; slot < fleet_size(); slot++) {
+        fputs(slot ? ",\n" : "\n", out);
+        put_device_as_json(out, slot);
+    }
+    fputs("],\n \"connections\": [", out);
+    LIST_FOR_EACH (link, &sessions) {
+        fputs(link == sessions.next ? "\n" : ",\n", out);
+        put_client_as_json(out, LIST_ITEM(link, struct session, link));
+    }
+    fputs("],\n \"pack_problems\": [", out);
+    char **problems;
+    for (size_t i = 0, count = fleet_pack_problems(&problems); i < count; i++) {
+        fputs(i ? ", " : "", out);
+        json_string(out, problems[i]);
+    }
+    fputs("]}\n", out);
+}
+
+struct size_text {
+    char text[16];
+};
+
+static struct size_text size_of(uint64_t bytes) {
+    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    struct size_text size = {"0"};
+    double amount = (double)bytes / 1024;
+    size_t unit = 0;
+    for (; amount >= 1024; unit++)
+        amount /= 1024;
+    if (bytes)
+        snprintf(size.text, sizeof size.text, "%.*f %s", amount < 100, amount, units[unit]);
+    return size;
+}
+
+static int name_width(void) {
+    size_t width = 0;
+    for (size_t slot = 0; slot < fleet_size(); slot++) {
+        size_t length = strlen(fleet_device(slot)->name);
+        width = length > width ? length : width;
+    }
+    return (int)width;
+}
+
+static void put_work_table(FILE *out, int width) {
+    fprintf(out, "\n%-*s  %-11s %6s %7s %10s %6s %8s\n", width, "DEVICE", "STATE", "QUEUED",
+            "RUNNING", "COMPLETED", "FAILED", "RESTARTS");
+    for (size_t slot = 0; slot < fleet_size(); slot++) {
+        const struct device *device = fleet_device(slot);
+        char queued[24] = "\""; /* The GPUs share one queue. */
+        if (slot <= FIRST_GPU_SLOT)
+            snprintf(queued, sizeof queued, "%zu", scheduler_queued(device->kind));
+        fprintf(out, "%-*s  %-11s %6s %7zu %10" PRIu64 " %6" PRIu64 " %8" PRIu64 "\n", width,
+                device->name, state_of(device), queued, scheduler_running(slot),
+                device_tallies[slot].completed, device_tallies[slot].failed, device->restarts);
+    }
+}
+
+static void put_memory_table(FILE *out, int width) {
+    fprintf(out, "\n%-*s  %9s %9s %9s %9s %9s %9s %11s\n", width, "MEMORY", "HELD", "LIMIT",
+            "PINNED", "CONSTANTS", "PLANS", "PLAN HITS", "PLAN MISSES");
+    for (size_t slot = 0; slot < fleet_size(); slot++) {
+        const struct device_tally *tally = &device_tallies[slot];
+        const uint64_t gpu_sizes[] = {tally->memory.pool, tally->memory.limit, tally->memory.pinned,
+                                      tally->memory.constants};
+        fprintf(out, "%-*s ", width, fleet_device(slot)->name);
+        for (size_t i = 0; i < sizeof gpu_sizes / sizeof *gpu_sizes; i++)
+            fprintf(out, " %9s", tally->memory.limit ? size_of(gpu_sizes[i]).text : "-");
+        fprintf(out, " %9s %9" PRIu64 " %11" PRIu64 "\n", size_of(tally->memory.plans).text,
+                tally->plan_hits, tally->plan_misses);
+    }
+}
+
+static bool is_busier(const struct session *a, const struct session *b) {
+    return a->open_runs != b->open_runs ? a->open_runs > b->open_runs
+                                        : a->flow.completed > b->flow.completed;
+}
+
+static size_t find_busiest(const struct session *busiest[CLIENTS_SHOWN + 1]) {
+    size_t count = 0;
+    LIST_FOR_EACH (link, &sessions) {
+        const struct session *session = LIST_ITEM(link, struct session, link);
+        size_t place = count;
+        for (; place > 0 && is_busier(session, busiest[place - 1]); place--)
+            busiest[place] = busiest[place - 1];
+        busiest[place] = session;
+        count += count < CLIENTS_SHOWN;
+    }
+    return count;
+}
+
+static void put_client_table(FILE *out, int width) {
+    const struct session *busiest[CLIENTS_SHOWN + 1];
+    size_t count = find_busiest(busiest);
+    fprintf(out, "\n%-*s  %9s %9s %9s %9s %9s %9s\n", width, "CLIENT", "UID", "PID", "OPEN",
+            "COMPLETED", "REGIONS", "MAPPED");
+    for (size_t i = 0; i < count; i++) {
+        const struct session *session = busiest[i];
+        fprintf(out, "%-*" PRIu64 "  %9u %9d %9zu %9" PRIu64 " %9zu %9s\n", width,
+                session->flow.number, session->client.uid, session->client.pid, session->open_runs,
+                session->flow.completed, session->regions.total.count,
+                size_of(session->regions.total.bytes).text);
+    }
+    if (count < session_count())
+        fprintf(out, "and %zu more; --json lists them all\n", session_count() - count);
+}
+
+static void put_notes(FILE *out) {
+    fputc('\n', out);
+    for (size_t slot = 0; slot < fleet_size(); slot++) {
+        const struct device *device = fleet_device(slot);
+        const char *note = device->state == DEVICE_READY ? device->details : device->cause;
+        if (*note)
+            fprintf(out, "%s: %s\n", device->name, note);
+    }
+    char **problems;
+    for (size_t i = 0, count = fleet_pack_problems(&problems); i < count; i++)
+        fprintf(out, "packs: %s\n", problems[i]);
+}
+
+void status_report(FILE *out, bool as_json) {
+    if (as_json) {
+        put_json(out);
+        return;
+    }
+    char socket[4 * SOCKET_PATH_BYTES];
+    text_copy(socket, sizeof socket, options.socket);
+    fprintf(out, "gpud %s on %s: %s, pid %d, up %" PRIu64 " s\n", GPUD_VERSION, socket,
+            status_is_ready() ? "ready" : "NOT READY", getpid(), uptime_seconds());
+    int width = name_width();
+    put_work_table(out, width);
+    put_memory_table(out, width);
+    put_client_table(out, width);
+    put_notes(out);
+}

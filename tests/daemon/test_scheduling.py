@@ -1,0 +1,255 @@
+"""What runs next and where. A frozen worker lets a queue build up, and the log shows the order."""
+
+import os
+import re
+import signal
+
+import numpy as np
+import pytest
+from support import wire
+from support.programs import TEST_PACKS, wait_until
+
+HEAVY = 1 << 23  # Floats that make a gelu worth more than a batch.
+REASON_NO_GPU, REASON_GPU_FAILED, REASON_LIMIT = 4, 6, 7
+
+
+def order_of_service(daemon):
+    """The connection of each request that has run."""
+    return [int(number) for number in re.findall(r"request (\d+)\.\d+ \S+ ran on", daemon.log())]
+
+
+def occupy(client, place=wire.ON_DAEMON):
+    """Gives a frozen worker a request, behind which the others queue."""
+    client.send_runs(*client.add_operands(4), place=place)
+    client.ping()
+
+
+def assert_all_succeed(client, count):
+    assert {client.outcome().status for _ in range(count)} == {wire.OK}
+
+
+def test_what_queues_meanwhile_goes_as_one_batch(cpu_daemon, connect):
+    clients = [connect() for _ in range(9)]
+    with cpu_daemon.frozen("cpu"):
+        occupy(clients[0])
+        for client in clients[1:]:
+            client.send_runs(*client.add_operands(16), count=8)
+            client.ping()
+        cpu = cpu_daemon.device("cpu")
+        assert (cpu["running"], cpu["queued"]) == (1, 64)
+    for client in clients[1:]:
+        assert_all_succeed(client, 8)
+    metrics = cpu_daemon.metrics()
+    assert metrics['gpud_batch_size_count{device="cpu"}'] == 2
+    assert metrics['gpud_batch_size_sum{device="cpu"}'] == 65
+
+
+def test_a_light_client_does_not_wait_for_a_flood(start_daemon, connect):
+    daemon = start_daemon(GPUD_VERBOSE=1)
+    flooder, light = connect(), connect()
+    with daemon.frozen("cpu"):
+        flooder.send_runs(*flooder.add_operands(HEAVY), count=30)
+        flooder.ping()
+        light.send_runs(*light.add_operands(16))
+        light.ping()
+    assert_all_succeed(flooder, 30)
+    assert order_of_service(daemon).index(2) <= 2
+
+
+def test_connections_share_time_and_not_turns(start_daemon, connect):
+    daemon = start_daemon(GPUD_VERBOSE=1)
+    heavy, light = connect(), connect()
+    with daemon.frozen("cpu"):
+        heavy.send_runs(*heavy.add_operands(HEAVY), count=30)
+        heavy.ping()
+        light.send_runs(*light.add_operands(16), count=200)
+        light.ping()
+    assert_all_succeed(heavy, 30)
+    assert_all_succeed(light, 200)
+    assert order_of_service(daemon)[-10:] == [1] * 10
+
+
+def test_a_cancelled_request_leaves_the_queue_at_once(cpu_daemon, connect):
+    client = connect()
+    with cpu_daemon.frozen("cpu"):
+        occupy(client)
+        source, target = client.add_operands(16)
+        identifier = client.send_runs(source, target)
+        client.socket.sendall(wire.frame(identifier, wire.CANCEL))
+        outcome = client.outcome()
+        assert (outcome.id, outcome.status) == (identifier, wire.CANCELLED)
+    assert client.outcome().status == wire.OK
+    assert not target.array.any()
+
+
+def test_a_request_that_kills_its_batch_fails_alone(start_daemon, connect):
+    daemon = start_daemon(GPUD_PACK_PATH=TEST_PACKS)
+    bystander, culprit = connect(), connect()
+    source, target = bystander.add_operands(16)
+    with daemon.frozen("cpu"):
+        occupy(bystander)
+        bystander.send_runs(source, target, count=10)
+        bystander.ping()
+        identifier = culprit.send_runs(*culprit.add_operands(16), op="crash")
+        culprit.ping()
+    assert_all_succeed(bystander, 11)
+    assert np.array_equal(source.array, target.array)
+    assert culprit.outcome().status == wire.FAILED
+    assert f"request 2.{identifier} (crash) failed: 4 workers of daemon cpu died" in daemon.log()
+    bystander.run_checked()
+
+
+def test_a_request_that_hangs_workers_fails_alone(start_daemon, connect, tmp_path):
+    daemon = start_daemon(GPUD_PACK_PATH=TEST_PACKS, TEST_GATE=tmp_path, GPUD_HANG_TIMEOUT=0.5)
+    client = connect()
+    outcome = client.run(*client.add_operands(16), op="gate")
+    assert outcome.status == wire.FAILED and "hung for 1 s (see --hang-timeout)" in outcome.message
+    assert daemon.device("cpu")["restarts"] == 2
+    client.run_checked()
+
+
+def test_costly_work_gets_longer_before_it_counts_as_hung(start_daemon, connect, tmp_path):
+    daemon = start_daemon(GPUD_PACK_PATH=TEST_PACKS, TEST_GATE=tmp_path, GPUD_HANG_TIMEOUT=0.5)
+    client = connect()
+    client.send_runs(*client.add_operands(1 << 24), op="gate")
+    allowed = wait_until(lambda: re.search(r"hung for ([\d.]+) s", daemon.log()), "it has hung")
+    assert float(allowed[1]) > 0.6
+    (tmp_path / "open").touch()
+    assert client.outcome().status == wire.OK
+
+
+def test_a_hung_gpu_is_replaced_and_its_constants_return(start_daemon, simgpu, connect):
+    daemon = start_daemon(simgpu, GPUD_HANG_TIMEOUT=2)
+    client = connect()
+    constant, target = client.add_region(64, constant=True), client.add_region(64)
+    assert client.run(constant, target, place=wire.ON_GPU).status == wire.OK
+    target.array[:] = 0
+    os.kill(daemon.device("gpu")["pid"], signal.SIGSTOP)
+    assert client.run(constant, target, place=wire.ON_GPU).status == wire.OK
+    assert np.array_equal(constant.array, target.array)
+    assert daemon.metrics()['gpud_worker_restarts_total{device="gpu0"}'] == 1
+
+
+def test_a_request_too_big_for_the_gpu_runs_on_the_cpu(start_daemon, simgpu, connect):
+    daemon = start_daemon(simgpu, GPUD_MAX_DEVICE_MEMORY="8M")
+    client = connect()
+    outcome = client.run_checked(1 << 21)
+    assert (outcome.device, outcome.reason) == ("daemon cpu", REASON_LIMIT)
+    refusal = client.run(*client.add_operands(1 << 21), place=wire.ON_GPU)
+    assert refusal.status != wire.OK and "--max-device-memory" in refusal.message
+    assert client.run_checked().device.startswith("gpu 0")
+    assert daemon.metrics()['gpud_fallbacks_total{op="gelu",reason="limit"}'] == 1
+
+
+@pytest.fixture
+def two_gpus(start_daemon, simgpu):
+    daemon = start_daemon(simgpu, SIMGPU_DEVICES=2)
+    wait_until(lambda: [gpu["state"] for gpu in daemon.gpus()] == ["ready"] * 2, "both are ready")
+    return daemon
+
+
+def test_two_gpus_share_the_load(two_gpus, connect):
+    clients = [connect() for _ in range(4)]
+    operands = [client.add_operands(4096) for client in clients]
+    with two_gpus.frozen("gpu"):
+        for client, pair in zip(clients, operands, strict=True):
+            client.send_runs(*pair, count=64)
+            client.ping()
+        assert all(gpu["running"] >= 32 for gpu in two_gpus.gpus())
+    for client, (source, target) in zip(clients, operands, strict=True):
+        assert_all_succeed(client, 64)
+        assert np.array_equal(source.array, target.array)
+    completed = [gpu["completed"] for gpu in two_gpus.gpus()]
+    assert sum(completed) == 256 and min(completed) >= 32
+
+
+def test_work_goes_where_its_constant_is(two_gpus, connect):
+    clients = [connect(), connect()]
+    constants = [client.add_region(1 << 16, constant=True) for client in clients]
+    devices = [set(), set()]
+    for turn in (0, 1, 1, 0, 0, 1, 0, 1):
+        target = clients[turn].add_region(1 << 16)
+        devices[turn].add(clients[turn].run(constants[turn], target).device)
+        assert np.array_equal(constants[turn].array, target.array)
+    assert len(devices[0]) == len(devices[1]) == 1 and devices[0] != devices[1]
+    metrics = two_gpus.metrics()
+    for device in ("gpu0", "gpu1"):
+        assert metrics[f'gpud_cache_misses_total{{device="{device}",cache="constants"}}'] == 1
+
+
+def test_an_idle_gpu_is_given_back_and_wakes_for_work(start_daemon, simgpu, connect):
+    daemon = start_daemon(simgpu, GPUD_IDLE_TIMEOUT=0.2)
+    client = connect()
+    for _ in range(2):
+        wait_until(lambda: (gpu := daemon.device("gpu"))["state"] == "asleep" and not gpu["pid"],
+                   "it sleeps")  # fmt: skip
+        assert daemon.ctl("ping", "--on", "gpu").returncode == 0
+        client.run_checked(place=wire.ON_GPU)
+    assert daemon.device("gpu")["restarts"] == 0
+
+
+def test_drain_waits_for_running_work_and_resume_brings_the_gpu_back(gpu_daemon, connect):
+    client, admin = connect(), connect()
+    with gpu_daemon.frozen("gpu"):
+        occupy(client, wire.ON_GPU)
+        admin.ask(wire.COMMAND, wire.encode((1, "drain")))
+        admin.ping()
+        assert gpu_daemon.device("gpu")["state"] == "draining"
+        outcome = client.run_checked()
+        assert (outcome.device, outcome.reason) == ("daemon cpu", REASON_NO_GPU)
+    assert client.outcome().device.startswith("gpu 0")
+    assert admin.outcome().status == wire.OK
+    gpu = gpu_daemon.device("gpu")
+    assert (gpu["state"], gpu["pid"], gpu["restarts"]) == ("drained", None, 0)
+    refusal = client.run(*client.add_operands(4), place=wire.ON_GPU)
+    assert refusal.status == wire.UNAVAILABLE and "gpudctl resume" in refusal.message
+    assert gpu_daemon.ctl("drain").returncode == 0
+
+    assert gpu_daemon.ctl("resume").returncode == 0
+    assert gpu_daemon.device("gpu")["state"] == "ready"
+    client.run_checked(place=wire.ON_GPU)
+
+
+def test_resume_says_so_when_no_gpu_comes_back(cpu_daemon):
+    assert cpu_daemon.ctl("drain").returncode == 0
+    result = cpu_daemon.ctl("resume")
+    assert result.returncode == 3 and "no GPU" in result.stderr
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can connect as another user")
+@pytest.mark.parametrize("command", ["drain", "resume", "stop"])
+def test_commands_are_not_for_other_users(command, start_daemon, connect):
+    daemon = start_daemon(GPUD_SOCKET_MODE=666)
+    daemon.socket.parent.chmod(0o755)
+    os.seteuid(65534)
+    try:
+        stranger = connect()
+    finally:
+        os.seteuid(0)
+    stranger.ask(wire.COMMAND, wire.encode((1, command)))
+    assert f"uid 65534 may not {command}" in stranger.outcome().message
+    assert daemon.settled_device("gpu")["state"] == "unavailable"
+    stranger.run_checked()
+
+
+def test_a_required_gpu_that_is_missing_means_not_ready(start_daemon, simgpu, connect, tmp_path):
+    daemon = start_daemon(tmp_path / "libcuda.so.1", GPUD_REQUIRE_GPU="True")
+    client = connect()
+    assert client.run(*client.add_operands(4)).status == wire.UNAVAILABLE
+    assert not daemon.status()["ready"] and daemon.ctl("ping").returncode == 3
+    (tmp_path / "libcuda.so.1").symlink_to(simgpu)
+    assert daemon.ctl("ping", "--wait", 50).returncode == 0 and daemon.status()["ready"]
+    assert client.run_checked().device.startswith("gpu 0")
+
+
+def test_stopping_is_bounded_when_work_never_ends(start_daemon, connect, tmp_path):
+    daemon = start_daemon(GPUD_PACK_PATH=TEST_PACKS, TEST_GATE=tmp_path)
+    client = connect()
+    client.send_runs(*client.add_operands(4), op="gate")
+    wait_until((tmp_path / "entered").exists, "it runs")
+    worker = daemon.device("cpu")["pid"]
+    daemon.process.terminate()
+    wait_until(lambda: not daemon.socket.exists(), "it stops listening")
+    client.ping()
+    assert daemon.process.wait(15) == 0
+    assert not os.path.exists(f"/proc/{worker}")
