@@ -139,7 +139,7 @@ def test_without_a_driver_the_sidecar_starts_and_the_step_is_told_why(start):
     start()
     step = start_request(start, "gpu")
     assert step.wait() == 3
-    assert "libcuda.so.1" in step.log()
+    assert "no NVIDIA driver was found" in step.log()
     assert start(*probe).wait() == 0
 
 
