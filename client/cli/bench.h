@@ -41,7 +41,7 @@ struct gelu {
 /* Fills the input. */
 struct gelu gelu_new(gpud_client *client, gpud_place place, float *input, float *output,
                      size_t length);
-enum outcome gelu_run(void *gelu);
+enum outcome gelu_run(void *context);
 
 /* Checks the output, and spoils it so that the next check needs another run. */
 enum outcome gelu_check(const struct gelu *gelu);

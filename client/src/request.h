@@ -31,25 +31,25 @@ enum phase {
 struct gpud_request {
     gpud_client *client; /* NULL if the place is LOCAL. */
     gpud_place place;
+    enum phase phase;
     double timeout;
     struct operand *operands, **operands_end;
     bool has_buffers;
-
-    enum phase phase;
+    bool is_async;
     atomic_bool is_cancelled;
+    bool must_stay_here; /* The GPU has been tried; `result` says why it did not work. */
+    uint32_t losses;     /* Attempts that were lost with a connection or a worker. */
+
     double deadline;
     double wake_at;    /* When to move it on even without news. */
     double give_up_at; /* Set once the daemon has been asked to cancel it. */
     double sought_at;  /* When it first looked for the daemon. */
     double retry_at;   /* Not to be sent before, because the daemon was busy. */
     double backoff;
-    uint32_t losses;     /* Attempts that were lost with a connection or a worker. */
-    bool must_stay_here; /* The GPU has been tried; `result` says why it did not work. */
     struct exchange *exchange;
-    struct list line_link; /* While it waits for room. */
-    struct waiter waiter;  /* Of the thread that runs it, if it is blocking. */
+    struct waiter waiter; /* Of the thread that runs it, if it is blocking. */
 
-    bool is_async;
+    struct list line_link;   /* While it waits for room. */
     struct list flight_link; /* Among the requests that a forked child must fail. */
     struct list turn_link;   /* In a background thread's line, or in its queue once done. */
     gpud_queue *queue;

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from support.programs import BUILD, PATIENCE
 
-CLIENTS_A_PROCESS = 64
+CLIENTS_A_PROCESS = 50  # The library allows 64, and a forked child inherits some.
 FLOOD_DEPTH = 512  # Twice what the daemon lets one client have open.
 STEPS = 64
 ON_DAEMON = 3

@@ -1,5 +1,5 @@
 /* The test plays the daemon, one message at a time, on the fixture's socket. It fails as soon as
- * the client goes past a limit. Its one operator copies the last input to the output, as gelu does
+ * the client goes past a limit. Its one operator copies the input to the output, as gelu does
  * with fill_with_fixed_points(). */
 #ifndef GPUD_TESTS_FAKE_DAEMON_H
 #define GPUD_TESTS_FAKE_DAEMON_H
@@ -17,7 +17,7 @@
 
 #include "proto/channel.h"
 
-enum { FAKE_REGIONS = 256, FAKE_PATIENCE_MS = 30000 };
+enum { FAKE_REGIONS = 256, FAKE_OPERANDS = 2, FAKE_PATIENCE_MS = 30000 };
 
 struct fake_region {
     uint64_t id, bytes;
@@ -28,7 +28,7 @@ struct fake_region {
 
 struct fake_run {
     envelope *message;
-    struct fake_region *regions[8];
+    struct fake_region *regions[FAKE_OPERANDS];
     size_t region_count, bytes;
     char *input, *output;
 };
@@ -174,7 +174,7 @@ static inline Gpud__Outcome fake_outcome(gpud_status status, const char *message
 }
 
 static inline char *fake_resolve(struct fake_run *run, const Gpud__Tensor *tensor) {
-    assert_in_range(run->region_count, 0, COUNT_OF(run->regions) - 1);
+    assert_in_range(run->region_count, 0, FAKE_OPERANDS - 1);
     struct fake_region *region = run->regions[run->region_count++] = fake_region(tensor->region);
     region->runs++;
     return region->start + tensor->offset;
@@ -184,8 +184,8 @@ static inline struct fake_run fake_take_run(void) {
     struct fake_run run = {fake_expect(GPUD__ENVELOPE__BODY_RUN)};
     assert_true(++fake.open_runs <= fake.limits.queued || !fake.limits.queued);
     const Gpud__Run *wire = run.message->run;
-    for (size_t i = 0; i < wire->n_inputs; i++)
-        run.input = fake_resolve(&run, wire->inputs[i]);
+    assert_true(wire->n_inputs == 1 && wire->n_outputs == 1);
+    run.input = fake_resolve(&run, wire->inputs[0]);
     run.output = fake_resolve(&run, wire->outputs[0]->tensor);
     run.bytes = sizeof(float) * (size_t)wire->outputs[0]->tensor->shape[0];
     return run;
