@@ -50,8 +50,10 @@ static bool falls_back(gpud_request *request, gpud_reason reason) {
 static void note_device(gpud_request *request, const Gpud__Outcome *outcome) {
     gpud_result *result = &request->result;
     char why[sizeof result->why];
-    text_copy(why, sizeof why, outcome->why);
-    placement_explain(request, outcome->reason, why);
+    bool is_known = strcmp(outcome->why, request->client->why_no_gpu) == 0; /* So, printable. */
+    if (!is_known)
+        text_copy(why, sizeof why, outcome->why);
+    placement_explain(request, outcome->reason, is_known ? outcome->why : why);
     text_copy(result->device_name, sizeof result->device_name, outcome->device_name);
     result->device = outcome->device;
 }

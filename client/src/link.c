@@ -251,6 +251,8 @@ static double wait_limit(const gpud_client *client, unsigned awaited, double sin
 }
 
 enum link_answer link_await(gpud_client *client, unsigned awaited, double *since, double *wake_at) {
+    if (client->state == LINK_UP && client->has_been_awaited)
+        return LINK_READY;
     double now = clock_now();
     if (*since == 0)
         *since = now;

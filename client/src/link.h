@@ -20,7 +20,7 @@ enum {
 enum link_answer { LINK_READY, LINK_WAIT, LINK_ABSENT };
 
 /* Connects if it is time to, and says whether to go ahead, wait until *wake_at, or give up.
- * *since is when the caller first had to wait, and starts as 0. */
+ * *since is when the caller first looked for it, and starts as 0. */
 enum link_answer link_await(gpud_client *client, unsigned awaited, double *since, double *wake_at);
 
 /* Keeps the client's state roughly current, at the cost of a system call or two a second. Returns

@@ -247,9 +247,7 @@ static void *call_in_every_way(void *seed) {
     return is_right ? NULL : seed;
 }
 
-static void threads_share_one_connection(void **state) {
-    (void)state;
-    daemon_spawn(WITHOUT_GPU);
+static void check_threads(void) {
     pthread_t threads[8];
     uint32_t seeds[8];
     for (uint32_t i = 0; i < 8; i++) {
@@ -266,6 +264,26 @@ static void threads_share_one_connection(void **state) {
     assert_int_equal(daemon_figure("", "clients"), 1);
 }
 
+static void threads_share_one_connection(void **state) {
+    (void)state;
+    daemon_spawn(WITHOUT_GPU);
+    check_threads();
+}
+
+static void threads_share_the_tightest_limits(void **state) {
+    (void)state;
+    static const char *const limits[][2] = {{"GPUD_MAX_CONNECTIONS", "1"},
+                                            {"GPUD_MAX_QUEUED", "3"},
+                                            {"GPUD_MAX_REGIONS", "2"},
+                                            {"GPUD_MAX_MAPPED", "1M"}};
+    for (size_t i = 0; i < COUNT_OF(limits); i++)
+        setenv(limits[i][0], limits[i][1], 1);
+    daemon_spawn(WITHOUT_GPU);
+    for (size_t i = 0; i < COUNT_OF(limits); i++)
+        unsetenv(limits[i][0]);
+    check_threads();
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(thousands_complete_exactly_once_through_a_queue),
@@ -280,6 +298,7 @@ int main(void) {
         FIXTURE_TEST(another_thread_can_cancel_a_blocking_run),
         FIXTURE_TEST(handles_can_be_freed_in_any_order),
         FIXTURE_TEST(threads_share_one_connection),
+        FIXTURE_TEST(threads_share_the_tightest_limits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

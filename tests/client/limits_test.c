@@ -1,4 +1,6 @@
 /* The daemon's limits, and its rarer answers. */
+#include <sys/wait.h>
+
 #include "fake_daemon.h"
 
 enum { SMALL = 64, MIB = 1 << 20 };
@@ -36,6 +38,31 @@ static void requests_past_the_window_wait_in_order_and_cancels_get_through(void 
     }
     fake_complete(second);
     job_end(jobs[1], GPUD_OK);
+}
+
+static void a_forked_child_starts_with_an_empty_line(void **state) {
+    (void)state;
+    fake.limits.queued = 1;
+    fake_connect();
+    struct job sent = job_submit(ON(GPUD_ON_DAEMON), SMALL, false);
+    struct job waiting = job_submit(ON(GPUD_ON_DAEMON), SMALL, false);
+    struct job unstarted = job_new(WITHIN(30, GPUD_ON_DAEMON), SMALL, false);
+    pid_t child = fork();
+    if (child == 0) {
+        bool is_right = gpud_wait(waiting.request, 0, NULL) == GPUD_FORKED;
+        gpud_request_free(waiting.request);
+        _exit(!is_right || gpud_request_run(unstarted.request) != GPUD_OK);
+    }
+    fake_complete(fake_take_run());
+    fake_complete(fake_take_run());
+    job_end(sent, GPUD_OK);
+    job_end(waiting, GPUD_OK);
+    job_end(unstarted, GPUD_INVALID);
+
+    fake_welcome();
+    fake_complete(fake_take_run());
+    int status;
+    assert_true(waitpid(child, &status, 0) == child && status == 0);
 }
 
 static void a_passed_deadline_reaches_the_daemon(void **state) {
@@ -217,6 +244,7 @@ int main(void) {
     setenv("GPUD_ANSWER_TIMEOUT", "60", 1);
     const struct CMUnitTest tests[] = {
         FAKE_TEST(requests_past_the_window_wait_in_order_and_cancels_get_through),
+        FAKE_TEST(a_forked_child_starts_with_an_empty_line),
         FAKE_TEST(a_passed_deadline_reaches_the_daemon),
         FAKE_TEST(any_mix_keeps_within_small_limits),
         FAKE_TEST(idle_constants_make_way_and_come_back),
