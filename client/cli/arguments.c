@@ -17,7 +17,7 @@ static const struct option {
                {"--timeout", FLAG_TIMEOUT, 0, "a number of seconds"},
                {"--quiet", FLAG_QUIET, 'q'},
                {"--wait", FLAG_WAIT, 0, "a number of seconds"},
-               {"--time", FLAG_TIME, 0, "a number of seconds"},
+               {"--duration", FLAG_DURATION, 0, "a number of seconds"},
                {"--json", FLAG_JSON},
                {"--here", FLAG_HERE},
                {"--socket", FLAG_SOCKET, 0, "a path"},
@@ -72,8 +72,8 @@ static enum outcome store(const struct option *option, char *value, struct argum
         return parse_place(value, &arguments->place);
     case FLAG_TIMEOUT:
         return parse_seconds(option, value, &arguments->timeout);
-    case FLAG_TIME:
-        return parse_seconds(option, value, &arguments->time);
+    case FLAG_DURATION:
+        return parse_seconds(option, value, &arguments->duration);
     case FLAG_WAIT:
         return parse_seconds(option, value, &arguments->wait);
     default:

@@ -18,7 +18,7 @@ enum flag {
     FLAG_HELP = 1 << 8,
     FLAG_VERSION = 1 << 9,
     FLAG_HERE = 1 << 10,
-    FLAG_TIME = 1 << 11
+    FLAG_DURATION = 1 << 11
 };
 
 enum { LONGEST_LIST = GPUD_MAX_ATTRS };
@@ -38,7 +38,7 @@ struct arguments {
     gpud_place place;
     double timeout;
     double wait;
-    double time;
+    double duration;
 };
 
 /* `arguments` starts as zeros, and ends up pointing into `argv`. */

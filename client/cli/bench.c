@@ -102,7 +102,7 @@ static void print_json(const struct bench *bench) {
 
 enum outcome command_bench(gpud_client *client, const struct arguments *arguments) {
     struct bench bench = {client, arguments->place,
-                          arguments->flags & FLAG_TIME ? arguments->time : DEFAULT_SECONDS};
+                          arguments->flags & FLAG_DURATION ? arguments->duration : DEFAULT_SECONDS};
     enum outcome outcome = choose_place(&bench);
     for (size_t i = 0; !outcome && i < COUNT_OF(suites); i++)
         outcome = suites[i](&bench);

@@ -47,13 +47,14 @@ static const struct command {
      "Returns once a GPU is ready; exits with 3 if none works.\n" CONTROL_HELP},
     {"stop", command_stop, 0, 0, FLAG_TIMEOUT, "[--timeout SECONDS]",
      "Have the daemon exit, as on SIGTERM.", "Returns once it has stopped serving.\n" CONTROL_HELP},
-    {"bench", command_bench, 0, 0, FLAG_ON | FLAG_TIME | FLAG_JSON,
-     "[--on PLACE] [--time SECONDS] [--json]", "Measure what calls cost, here and in the daemon.",
+    {"bench", command_bench, 0, 0, FLAG_ON | FLAG_DURATION | FLAG_JSON,
+     "[--on PLACE] [--duration SECONDS] [--json]",
+     "Measure what calls cost, here and in the daemon.",
      "Times gelu on tiny and on large tensors, taking turns with a floor such as a bare socket\n"
      "echo, and prints the medians and their ratio.\n\n"
      "  --on PLACE             local needs no daemon; auto measures one if it is there\n"
      "                         (default: GPUD_ON, else auto)\n"
-     "  --time SECONDS         for each comparison (default: 1)\n"
+     "  --duration SECONDS     for each comparison (default: 1)\n"
      "  --json                 print JSON, for programs\n"},
     {"doctor", command_doctor, 0, 0, FLAG_JSON | FLAG_HERE, "[--here] [--json]",
      "Find out whether a GPU can be used, and if not, why.",

@@ -1,6 +1,6 @@
 """What the service costs, beside its floors, with a daemon of its own that has no GPU.
 
-    python tests/bench/service.py [--time SECONDS] [--connections N]
+    python tests/bench/service.py [--duration SECONDS] [--connections N]
 
 GPUD_BUILD_DIR names the build. Exits with 1 if an answer is wrong; a missed goal is only marked.
 """
@@ -46,7 +46,7 @@ def show(title, goal, seconds, floor=None, floor_seconds=None):
 
 
 def show_calls(seconds):
-    command = [GPUDCTL, "bench", "--on", "daemon", "--json", "--time", str(seconds)]
+    command = [GPUDCTL, "bench", "--on", "daemon", "--json", "--duration", str(seconds)]
     report = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
     for figure in json.loads(report)["figures"]:
         if figure["name"] in GOALS:
@@ -94,16 +94,16 @@ def show_crowd(daemon, connections, seconds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--time", type=float, default=2, help="seconds for each comparison")
+    parser.add_argument("--duration", type=float, default=2, help="seconds for each comparison")
     parser.add_argument("--connections", type=int, default=1000)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="gpud-bench-") as folder:
         daemon = Daemon(Path(folder, "gpud.sock"), None, {})
         os.environ["GPUD_SOCKET"] = str(daemon.socket)
         try:
-            show_calls(arguments.time)
-            show_python_call(arguments.time)
-            show_crowd(daemon, arguments.connections, arguments.time)
+            show_calls(arguments.duration)
+            show_python_call(arguments.duration)
+            show_crowd(daemon, arguments.connections, arguments.duration)
         finally:
             daemon.stop()
 

@@ -10,7 +10,7 @@ import pytest
 from support.programs import PATIENCE, wait_until
 
 GELU = "run", "gelu", "x.npy", "-o", "y.npy"
-QUICKLY = "--time", "0.01"
+QUICKLY = "--duration", "0.01"
 
 
 @pytest.fixture(autouse=True)
