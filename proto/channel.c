@@ -149,6 +149,16 @@ gpud_status channel_flush(struct channel *channel, struct error *error) {
     return GPUD_OK;
 }
 
+/* A peer could pass its own end of the connection, which would then never be seen to close. */
+static bool holds_a_socket(const struct channel *channel, size_t first) {
+    for (size_t i = first; i < channel->received_count; i++) {
+        if (!getsockopt(channel->received[i], SOL_SOCKET, SO_TYPE, &(int){0},
+                        &(socklen_t){sizeof(int)}))
+            return true;
+    }
+    return false;
+}
+
 static bool keep_descriptors(struct channel *channel, struct msghdr *header) {
     bool all_kept = !(header->msg_flags & MSG_CTRUNC);
     for (struct cmsghdr *part = CMSG_FIRSTHDR(header); part; part = CMSG_NXTHDR(header, part)) {
@@ -185,8 +195,11 @@ gpud_status channel_fill(struct channel *channel, struct error *error) {
 
     if (count < 0)
         return errno == EAGAIN ? GPUD_OK : fail(error, GPUD_UNAVAILABLE, "%s", strerror(errno));
+    size_t earlier = channel->received_count;
     if (!keep_descriptors(channel, &header))
         return fail(error, GPUD_INVALID, "more descriptors came than could be taken");
+    if (holds_a_socket(channel, earlier))
+        return fail(error, GPUD_INVALID, "a socket was passed; only a memfd may be");
     if (count == 0)
         return fail(error, GPUD_UNAVAILABLE, "the connection was closed");
     in->end += (size_t)count;
