@@ -13,7 +13,18 @@
 #include "runtime/schema.h"
 #include "runtime/sized.h"
 
-static struct registry registry;
+enum {
+#define OP(name) BUILTIN_##name,
+#include "operators.def"
+#undef OP
+    BUILTIN_COUNT
+};
+
+/* gpud's own operators need no allocation, whose failure would lose them for good. */
+static struct op_entry builtin_entries[BUILTIN_COUNT];
+static const struct op_entry *builtin_order[BUILTIN_COUNT];
+
+static struct registry registry = {builtin_order};
 
 /* Where `name` is, or belongs. */
 static size_t position_of(const char *name, bool *found) {
@@ -76,6 +87,17 @@ static gpud_status read_ops(const gpud_pack *pack, struct op_entry *entries, siz
     return GPUD_OK;
 }
 
+/* The list must have room for them. */
+static void enrol(const struct op_entry *entries, size_t count) {
+    const struct op_entry **sorted = registry.entries;
+    for (size_t i = 0; i < count; i++) {
+        bool found;
+        size_t at = position_of(entries[i].schema.name, &found);
+        memmove(&sorted[at + 1], &sorted[at], (registry.count++ - at) * sizeof(struct op_entry *));
+        sorted[at] = &entries[i];
+    }
+}
+
 /* Adds all of a pack's operators, or none. */
 static gpud_status add_pack(const gpud_pack *given, struct error *error) {
     if (given->abi != GPUD_PACK_ABI)
@@ -90,24 +112,18 @@ static gpud_status add_pack(const gpud_pack *given, struct error *error) {
     while (pack.ops[count])
         count++;
 
-    const struct op_entry **sorted =
-        realloc(registry.entries, (registry.count + count) * sizeof(struct op_entry *));
-    if (!sorted)
-        return fail_no_memory(error);
-    registry.entries = sorted;
+    const struct op_entry **sorted = malloc((registry.count + count) * sizeof(struct op_entry *));
     struct op_entry *entries = calloc(count, sizeof *entries);
-    if (!entries)
-        return fail_no_memory(error);
-    if (read_ops(&pack, entries, count, error)) {
+    if (!sorted || !entries ? fail_no_memory(error) : read_ops(&pack, entries, count, error)) {
+        free(sorted);
         free(entries);
         return error->status;
     }
-    for (size_t i = 0; i < count; i++) {
-        bool found;
-        size_t at = position_of(entries[i].schema.name, &found);
-        memmove(&sorted[at + 1], &sorted[at], (registry.count++ - at) * sizeof(struct op_entry *));
-        sorted[at] = &entries[i];
-    }
+    memcpy(sorted, registry.entries, registry.count * sizeof(struct op_entry *));
+    if (registry.entries != builtin_order)
+        free(registry.entries);
+    registry.entries = sorted;
+    enrol(entries, count);
     return GPUD_OK;
 }
 
@@ -160,8 +176,10 @@ static void load_folder(const char *folder) {
 
 static void fill_registry(void) {
     struct error error;
-    if (add_pack(&builtin_pack, &error))
+    if (read_ops(&builtin_pack, builtin_entries, BUILTIN_COUNT, &error))
         note_problem(builtin_pack.name, error.message);
+    else
+        enrol(builtin_entries, BUILTIN_COUNT);
     /* An empty entry is skipped: it does not stand for the working directory. */
     const char *setting = secure_getenv("GPUD_PACK_PATH");
     char *folders = setting ? strdup(setting) : NULL;
