@@ -14,6 +14,7 @@ struct mapping {
     struct host_region region; /* It starts at MAP_FAILED if `cause` is set. */
     bool is_constant;
     int cause;
+    int descriptor; /* Kept until it is mapped, since a shortage may pass. */
 };
 
 static void *mappings; /* A search tree. */
@@ -32,28 +33,36 @@ static void destroy(struct backend *backend, struct mapping *mapping) {
     tdelete(mapping, &mappings, compare_ids);
     if (backend->is_gpu)
         backend->queue->unpin(backend, &mapping->region);
-    if (!mapping->cause)
+    if (mapping->cause)
+        close(mapping->descriptor);
+    else
         munmap(mapping->region.start, mapping->region.bytes);
     free(mapping);
 }
 
-/* A failure is reported to the requests that use the region. */
-void mappings_add(struct backend *backend, const Gpud__AddRegion *region, int descriptor) {
+static void map(struct mapping *mapping) {
+    struct host_region *region = &mapping->region;
+    /* Older kernels refuse even a read-only shared mapping of a write-sealed file. */
+    region->start = mmap(NULL, region->bytes, PROT_READ | (mapping->is_constant ? 0 : PROT_WRITE),
+                         mapping->is_constant ? MAP_PRIVATE : MAP_SHARED, mapping->descriptor, 0);
+    mapping->cause = region->start == MAP_FAILED ? errno : 0;
+    if (!mapping->cause)
+        close(mapping->descriptor);
+}
+
+/* A failure to map is reported to the requests that use the region. */
+gpud_status mappings_add(const Gpud__AddRegion *region, int descriptor, struct error *error) {
     struct mapping *mapping = malloc(sizeof *mapping);
-    if (mapping) {
-        /* Older kernels refuse even a read-only shared mapping of a write-sealed file. */
-        void *start =
-            region->constant
-                ? mmap(NULL, region->bytes, PROT_READ, MAP_PRIVATE, descriptor, 0)
-                : mmap(NULL, region->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-        *mapping = (struct mapping){region->region,
-                                    {start, region->bytes},
-                                    region->constant,
-                                    start == MAP_FAILED ? errno : 0};
-        if (!tsearch(mapping, &mappings, compare_ids))
-            destroy(backend, mapping);
+    if (mapping)
+        *mapping = (struct mapping){
+            region->region, {NULL, region->bytes}, region->constant, .descriptor = descriptor};
+    if (!mapping || !tsearch(mapping, &mappings, compare_ids)) {
+        free(mapping);
+        close(descriptor);
+        return fail_no_memory(error);
     }
-    close(descriptor);
+    map(mapping);
+    return GPUD_OK;
 }
 
 void mappings_drop(struct backend *backend, uint64_t id) {
@@ -81,6 +90,8 @@ gpud_status mappings_bind(struct value *value, const Gpud__Tensor *view, struct 
     if (view->region == 0)
         return fail(error, GPUD_INVALID, "a tensor of %zu bytes names no region", value->bytes);
     struct mapping *mapping = find(view->region);
+    if (mapping && mapping->cause)
+        map(mapping);
     if (!mapping || mapping->cause)
         return fail(error, GPUD_NO_MEMORY, "the worker could not map a region: %s",
                     strerror(mapping ? mapping->cause : ENOMEM));

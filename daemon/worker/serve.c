@@ -133,8 +133,7 @@ static gpud_status handle(struct server *server, const envelope *message, int de
     case GPUD__ENVELOPE__BODY_BATCH_END:
         return start_batch(server);
     case GPUD__ENVELOPE__BODY_ADD_REGION:
-        mappings_add(server->backend, message->add_region, descriptor);
-        return GPUD_OK;
+        return mappings_add(message->add_region, descriptor, server->error);
     case GPUD__ENVELOPE__BODY_DROP_REGION:
         mappings_drop(server->backend, message->drop_region->region);
         server->has_news = true;

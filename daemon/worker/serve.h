@@ -7,8 +7,8 @@
 
 /* mappings.c */
 
-/* Maps a region, and closes the descriptor. */
-void mappings_add(struct backend *backend, const Gpud__AddRegion *region, int descriptor);
+/* Takes over the descriptor. */
+gpud_status mappings_add(const Gpud__AddRegion *region, int descriptor, struct error *error);
 void mappings_drop(struct backend *backend, uint64_t id);
 void mappings_drop_all(struct backend *backend);
 
