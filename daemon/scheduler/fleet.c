@@ -55,9 +55,17 @@ static void on_cpu_ready(struct device *cpu, envelope *message) {
     cpu_news = message;
 }
 
+/* A passing shortage of memory or descriptors must not fail the work that is waiting. */
 static void on_cpu_failure(struct device *cpu, const struct failure *failure) {
+    enum { QUICK_RETRIES = 3, QUICK_RETRY_MS = 25 };
+    if (failure->kind != FAILURE_TIMEOUT && cpu->failed_starts <= QUICK_RETRIES) {
+        device_launch(cpu, QUICK_RETRY_MS << cpu->failed_starts);
+        return;
+    }
     struct diagnosis diagnosis = diagnose_worker(failure);
-    device_launch(cpu, device_backoff_ms(cpu->failed_starts));
+    device_launch(cpu, device_backoff_ms(cpu->failed_starts > QUICK_RETRIES
+                                             ? cpu->failed_starts - QUICK_RETRIES
+                                             : 1));
     device_set_state(cpu, DEVICE_UNAVAILABLE, &diagnosis);
 }
 
