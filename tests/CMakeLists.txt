@@ -1,6 +1,7 @@
 pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 
-add_library(test-support STATIC support/test.c support/tensors.c support/op_check.c)
+add_library(test-support STATIC support/test.c support/tensors.c support/op_check.c
+            support/recipe.c support/recipe_data.c)
 target_include_directories(test-support PUBLIC .)
 target_link_libraries(test-support PUBLIC gpud-cuda PkgConfig::cmocka)
 target_compile_definitions(test-support PUBLIC
@@ -28,9 +29,13 @@ function(gpud_add_tests folder)
   endforeach()
 endfunction()
 
+add_library(errands STATIC support/errand.c support/process.c)
+target_include_directories(errands PUBLIC .)
+target_link_libraries(errands PUBLIC gpud-client m)
+
 add_subdirectory(packs)
 add_library(client-test-support STATIC support/daemon.c)
-target_link_libraries(client-test-support PUBLIC test-support gpud-client gpud-proto)
+target_link_libraries(client-test-support PUBLIC test-support errands gpud-proto)
 target_compile_definitions(client-test-support PUBLIC GPUD_PATH="$<TARGET_FILE:gpud>"
     TEST_PACKS="${CMAKE_CURRENT_BINARY_DIR}/packs")
 add_dependencies(client-test-support gpud test-pack)
@@ -39,6 +44,8 @@ gpud_add_tests(ops)
 gpud_add_tests(runtime gpud-proto)
 gpud_add_tests(client client-test-support)
 gpud_add_tests(daemon client-test-support)
+add_subdirectory(faults)
+gpud_add_tests(faults fault-support)
 
 # The vector layer's tests again, for each wider instruction set.
 get_directory_property(isas DIRECTORY ../kernels DEFINITION GPUD_ISAS)
@@ -53,6 +60,8 @@ foreach(isa IN LISTS isas)
 endforeach()
 
 add_subdirectory(cli)
+add_subdirectory(fuzz)
+add_subdirectory(soak)
 
 # Built here so that the compiler and the linters see it; tests/install builds and runs it.
 add_executable(example-gelu ../examples/gelu.c)

@@ -24,7 +24,7 @@ static void close_gpu(void) {
     gpu_close(gpu);
 }
 
-static struct backend *simulated_gpu(void) {
+struct backend *simulated_gpu(void) {
     if (gpu)
         return gpu;
     if (!gpu_coverage)
@@ -38,7 +38,7 @@ static struct backend *simulated_gpu(void) {
     return gpu;
 }
 
-static struct backend cpu_with(gpud_isa isa, uint32_t threads) {
+struct backend cpu_with(gpud_isa isa, uint32_t threads) {
     struct error error;
     const struct backend *cpu = cpu_backend(&error);
     if (!cpu)
@@ -86,7 +86,7 @@ static void run(const struct op_case *test, struct backend *backend, struct outc
     program_release(&program);
 }
 
-static void print_case(const struct op_case *test, const char *path) {
+void op_case_print(const struct op_case *test, const char *path) {
     print_error("%s on %s, with", test->op, path);
     for (size_t i = 0; i < CASE_OPERANDS && test->inputs[i].dtype; i++)
         print_error(" %s%s", dtype_name(test->inputs[i].dtype), shape_text(&test->inputs[i]).text);
@@ -105,7 +105,7 @@ static void print_case(const struct op_case *test, const char *path) {
     print_error(":\n");
 }
 
-#define fail_case(test, path, ...) (print_case(test, path), fail_msg(__VA_ARGS__))
+#define fail_case(test, path, ...) (op_case_print(test, path), fail_msg(__VA_ARGS__))
 
 static void run_or_fail(const struct op_case *test, struct backend *backend, const char *path,
                         struct outcome *outcome) {

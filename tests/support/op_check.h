@@ -57,6 +57,12 @@ void op_check_values(const struct op_case *test, uint32_t index, const double *w
 /* Every path refuses as invalid, with one message, which contains `part`. */
 void op_check_refused(void **state, const struct op_case *test, const char *part);
 
+/* For tests that run programs themselves. simulated_gpu() skips the test in a build without CUDA.
+ */
+struct backend *simulated_gpu(void);
+struct backend cpu_with(gpud_isa isa, uint32_t threads);
+void op_case_print(const struct op_case *test, const char *path);
+
 int op_check_teardown(void **state);
 extern char op_check_cpu, op_check_gpu;
 

@@ -101,7 +101,12 @@ static uint64_t count_call(const char *name) {
     return ++tally->count;
 }
 
+// A preloaded library may define this, to choose the moment of a fault itself.
+__attribute__((weak, visibility("default"))) bool simgpu_allows_fault(void);
+
 static bool may_fire(void) {
+    if (simgpu_allows_fault)
+        return simgpu_allows_fault();
     const char *marker = getenv("SIMGPU_FAULT_ONCE");
     if (!marker || !*marker)
         return true;

@@ -1,0 +1,86 @@
+/* Every operator's CPU code, while its inputs and outputs change under it. A timer's signal makes
+ * the changes, so they land between any two instructions however few cores there are. A value that
+ * is checked and then loaded again ends in an inaccessible page, or in the sanitizer. */
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "faults/specimen.h"
+#include "runtime/backend.h"
+#include "runtime/machine.h"
+
+enum { SPECIMENS = 6, CHANGES = 150, LONGEST_PAUSE_NANOSECONDS = 30000 };
+
+static struct specimen specimen;
+static gpud_tensor inputs[CASE_OPERANDS], outputs[CASE_OPERANDS];
+static timer_t timer;
+static atomic_int changes_left;
+
+static void arm(uint64_t random) {
+    long pause = (long)(LONGEST_PAUSE_NANOSECONDS / 3 + random % LONGEST_PAUSE_NANOSECONDS);
+    timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = pause}, NULL);
+}
+
+static void on_timer(int signal) {
+    (void)signal;
+    specimen_scribble(&specimen, inputs, outputs, random_bits());
+    if (--changes_left > 0)
+        arm(random_bits());
+}
+
+static void run_while_changing(struct backend *cpu) {
+    struct error error;
+    changes_left = CHANGES;
+    arm(0);
+    while (changes_left > 0) {
+        specimen_load(&specimen, HONEST, inputs);
+        gpud_status status = drawn_call_run(&specimen.call, inputs, outputs, cpu, &error);
+        if (status != GPUD_OK && status != GPUD_INVALID)
+            fail_msg("%s", error.message);
+        if (changes_left % 2)
+            plan_cache_clear(cpu->plans);
+    }
+    /* Whatever plans those runs left must be true to their keys. */
+    specimen_load(&specimen, HONEST, inputs);
+    assert_int_equal(drawn_call_run(&specimen.call, inputs, outputs, cpu, &error), GPUD_OK);
+    specimen_check(&specimen, outputs);
+}
+
+static void operands_may_change_at_any_instruction(void **state) {
+    size_t op = (size_t)*state;
+    for (int i = 0; i < SPECIMENS; i++) {
+        random_seed(op * SPECIMENS + i);
+        specimen_make(op, i % 3 ? 4000 : 40000, &specimen);
+        tensors_like(specimen.call.inputs, specimen.call.input_count, inputs);
+        tensors_like(specimen.call.outputs, specimen.call.entry->schema.output_count, outputs);
+        /* The references are slow, and run in a daemon only if GPUD_ISA asks for them. */
+        for (gpud_isa isa = i == 1 ? GPUD_ISA_SCALAR : GPUD_ISA_BASELINE; isa <= machine_isa();
+             isa++) {
+            struct backend cpu = cpu_with(isa, i == 3 ? 3 : 1);
+            run_while_changing(&cpu);
+        }
+        tensors_free();
+    }
+}
+
+static int stop_timer(void **state) {
+    timer_settime(timer, 0, &(struct itimerspec){0}, NULL);
+    return op_check_teardown(state);
+}
+
+int main(void) {
+    unsetenv("GPUD_PACK_PATH");
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_timer, .sa_flags = SA_RESTART}, NULL);
+    if (timer_create(CLOCK_MONOTONIC, NULL, &timer) != 0)
+        return 1;
+    const struct registry *registry = registry_get();
+    int failures = 0;
+    for (size_t op = 0; op < registry->count; op++) {
+        const struct CMUnitTest tests[] = {{registry->entries[op]->schema.name,
+                                            operands_may_change_at_any_instruction, NULL,
+                                            stop_timer, (void *)op}};
+        failures += cmocka_run_group_tests(tests, NULL, NULL);
+    }
+    return failures != 0;
+}

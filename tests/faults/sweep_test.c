@@ -1,0 +1,248 @@
+/* Usage: sweep_test [SWEEP [CALL]]
+ *
+ * Fails the first call of a kind in one process, then the second, and so on through all that a
+ * session makes, once and lastingly. session.c checks the results. Here: no process crashes, and
+ * none is left with more heap blocks, descriptors or mappings than after a session without a fault.
+ *
+ * Where each fault costs a worker, a sample of the calls is tried unless GPUD_SWEEP=all is set.
+ * With CALL, only that one is tried, and its stack is printed. */
+#include <fnmatch.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "support/daemon.h"
+
+#include "faults/injection.h"
+
+enum { SETTLING_TRIES = 300, REPEATS = 4 };
+
+#ifdef SANITIZED
+enum { THINNING = 5, COUNTS_BLOCKS = false }; /* The sanitizer finds leaked blocks itself. */
+#else
+enum { THINNING = 1, COUNTS_BLOCKS = true };
+#endif
+
+static const struct sweep {
+    const char *name;
+    enum party party;
+    enum call_kind kind;
+    enum with_gpu gpu;
+    long stride;
+    /* Each fault meets a new daemon: its caches are empty, and its workers' start counts too. */
+    bool is_cold;
+    const char *driver_fault;
+} sweeps[] = {{"client_allocations", CLIENT, ALLOCATION, WITHOUT_GPU, 1},
+              {"client_socket_calls", CLIENT, SOCKET_CALL, WITHOUT_GPU, 1},
+              {"client_transfers", CLIENT, TRANSFER, WITHOUT_GPU, 1},
+              {"server_allocations", SERVER, ALLOCATION, WITHOUT_GPU, 1},
+              {"server_allocations_cold", SERVER, ALLOCATION, WITHOUT_GPU, 3, true},
+              {"server_socket_calls", SERVER, SOCKET_CALL, WITHOUT_GPU, 1},
+              {"server_transfers", SERVER, TRANSFER, WITHOUT_GPU, 1},
+              {"cpu_worker_allocations", CPU_WORKER, ALLOCATION, WITHOUT_GPU, 1},
+              {"cpu_worker_allocations_cold", CPU_WORKER, ALLOCATION, WITHOUT_GPU, 5, true},
+              {"cpu_worker_socket_calls", CPU_WORKER, SOCKET_CALL, WITHOUT_GPU, 1},
+              {"cpu_worker_transfers", CPU_WORKER, TRANSFER, WITHOUT_GPU, 1},
+              {"server_allocations_with_gpu", SERVER, ALLOCATION, WITH_GPU, 13},
+              {"server_socket_calls_with_gpu", SERVER, SOCKET_CALL, WITH_GPU, 13},
+              {"gpu_worker_allocations", GPU_WORKER, ALLOCATION, WITH_GPU, 13},
+              {"gpu_worker_allocations_cold", GPU_WORKER, ALLOCATION, WITH_GPU, 59, true},
+              {"gpu_worker_socket_calls", GPU_WORKER, SOCKET_CALL, WITH_GPU, 11},
+              {"driver_out_of_memory", GPU_WORKER, DRIVER_CALL, WITH_GPU, 17, false, "*=2"},
+              {"driver_out_of_memory_cold", GPU_WORKER, DRIVER_CALL, WITH_GPU, 37, true, "*=2"},
+              {"driver_sticky_errors_cold", GPU_WORKER, DRIVER_CALL, WITH_GPU, 41, true, "*=700"}};
+
+static const struct sweep *sweep;
+static struct orders *orders;
+static long only_call;
+
+enum { DAEMON_HOLDINGS = 3, HOLDINGS = 6 };
+static const char *const holding_names[HOLDINGS] = {
+    "the daemon's heap blocks", "the daemon's descriptors", "the daemon's mappings",
+    "the client's heap blocks", "the client's descriptors", "the client's mappings"};
+static long usual[HOLDINGS];
+static pid_t usual_workers[MOST_CHILDREN];
+
+static void measure(long holdings[HOLDINGS]) {
+    struct footprint daemon = family_footprint(fixture.daemon), client = orders->client_footprint;
+    long blocks = orders->blocks[SERVER] + orders->blocks[sweep->gpu ? GPU_WORKER : CPU_WORKER];
+    const long now[HOLDINGS] = {
+        COUNTS_BLOCKS * !sweep->is_cold * blocks, daemon.descriptors, daemon.regions,
+        COUNTS_BLOCKS * orders->client_blocks,    client.descriptors, client.regions};
+    memcpy(holdings, now, sizeof now);
+}
+
+static const char *fault_text(void) {
+    static char text[64];
+    snprintf(text, sizeof text, "after call %ld failed%s", orders->first,
+             orders->is_lasting ? ", and those that followed it" : "");
+    return text;
+}
+
+static void run_session(long first, bool is_lasting) {
+    orders->first = first;
+    orders->is_lasting = is_lasting;
+    orders->calls = orders->faults = 0;
+    if (!fixture.daemon) {
+        orders->is_armed = sweep->is_cold && sweep->party != SERVER;
+        (orders->is_armed ? daemon_spawn : daemon_start)(sweep->gpu);
+    }
+    pid_t session = fork();
+    assert_true(session >= 0);
+    if (session == 0) {
+        setenv("GPUD_SOCKET", fixture.socket, 1);
+        execl(SESSION_PATH, SESSION_PATH, sweep->gpu ? "gpu" : "daemon", NULL);
+        _exit(127);
+    }
+    int status;
+    assert_int_equal(waitpid(session, &status, 0), session);
+    if (status != 0)
+        fail_msg("the session ended with status %#x %s", status, fault_text());
+    WAIT_UNTIL(daemon_figure("", "clients") == 1 && daemon_figure("", "regions") == 0);
+}
+
+static void learn_the_usual(void) {
+    run_session(0, false);
+    WAIT_UNTIL(family_footprint(fixture.daemon).regions == 0);
+    measure(usual);
+    memset(usual_workers, 0, sizeof usual_workers);
+    process_children(fixture.daemon, usual_workers);
+}
+
+static bool has_lost_a_worker(void) {
+    pid_t workers[MOST_CHILDREN] = {0};
+    process_children(fixture.daemon, workers);
+    return memcmp(workers, usual_workers, sizeof workers) != 0;
+}
+
+/* The first that stays above the usual, or -1. Workers let go a moment after the server. */
+static int find_excess(long now[HOLDINGS]) {
+    for (int tries = 0;; tries++) {
+        measure(now);
+        int i = 0;
+        while (i < HOLDINGS && now[i] <= usual[i])
+            i++;
+        if (i == HOLDINGS)
+            return -1;
+        if (i >= DAEMON_HOLDINGS || tries == SETTLING_TRIES)
+            return i;
+        sleep_briefly();
+    }
+}
+
+/* A cache may fill differently after a fault, and a slow process may not have let go yet. Only a
+ * leak shows again each time that the fault is repeated. */
+static void check_for_leaks(void) {
+    long now[HOLDINGS];
+    for (int repeat = 0, excess; (excess = find_excess(now)) >= 0; repeat++) {
+        if (repeat == REPEATS)
+            fail_msg("%s are %ld, not %ld, %s", holding_names[excess], now[excess], usual[excess],
+                     fault_text());
+        if (excess == 0)
+            usual[0] = now[0];
+        run_session(orders->first, orders->is_lasting);
+    }
+}
+
+static void prepare(void) {
+    char path[128];
+    snprintf(path, sizeof path, "%s/orders", fixture.folder);
+    setenv("FAULT_ORDERS", path, 1);
+    unsetenv("SIMGPU_STATS");
+    if (!sweep->gpu) /* The simulated driver allocates much that it never touches. */
+        setenv("MALLOC_PERTURB_", "165", 1);
+    if (sweep->driver_fault)
+        setenv("SIMGPU_FAULT", sweep->driver_fault, 1);
+    orders = orders_map();
+    orders->party = sweep->party;
+    orders->kind = sweep->kind;
+}
+
+/* It goes on until a call is not reached three times over. */
+static void every_fault_is_survived(void **state) {
+    (void)state;
+    prepare();
+    learn_the_usual();
+    const char *extent = getenv("GPUD_SWEEP");
+    long stride = extent && strcmp(extent, "all") == 0 ? 1 : sweep->stride * THINNING;
+    long first = only_call ? only_call : random_int(1, stride < 4 ? stride : 4);
+    long injected = 0, errors = 0;
+    for (int misses = 0; misses < 3 && (!only_call || first == only_call); first += stride) {
+        for (int is_lasting = 0; is_lasting < 2; is_lasting++) {
+            /* Each further loss would be met with a longer pause. */
+            if (sweep->is_cold || has_lost_a_worker()) {
+                assert_true(sweep->kind != TRANSFER);
+                daemon_stop(SIGTERM);
+                if (!sweep->is_cold)
+                    learn_the_usual();
+            }
+            run_session(first, is_lasting);
+            misses = orders->faults ? 0 : misses + 1;
+            injected += orders->faults > 0;
+            errors += orders->had_error;
+            check_for_leaks();
+        }
+    }
+    print_message("%s: %ld sessions met a fault, and %ld saw an error\n", sweep->name, injected,
+                  errors);
+    assert_true(injected >= 2);
+}
+
+static int run_sweep(void) {
+    const struct CMUnitTest tests[] = {
+        {sweep->name, every_fault_is_survived, fixture_setup, fixture_teardown}};
+    random_seed((uint64_t)(sweep - sweeps));
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
+
+/* A worker that crashes is replaced, and only the log tells. The log is shown if it is needed. */
+static bool review(FILE *log, int status) {
+    static const char *const alarms[] = {"crashed", "Sanitizer", "runtime error",
+                                         "simgpu: finding"};
+    char line[2048];
+    bool has_failed = status != 0;
+    for (rewind(log); fgets(line, sizeof line, log);) {
+        for (size_t i = 0; i < COUNT_OF(alarms); i++)
+            has_failed |= strstr(line, alarms[i]) != NULL;
+    }
+    for (rewind(log); fgets(line, sizeof line, log);) {
+        if (has_failed || only_call || (line[0] != '[' && strncmp(line, "gpud:", 5) != 0))
+            fputs(line, stdout);
+    }
+    fflush(stdout);
+    fclose(log);
+    return has_failed;
+}
+
+/* The sweeps run side by side, since much of their time is the daemon's pauses. */
+int main(int count, char **arguments) {
+    setenv("LD_PRELOAD", INJECTOR_PATH, 1);
+    setenv("ASAN_OPTIONS", "verify_asan_link_order=0", 1);
+    if (count > 2 && (only_call = strtol(arguments[2], NULL, 10)))
+        setenv("FAULT_TRACE", "1", 1);
+    pid_t children[COUNT_OF(sweeps)] = {0};
+    FILE *logs[COUNT_OF(sweeps)] = {0};
+    for (size_t i = 0; i < COUNT_OF(sweeps); i++) {
+        sweep = &sweeps[i];
+        if (count > 1 && fnmatch(arguments[1], sweep->name, 0) != 0)
+            continue;
+        if (!(logs[i] = tmpfile()) || (children[i] = fork()) < 0)
+            return 1;
+        if (children[i] == 0) {
+            prctl(PR_SET_PDEATHSIG, SIGKILL);
+            dup2(dup2(fileno(logs[i]), STDOUT_FILENO), STDERR_FILENO);
+            return run_sweep();
+        }
+    }
+    int ran = 0, failures = 0;
+    for (size_t i = 0; i < COUNT_OF(sweeps); i++) {
+        int status = -1;
+        if (!logs[i])
+            continue;
+        waitpid(children[i], &status, 0);
+        failures += review(logs[i], status);
+        ran++;
+    }
+    return !ran || failures;
+}
