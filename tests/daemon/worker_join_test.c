@@ -107,11 +107,14 @@ static void restart_pooled(void) {
 
 static void check_sharing(const struct mates *mates, struct ask **asks, struct ask **kept) {
     check_batches(asks, kept, MATES, MATES); /* This also builds the plans. */
-    long before = rig.launches;
+    rig.launches = rig.uploaded_bytes = 0;
     check_batches(asks, kept, 1, 1);
-    long alone = rig.launches - before;
+    long alone = rig.launches, bytes = rig.uploaded_bytes;
+    rig.launches = rig.uploaded_bytes = 0;
     check_batches(asks, kept, MATES, MATES);
-    long together = rig.launches - before - alone;
+    long together = rig.launches;
+    /* A join that went wrong, and was run again one by one, would upload twice. */
+    assert_true(rig.uploaded_bytes <= MATES * bytes);
     if ((together < MATES * alone) != mates->is_joined)
         fail_msg("%s took %ld launches alone and %ld with mates", mates->op, alone, together);
 }
@@ -243,15 +246,20 @@ static void a_bad_request_fails_alone(void **state) {
         {"embedding_bag", JOINED, {OF(GPUD_I32, 0, 9, 3, 4), CONSTANT_F32(9, 5)}},
         {"embedding_bag", JOINED, {OF(GPUD_I32, 0, 9, 2, 4), CONSTANT_F32(9, 5)}, .then = "gelu"},
         {"embedding_bag", APART, {OF(GPUD_I32, 0, 1, 1, 4), F32(1, 64 * KIB)}},
+        {"gather_tree",
+         APART,
+         {OF(GPUD_I32, 0, 9, 2, 1, 3), OF(GPUD_I32, 0, 3, 2, 1, 3), OF(GPUD_I32, 2, 3, 1)},
+         {ATTR_INT("end_token", 8)},
+         "connected_components"},
         {"nufft", APART, {C64(24), F32(9, 1)}, .then = "fft"}};
     enum { CASES = COUNT_OF(cases), COUNT = CASES * MATES, BAD = 2 };
     open_arenas();
     struct ask *asks[COUNT], *kept[COUNT];
     for (size_t c = 0; c < CASES; c++) {
         make_mates(&cases[c], &asks[c * MATES]);
-        bool is_nufft = c == CASES - 1;
-        element_set(&asks[c * MATES + BAD]->program.values[is_nufft]->tensor, 3,
-                    is_nufft ? INFINITY : 77);
+        bool is_embedding = strcmp(cases[c].op, "embedding_bag") == 0;
+        const gpud_tensor *bad = &asks[c * MATES + BAD]->program.values[!is_embedding]->tensor;
+        element_set(bad, 3, bad->dtype == GPUD_F32 ? INFINITY : 77);
     }
     take_known_results(asks, kept, COUNT);
     for (size_t i = 0; i < COUNT; i++)

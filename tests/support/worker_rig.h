@@ -39,7 +39,8 @@ static struct {
     struct arena arenas[MOST_ARENAS];
     struct ask *asks[MOST_ASKS], *batch[MAX_BATCH];
     size_t arena_count, ask_count, batch_size, timed;
-    long progress_count, usage_count, plan_hits, constant_hits, constant_misses, launches;
+    long progress_count, usage_count, plan_hits, constant_hits, constant_misses, launches,
+        uploaded_bytes;
     envelope *usage;
     bool wants_more;
     char failure[MESSAGE_BYTES]; /* The worker's last words. */
@@ -81,6 +82,7 @@ static inline void rig_note_usage(envelope *message) {
     rig.plan_hits += (long)RIG_USAGE->plan_hits;
     rig.constant_hits += (long)RIG_USAGE->constant_hits;
     rig.constant_misses += (long)RIG_USAGE->constant_misses;
+    rig.uploaded_bytes += (long)RIG_USAGE->uploaded_bytes;
     rig.launches += (long)RIG_USAGE->launches;
     assert_true(RIG_USAGE->memory_bytes <= RIG_USAGE->memory_limit);
 }
