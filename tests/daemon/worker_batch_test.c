@@ -78,12 +78,13 @@ static void a_gpu_hands_back_by_its_own_estimate(void **state) {
     (void)state;
     rig_start("gpu", NULL);
     struct arena *arena = arena_new((size_t)32 * MIB, false);
-    struct ask *asks[12];
-    for (size_t i = 0; i < COUNT_OF(asks); i++)
+    enum { COUNT = 12 };
+    struct ask *asks[COUNT];
+    for (size_t i = 0; i < COUNT; i++)
         asks[i] = ask_to_overlap(arena);
-    rig_send(asks, COUNT_OF(asks));
-    RIG_AWAIT(asks_in_state(asks, COUNT_OF(asks), ASK_OPEN) == 0);
-    assert_in_range(asks_in_state(asks, COUNT_OF(asks), ASK_ANSWERED), 4, 7);
+    rig_send(asks, COUNT);
+    RIG_AWAIT(asks_in_state(asks, COUNT, ASK_OPEN) == 0);
+    assert_in_range(asks_in_state(asks, COUNT, ASK_ANSWERED), 4, 7);
     assert_first_row(asks[3]);
 }
 
@@ -155,17 +156,36 @@ static void a_chain_makes_one_upload_and_one_download(void **state) {
     check_chains(SMALL, 20);
 }
 
+/* Its verdict comes back with the outputs. Until then the next step reads cleared memory. */
+static void a_step_that_may_refuse_adds_no_copy(void **state) {
+    (void)state;
+    rig_start("gpu", NULL);
+    struct arena *arena = arena_new(MIB, false);
+    gpud_tensor index = ARENA_TENSOR(arena, GPUD_I32, 1, 1);
+    gpud_tensor table = ARENA_TENSOR(arena, GPUD_F32, 1, SMALL);
+    *(int32_t *)index.data = 0;
+    fill_with_fixed_points(table.data, SMALL, 1);
+    struct ask *ask =
+        ask_then(ask_new(arena, &(struct op_case){"embedding_bag", {index, table}}), "gelu");
+    struct counts before = counts_now();
+    assert_passed(rig_run_one(ask));
+    struct counts used = counts_since(before);
+    assert_true(used.uploads == 1 && used.downloads == 1 && used.memsets == 2);
+    assert_memory_equal(ask_last_value(ask)->tensor.data, table.data, SMALL * sizeof(float));
+}
+
 /* Each way through a batch, in an order that changes what the pool reuses. */
 static void check_overlap(char *seed) {
     rig_start("gpu", seed);
     struct arena *arena = arena_new((size_t)32 * MIB, false);
-    struct ask *asks[18];
-    for (size_t i = 0; i < COUNT_OF(asks); i++)
+    enum { COUNT = 18 };
+    struct ask *asks[COUNT];
+    for (size_t i = 0; i < COUNT; i++)
         asks[i] = i % 2 == 0   ? ask_to_overlap(arena)
                   : i % 6 == 1 ? ask_echo(arena, LARGE)
                                : ask_then(ask_echo(arena, SMALL), "gelu");
-    assert_true(rig_run(asks, COUNT_OF(asks), 2) > 2);
-    for (size_t i = 0; i < COUNT_OF(asks); i++)
+    assert_true(rig_run(asks, COUNT, 2) > 2);
+    for (size_t i = 0; i < COUNT; i++)
         (i % 2 ? assert_echoed : assert_first_row)(asks[i]);
     assert_int_equal(simgpu_counter("spinning_waits"), 0);
     assert_int_equal(rig_stop(), 0);
@@ -207,12 +227,13 @@ static void a_fault_leaves_its_batch_unanswered(void **state) {
     rig_start("gpu", "SIMGPU_FAULT=cuLaunchKernel@4=700");
     struct arena *arena = arena_new((size_t)8 * MIB, false);
     assert_echoed(rig_run_one(ask_echo(arena, SMALL)));
-    struct ask *asks[] = {ask_echo(arena, LARGE), ask_echo(arena, SMALL)};
-    rig_send(asks, COUNT_OF(asks));
+    enum { COUNT = 2 };
+    struct ask *asks[COUNT] = {ask_echo(arena, LARGE), ask_echo(arena, SMALL)};
+    rig_send(asks, COUNT);
     while (rig_receive()) {
     }
     assert_contains(rig.failure, "ILLEGAL_ADDRESS");
-    for (size_t i = 0; i < COUNT_OF(asks); i++) {
+    for (size_t i = 0; i < COUNT; i++) {
         assert_int_equal(asks[i]->state, ASK_OPEN);
         assert_unwritten(asks[i]);
     }
@@ -227,11 +248,12 @@ static int run_with_failure(const char *call, int n) {
     rig_start("gpu", setting);
     struct arena *arena = rig.arena_count ? rig.arenas : arena_new((size_t)4 * MIB, false);
     arena->used = 0;
-    struct ask *asks[] = {ask_echo(arena, SMALL), ask_echo(arena, SMALL), ask_echo(arena, 7),
-                          ask_echo(arena, LARGE), ask_to_overlap(arena)};
-    rig_run(asks, COUNT_OF(asks), COUNT_OF(asks));
+    enum { COUNT = 5 };
+    struct ask *asks[COUNT] = {ask_echo(arena, SMALL), ask_echo(arena, SMALL), ask_echo(arena, 7),
+                               ask_echo(arena, LARGE), ask_to_overlap(arena)};
+    rig_run(asks, COUNT, COUNT);
     int failed = 0;
-    for (size_t i = 0; i < COUNT_OF(asks); i++) {
+    for (size_t i = 0; i < COUNT; i++) {
         failed += asks[i]->outcome.status != GPUD_OK;
         if (asks[i]->outcome.status)
             assert_unwritten(asks[i]);
@@ -266,6 +288,7 @@ int main(void) {
                                        RIG_TEST(queued_requests_share_their_launch_and_copies),
                                        RIG_TEST(unlike_requests_share_their_copies),
                                        RIG_TEST(a_chain_makes_one_upload_and_one_download),
+                                       RIG_TEST(a_step_that_may_refuse_adds_no_copy),
                                        RIG_TEST(batches_overlap_in_any_order_of_the_streams),
                                        RIG_TEST(a_batch_is_taken_while_the_gpu_is_busy),
                                        RIG_TEST(hanging_up_on_open_batches_leaks_nothing),

@@ -31,20 +31,21 @@ static void steady_state_takes_nothing_new(void **state) {
     struct arena *arena = arena_new((size_t)16 * MIB, false), *constant = arena_new(MIB, true);
     gpud_tensor table = new_table(constant, KIB), huge = new_table(arena, (int64_t)9 * MIB);
     gpud_tensor signal = ARENA_TENSOR(arena, GPUD_C64, 48);
-    struct ask *asks[24] = {ask_echo(arena, LARGE), ask_for_row(arena, huge)};
-    for (size_t i = 2; i < COUNT_OF(asks); i++)
+    enum { COUNT = 24 };
+    struct ask *asks[COUNT] = {ask_echo(arena, LARGE), ask_for_row(arena, huge)};
+    for (size_t i = 2; i < COUNT; i++)
         asks[i] = i % 3 == 0   ? ask_for_row(arena, table)
                   : i % 3 == 1 ? ask_new(arena, &(struct op_case){"fft", {signal}})
                                : ask_then(ask_echo(arena, SMALL), "gelu");
-    rig_run(asks, COUNT_OF(asks), 1);
+    rig_run(asks, COUNT, 1);
 
     struct counts before = counts_now();
-    for (size_t size = 2; size < COUNT_OF(asks); size += 7)
-        rig_run(asks, COUNT_OF(asks), size);
+    for (size_t size = 2; size < COUNT; size += 7)
+        rig_run(asks, COUNT, size);
     struct counts used = counts_since(before);
     assert_true(used.allocations == 0 && used.pins == 0 && used.module_loads == 0);
     assert_true(used.launches > 0 && rig.plan_hits > 0);
-    for (size_t i = 0; i < COUNT_OF(asks); i++)
+    for (size_t i = 0; i < COUNT; i++)
         assert_passed(asks[i]);
 }
 
@@ -154,13 +155,14 @@ static void a_batch_that_does_not_fit_runs_one_by_one(void **state) {
     struct arena *arena = arena_new(ARENA_BYTES, false);
     for (size_t s = 0; s < COUNT_OF(settings); s++) {
         rig_start("gpu", settings[s]);
-        struct ask *asks[5];
-        for (size_t i = 0; i < COUNT_OF(asks); i++)
+        enum { COUNT = 5 };
+        struct ask *asks[COUNT];
+        for (size_t i = 0; i < COUNT; i++)
             asks[i] = ask_echo(arena, LARGE / 2);
         struct counts before = counts_now();
-        rig_run(asks, COUNT_OF(asks), COUNT_OF(asks));
-        assert_int_equal(counts_since(before).launches, COUNT_OF(asks));
-        for (size_t i = 0; i < COUNT_OF(asks); i++)
+        rig_run(asks, COUNT, COUNT);
+        assert_int_equal(counts_since(before).launches, COUNT);
+        for (size_t i = 0; i < COUNT; i++)
             assert_echoed(asks[i]);
         assert_int_equal(rig_stop(), 0);
     }
@@ -170,11 +172,12 @@ static void overlapping_batches_take_turns_at_scarce_memory(void **state) {
     (void)state;
     rig_start("gpu", "GPUD_MAX_DEVICE_MEMORY=3145728", "SIMGPU_SEED=2");
     struct arena *arena = arena_new((size_t)32 * MIB, false);
-    struct ask *asks[8];
-    for (size_t i = 0; i < COUNT_OF(asks); i++)
+    enum { COUNT = 8 };
+    struct ask *asks[COUNT];
+    for (size_t i = 0; i < COUNT; i++)
         asks[i] = ask_for_row(arena, new_table(arena, (int64_t)2 * MIB));
-    assert_true(rig_run(asks, COUNT_OF(asks), 1) > 1);
-    for (size_t i = 0; i < COUNT_OF(asks); i++)
+    assert_true(rig_run(asks, COUNT, 1) > 1);
+    for (size_t i = 0; i < COUNT; i++)
         assert_row(asks[i]);
 }
 
