@@ -88,13 +88,19 @@ static bool reuse(struct gpu *gpu, enum pool_use use, struct block *block, size_
     return best && place(best, block, bytes);
 }
 
+/* A client hears this only of a request that has had the device to itself. */
+static void refuse(const struct gpu *gpu, uint64_t needed, struct error *error) {
+    fail(error, GPUD_TOO_LARGE,
+         "the request needs at least %" PRIu64
+         " bytes of the GPU's memory, and the limit is %" PRIu64
+         " (--max-device-memory); trying again will not help",
+         needed, gpu->limits.memory_bytes);
+}
+
 static struct slab *add_slab(struct gpu *gpu, size_t bytes, struct error *error) {
-    uint64_t *held = &gpu->queue.usage.memory_bytes, limit = gpu->limits.memory_bytes;
-    if (bytes > limit - *held) {
-        fail(error, GPUD_NO_MEMORY,
-             "the request needs %zu more bytes of the GPU's memory, beside %" PRIu64
-             " in use; the limit is %" PRIu64 " (--max-device-memory)",
-             bytes, *held, limit);
+    uint64_t *held = &gpu->queue.usage.memory_bytes;
+    if (bytes > gpu->limits.memory_bytes - *held) {
+        refuse(gpu, *held + bytes, error);
         return NULL;
     }
     struct slab *slab = calloc(1, sizeof *slab);
@@ -129,7 +135,7 @@ static bool find_room(struct gpu *gpu, enum pool_use use, struct block *block, s
         grow(gpu, use, block, bytes, gpu->limits.is_pooled ? roomy_slab_bytes(gpu, bytes) : bytes,
              error))
         return true;
-    if (error->status != GPUD_NO_MEMORY)
+    if (error->status == GPUD_FAILED)
         return false;
     pool_trim(gpu);
     if (grow(gpu, use, block, bytes, bytes, error))
@@ -141,10 +147,7 @@ static bool find_room(struct gpu *gpu, enum pool_use use, struct block *block, s
 
 void *pool_take(struct gpu *gpu, enum pool_use use, size_t bytes, struct error *error) {
     if (bytes > gpu->limits.memory_bytes) {
-        fail(error, GPUD_TOO_LARGE,
-             "the request needs %zu bytes of the GPU's memory in one piece; the limit is %" PRIu64
-             " (--max-device-memory)",
-             bytes, gpu->limits.memory_bytes);
+        refuse(gpu, bytes, error);
         return NULL;
     }
     struct error cause; /* An attempt that fails before one succeeds must leave no trace. */

@@ -136,7 +136,7 @@ def test_a_request_too_big_for_the_gpu_runs_on_the_cpu(start_daemon, simgpu, con
     outcome = client.run_checked(1 << 21)
     assert (outcome.device, outcome.reason) == ("daemon cpu", REASON_LIMIT)
     refusal = client.run(*client.add_operands(1 << 21), place=wire.ON_GPU)
-    assert refusal.status != wire.OK and "--max-device-memory" in refusal.message
+    assert refusal.status == wire.TOO_LARGE and "--max-device-memory" in refusal.message
     assert client.run_checked().device.startswith("gpu 0")
     assert daemon.metrics()['gpud_fallbacks_total{op="gelu",reason="limit"}'] == 1
 

@@ -136,10 +136,10 @@ static void a_request_past_the_limit_is_told_so(void **state) {
     struct ask *asks[] = {ask_echo(arena, MIB / 4 + 1), ask_echo(arena, MIB / 8 + 1),
                           ask_echo(arena, SMALL)};
     rig_run(asks, 3, 3);
-    assert_int_equal(asks[0]->outcome.status, GPUD_TOO_LARGE);
-    assert_int_equal(asks[1]->outcome.status, GPUD_NO_MEMORY);
     for (int i = 0; i < 2; i++) {
-        assert_contains(asks[i]->outcome.message, "the limit is 1048576 (--max-device-memory)");
+        assert_int_equal(asks[i]->outcome.status, GPUD_TOO_LARGE);
+        assert_contains(asks[i]->outcome.message,
+                        "the limit is 1048576 (--max-device-memory); trying again will not help");
         assert_unwritten(asks[i]);
     }
     assert_echoed(asks[2]);
