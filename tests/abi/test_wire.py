@@ -7,10 +7,11 @@ import struct
 import subprocess
 
 import pytest
+from support import wire
 from support.programs import GPUDCTL, PATIENCE, program_environment
+from support.wire import GPU, HELLO, INVALID, OUTCOME, PING, UNAVAILABLE, WELCOME, decode
 
-ID, HELLO, WELCOME, OUTCOME, PING, GPU = 1, 2, 3, 8, 9, 10
-INVALID, UNAVAILABLE = 1, 2
+ID = 1
 DAEMON_CPU = 2
 
 # What the first release's client sends to run gelu on three floats: each frame's length, its
@@ -25,38 +26,9 @@ FIRST_RUN = bytes.fromhex(
 )
 
 
-def varint(number):
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
 def encode(fields):
     """Takes {field number: an integer, bytes, or such a dictionary}."""
-    data = b""
-    for number, value in fields.items():
-        if isinstance(value, int):
-            data += varint(number << 3) + varint(value)
-        else:
-            body = encode(value) if isinstance(value, dict) else value
-            data += varint(number << 3 | 2) + varint(len(body)) + body
-    return data
-
-
-def decode(data):
-    """The reverse, one level deep."""
-    stream = iter(data)
-
-    def rest_of(byte):
-        return byte if byte < 128 else byte & 127 | rest_of(next(stream)) << 7
-
-    fields = {}
-    for key in map(rest_of, stream):
-        value = rest_of(next(stream))
-        fields[key >> 3] = bytes(next(stream) for _ in range(value)) if key & 7 == 2 else value
-    return fields
-
-
-def frame(fields):
-    return struct.pack("<II", len(encode(fields)), 0) + encode(fields)
+    return wire.encode(*((n, encode(x) if isinstance(x, dict) else x) for n, x in fields.items()))
 
 
 class Peer:
@@ -66,7 +38,8 @@ class Peer:
         self.incoming = connection.makefile("rb")
 
     def send(self, fields):
-        self.connection.sendall(frame(fields))
+        message = encode(fields)
+        self.connection.sendall(struct.pack("<II", len(message), 0) + message)
 
     def receive(self):
         """The next message that is not news of the GPU, or None at the end."""

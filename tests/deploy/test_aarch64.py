@@ -1,5 +1,7 @@
 """A cross build for AArch64, with its tests run under qemu-user."""
 
+import shutil
+
 import pytest
 from abi import pins
 from deploy.tools import CACHE, LONG, need, output_of
@@ -9,29 +11,20 @@ TRIPLET = "aarch64-linux-gnu"
 FOLDER = CACHE / "aarch64"
 LIBRARIES = """libuv1 libuv1-dev libprotobuf-c1 libprotobuf-c-dev ^libpng16-16 libpng-dev zlib1g
     zlib1g-dev libcmocka0 libcmocka-dev"""
-
-# Tests start the daemon, and it starts workers, so the kernel has to know about qemu. In a user
-# namespace it keeps that to these processes (from Linux 6.7).
 ELF_HEADER = r"\x7fELF\x02\x01\x01" + r"\x00" * 9 + r"\x02\x00\xb7\x00"
 ELF_MASK = r"\xff" * 7 + r"\x00" + r"\xff" * 8 + r"\xfe\xff\xff\xff"
-RULE = f":aarch64:M::{ELF_HEADER}:{ELF_MASK}:/usr/bin/qemu-aarch64:"
-REGISTER = """cd /proc/sys/fs/binfmt_misc && mount -t binfmt_misc none . && cd "$PWD" &&
-    printf %s "$0" >register && cd / && exec "$@" """
-EMULATING = ["unshare", "--map-root-user", "--mount", "sh", "-c", REGISTER, RULE]
 
 
-@pytest.fixture(scope="module")
-def libraries():
-    """Debian's AArch64 libraries, unpacked in a folder; the machine's apt never hears of them."""
-    root, work = FOLDER / "libraries", FOLDER / "apt"
+def unpack(name, packages, *settings):
+    """Debian's packages in a folder that is kept; the machine's apt never hears of them."""
+    root, work = FOLDER / name, FOLDER / f"{name}.apt"
     if not root.exists():
         (work / "lists/partial").mkdir(parents=True, exist_ok=True)
         (work / "status").touch()
-        settings = [f"Dir::State={work}", f"Dir::State::status={work}/status", f"Dir::Cache={work}"]
-        settings += ["APT::Architecture=arm64", "APT::Architectures=arm64"]
-        apt = ["apt-get", *(f"-o{setting}" for setting in settings)]
+        private = [f"Dir::State={work}", f"Dir::State::status={work}/status", f"Dir::Cache={work}"]
+        apt = ["apt-get", *(f"-o{setting}" for setting in [*private, *settings])]
         output_of(*apt, "update")
-        output_of(*apt, "download", *LIBRARIES.split(), cwd=work)
+        output_of(*apt, "download", *packages.split(), cwd=work)
         for deb in work.glob("*.deb"):
             output_of("dpkg-deb", "--extract", deb, work / "root")
         # Links to absolute paths must stay inside.
@@ -40,12 +33,34 @@ def libraries():
                 link.unlink()
                 link.symlink_to(root / target.relative_to("/"))
         (work / "root").rename(root)
+        shutil.rmtree(work)
     return root
 
 
 @pytest.fixture(scope="module")
+def libraries():
+    return unpack("libraries", LIBRARIES, "APT::Architecture=arm64", "APT::Architectures=arm64")
+
+
+@pytest.fixture(scope="module")
+def emulating(debian_root):
+    """The start of a command under which AArch64 programs run, as an ordinary user.
+
+    Tests start the daemon, and it starts workers, so the kernel has to know about qemu. In a user
+    namespace it keeps that to these processes (from Linux 6.7).
+    """
+    # Debian 12's qemu crashes when the child of a threaded process starts a thread.
+    root = unpack("qemu", "qemu-user", f"Dir::Etc={debian_root}/etc/apt")
+    rule = f":aarch64:M::{ELF_HEADER}:{ELF_MASK}:{root}/usr/bin/qemu-aarch64:"
+    register = """mount -t binfmt_misc none /proc/sys/fs/binfmt_misc &&
+        printf %s "$0" >/proc/sys/fs/binfmt_misc/register &&
+        exec unshare --map-user=1000 --map-group=1000 "$@" """
+    return ["unshare", "--map-root-user", "--mount", "sh", "-c", register, rule]
+
+
+@pytest.fixture(scope="module")
 def compiler():
-    need(f"{TRIPLET}-gcc:crossbuild-essential-arm64", "qemu-aarch64:qemu-user")
+    need(f"{TRIPLET}-gcc:crossbuild-essential-arm64")
     return f"{TRIPLET}-gcc"
 
 
@@ -66,7 +81,7 @@ def build(libraries, compiler):
 
 
 @pytest.mark.parametrize("suite", ["client", "runtime", "ops"])
-def test_the_tests_pass(build, suite):
+def test_the_tests_pass(build, emulating, suite):
     programs = [source.stem for source in (ROOT / "tests" / suite).glob("*_test.c")]
     output_of("cmake", "--build", build, "--target", *programs, timeout=LONG)
     ctest = [
@@ -79,7 +94,7 @@ def test_the_tests_pass(build, suite):
         "-R",
         f"^{suite}/",
     ]
-    output = output_of(*EMULATING, *ctest, QEMU_LD_PREFIX=f"/usr/{TRIPLET}", timeout=LONG)
+    output = output_of(*emulating, *ctest, QEMU_LD_PREFIX=f"/usr/{TRIPLET}", timeout=LONG)
     assert f"0 tests failed out of {len(programs)}" in output
 
 

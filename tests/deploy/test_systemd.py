@@ -25,6 +25,11 @@ def machine(debian_root, deb, tmp_path):
         yield machine
 
 
+@pytest.fixture
+def driver(machine, release_simgpu):
+    machine.write("/usr/local/nvidia/lib64/libcuda.so.1", release_simgpu.read_bytes())
+
+
 def request(machine, place="daemon"):
     """Runs an operator as a member of the group, and returns what gpudctl says of it."""
     machine.run("rm -f /dev/shm/y-1001.npy")
@@ -36,7 +41,7 @@ def request(machine, place="daemon"):
 def test_a_member_is_served_and_a_stranger_is_told_why_not(machine):
     machine.run("systemctl start gpud")
     assert machine.show("ActiveState") == "active"
-    assert "libcuda" in machine.show("StatusText") or "driver" in machine.show("StatusText")
+    assert "driver" in machine.show("StatusText")
     assert machine.run(f"stat -c '%U %G %a' {SOCKET}") == "root gpud 660"
     assert machine.run(f"ps -o uid= {machine.show('MainPID')}") != "0"
     assert "daemon cpu" in request(machine)
@@ -54,8 +59,7 @@ def test_the_first_request_starts_the_daemon(machine):
     assert machine.show("ActiveState") == "active"
 
 
-def test_the_sandbox_lets_the_gpu_worker_run(machine, release_simgpu):
-    machine.write("/usr/local/nvidia/lib64/libcuda.so.1", release_simgpu.read_bytes())
+def test_the_sandbox_lets_the_gpu_worker_run(machine, driver):
     machine.run("systemctl start gpud")
     assert "simulated" in machine.show("StatusText")
     assert "gpu 0 (simulated" in request(machine, "gpu")
@@ -92,7 +96,7 @@ def test_the_watchdog_replaces_only_a_stuck_daemon(machine):
     assert "daemon cpu" in request(machine)
 
 
-def test_only_root_commands_the_daemon_and_a_stop_is_no_failure(machine):
+def test_only_root_commands_the_daemon_and_a_stop_is_no_failure(machine, driver):
     machine.run("systemctl start gpud")
     for command in ("drain", "stop"):
         assert machine.attempt(f"gpudctl {command}", user="member").returncode != 0
@@ -102,7 +106,7 @@ def test_only_root_commands_the_daemon_and_a_stop_is_no_failure(machine):
         machine.run(stop)
         wait_until(lambda: machine.show("ActiveState") == "inactive", "it has stopped")
         assert (machine.show("Result"), machine.show("ExecMainStatus")) == ("success", "0")
-        assert "daemon cpu" in request(machine)  # The socket is still there.
+        assert "gpu 0" in request(machine)  # The socket is still there.
     assert machine.show("NRestarts") == "0"
 
 

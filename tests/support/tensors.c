@@ -20,7 +20,8 @@ gpud_tensor tensor_new(gpud_dtype dtype, uint32_t rank, const int64_t *shape) {
 
     char *start = mmap(NULL, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     struct mapping *mapping = malloc(sizeof *mapping);
-    if (!mapping || start == MAP_FAILED || mprotect(start + page, usable, PROT_READ | PROT_WRITE))
+    if (!mapping || start == MAP_FAILED ||
+        (usable && mprotect(start + page, usable, PROT_READ | PROT_WRITE)))
         abort();
     *mapping = (struct mapping){mappings, start, usable + 2 * page};
     mappings = mapping;
