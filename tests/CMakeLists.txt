@@ -60,6 +60,7 @@ foreach(isa IN LISTS isas)
 endforeach()
 
 add_subdirectory(cli)
+add_subdirectory(drivers)
 add_subdirectory(fuzz)
 add_subdirectory(soak)
 

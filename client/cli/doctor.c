@@ -17,13 +17,13 @@
 #define DEFAULT_SOCKET "/run/gpud/gpud.sock"
 #define STARTING "\"state\": \"starting\""
 
-enum { ANSWER_SECONDS = 5, ASK_AGAIN_MS = 50, LIBRARIES_WAITED_FOR = 4, NO_GPUD_STATUS = 127 };
+enum { SPARE_SECONDS = 5, ASK_AGAIN_MS = 50, LIBRARIES_WAITED_FOR = 4, NO_GPUD_STATUS = 127 };
 
 /* What has been learnt. */
 struct visit {
     gpud_client *client;
     bool as_json, is_here;
-    double probe_timeout;
+    double probe_timeout, answer_timeout;
     char socket[PATH_BYTES];
 
     char *report; /* gpud's; NULL if there is none. */
@@ -59,12 +59,12 @@ static int write_answer(FILE *out, const void *context) {
 
 /* The answer is to be freed; without one, the visit says why. */
 static char *ask(struct visit *visit, const char *topic) {
-    struct harvest harvest =
-        doctor_run(write_answer, &(struct question){visit->client, topic}, ANSWER_SECONDS);
+    struct harvest harvest = doctor_run(write_answer, &(struct question){visit->client, topic},
+                                        visit->answer_timeout + 1);
     if (harvest.status == 0 && harvest.size)
         return harvest.bytes;
     visit->no_daemon =
-        doctor_check_socket(visit->socket, harvest.bytes ? harvest.bytes : "", ANSWER_SECONDS);
+        doctor_check_socket(visit->socket, harvest.bytes ? harvest.bytes : "", SPARE_SECONDS);
     free(harvest.bytes);
     return NULL;
 }
@@ -73,7 +73,7 @@ static char *ask(struct visit *visit, const char *topic) {
 static bool is_worth_waiting(const struct visit *visit, const char *json, double waited) {
     bool has_gpu = starts_with(json, "{\"usable\": true");
     return json && strstr(json, STARTING) &&
-           waited < ANSWER_SECONDS + (has_gpu ? 0 : visit->probe_timeout);
+           waited < visit->answer_timeout + (has_gpu ? 0 : visit->probe_timeout);
 }
 
 static void ask_daemon(struct visit *visit) {
@@ -117,7 +117,7 @@ static int become_probe(FILE *out, const void *context) {
 
 static void probe(struct visit *visit) {
     struct harvest harvest = doctor_run(
-        become_probe, visit, LIBRARIES_WAITED_FOR * (visit->probe_timeout + ANSWER_SECONDS));
+        become_probe, visit, LIBRARIES_WAITED_FOR * (visit->probe_timeout + SPARE_SECONDS));
     const char *end = visit->as_json ? "}\n" : "\n";
     if (harvest.size > strlen(end) &&
         strcmp(harvest.bytes + harvest.size - strlen(end), end) == 0) {
@@ -225,12 +225,15 @@ static void look_through_daemon(struct visit *visit) {
 }
 
 enum outcome command_doctor(gpud_client *client, const struct arguments *arguments) {
-    static struct visit visit = {.probe_timeout = 30, .socket = DEFAULT_SOCKET, .no_daemon = {""}};
+    static struct visit visit = {
+        .probe_timeout = 30, .answer_timeout = 5, .socket = DEFAULT_SOCKET, .no_daemon = {""}};
     visit.client = client;
     visit.as_json = arguments->flags & FLAG_JSON;
     visit.is_here = arguments->flags & FLAG_HERE;
     struct error error;
     if (setting_seconds("GPUD_PROBE_TIMEOUT", getenv("GPUD_PROBE_TIMEOUT"), &visit.probe_timeout,
+                        &error) ||
+        setting_seconds("GPUD_ANSWER_TIMEOUT", getenv("GPUD_ANSWER_TIMEOUT"), &visit.answer_timeout,
                         &error) ||
         setting_text("GPUD_SOCKET", arguments->socket ? arguments->socket : getenv("GPUD_SOCKET"),
                      visit.socket, sizeof visit.socket, &error))

@@ -121,8 +121,9 @@ static struct kernel *find_kernel(struct gpu *gpu, const struct op_entry *entry,
                                   struct error *error) {
     struct module *module = gpu_module(gpu, entry);
     if (module->load_result != CUDA_SUCCESS) {
-        fail(error, GPUD_UNAVAILABLE, "the GPU code of the pack %s did not load: %s",
-             entry->pack_name, driver_result_text(&gpu->driver, module->load_result).text);
+        fail(error, GPUD_UNAVAILABLE, "the GPU code of the pack %s did not load: %s%s%s",
+             entry->pack_name, driver_result_text(&gpu->driver, module->load_result).text,
+             *module->log ? "; the driver's log says: " : "", module->log);
         return NULL;
     }
     struct kernel **known = tfind(&(struct kernel){name}, &module->kernels, compare_kernels);

@@ -9,8 +9,11 @@
 struct gpu_startup {
     const char *wanted_driver; /* As dlopen() takes it. */
     const char *wanted_gpu;    /* An index, or the start of a UUID; NULL for the first. */
-    /* Optional. Called before each call that might crash or hang, with the next two set. */
+    /* Optional. Called before each call that might crash or hang, with `step` and `activity` set.
+     */
     void (*announce)(const struct gpu_startup *startup);
+    /* Optional. Called after a failure and before cleaning up, in which the driver may hang. */
+    void (*give_up)(const struct gpu_startup *startup);
 
     enum start_step step;
     char activity[64]; /* Such as "in cuInit". */

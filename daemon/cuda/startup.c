@@ -121,6 +121,8 @@ struct backend *gpu_open(struct gpu_startup *startup) {
         make_context(gpu, startup) && start_work(gpu, startup) && load_modules(gpu, startup) &&
         prove(gpu, startup))
         return &gpu->backend;
+    if (startup->give_up)
+        startup->give_up(startup);
     gpu_close(&gpu->backend);
     return NULL;
 }

@@ -32,7 +32,7 @@ size_t fleet_pack_problems(char ***problems);
  * event follows as each is gone. Both may be called again. */
 void fleet_drain(void);
 
-/* Looks for the driver afresh, since it may have been replaced. */
+/* Looks for the driver afresh, since it may have been replaced. Does nothing while a GPU works. */
 void fleet_resume(void);
 
 /* Whether any process of the daemon may still have the driver open. */

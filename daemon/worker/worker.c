@@ -116,7 +116,8 @@ int worker_main(const char *kind) {
     prctl(PR_SET_NAME, name);
     channel_open(&channel, WORKER_SOCKET);
 
-    struct gpu_startup startup = {.announce = announce, .activity = "while loading packs"};
+    struct gpu_startup startup = {
+        .announce = announce, .give_up = give_up, .activity = "while loading packs"};
     struct error error;
     if (options_read(&error)) {
         text_copy(startup.cause, sizeof startup.cause, error.message);

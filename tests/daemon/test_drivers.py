@@ -1,58 +1,10 @@
-"""Whatever is wrong with the driver, the daemon serves on the CPU and says why."""
+"""The driver as the shipped programs meet it. tests/drivers has the machines that are staged."""
 
 import json
-import re
 import shutil
 
 import numpy as np
-import pytest
-from support.programs import BUILD, GPUD, SIMGPU, run_program, wait_until
-
-
-def toolkit_stub():
-    include = re.search(r"GPUD_CUDA_INCLUDE_DIR:PATH=(.*)", (BUILD / "CMakeCache.txt").read_text())[
-        1
-    ]
-    stubs = list((BUILD / include).parent.glob("lib*/**/stubs/libcuda.so"))
-    if not stubs:
-        pytest.skip("this CUDA toolkit has no stub of the driver")
-    return stubs[0]
-
-
-def file_holding(folder, content):
-    (folder / "libcuda.so.1").write_bytes(content)
-    return folder / "libcuda.so.1"
-
-
-def simulated(_):
-    return SIMGPU
-
-
-SITUATIONS = {
-    "missing": (lambda folder: folder / "libcuda.so.1", {}, "no NVIDIA driver was found"),
-    "empty": (lambda folder: file_holding(folder, b""), {}, "is an empty file"),
-    "text": (lambda folder: file_holding(folder, b"not a library" * 99), {}, "cannot be loaded"),
-    "another library": (lambda _: BUILD / "lib/libgpud-client.so", {}, "lacks cuInit"),
-    "truncated": (
-        lambda folder: file_holding(folder, SIMGPU.read_bytes()[:8192]),
-        {},
-        "is truncated",
-    ),
-    "stub": (lambda _: toolkit_stub(), {}, "the CUDA toolkit's stub"),
-    "crash": (
-        simulated,
-        {"SIMGPU_FAULT": "cuInit=crash"},
-        "crashed (Segmentation fault) in cuInit",
-    ),
-    "hang": (
-        simulated,
-        {"SIMGPU_FAULT": "cuInit=hang", "GPUD_PROBE_TIMEOUT": 2},
-        "timed out after 2 s in cuInit",
-    ),
-    "no device": (simulated, {"SIMGPU_FAULT": "cuInit=100"}, "sees no GPU"),
-    "old GPU": (simulated, {"SIMGPU_CAPABILITY": "5.0"}, "no code for the GPU"),
-    "bad kernel": (simulated, {"SIMGPU_FAULT": "cuLaunchKernel=719"}, "failed its first kernel"),
-}
+from support.programs import GPUD, SIMGPU, run_program, wait_until
 
 
 def run_gelu(daemon, folder, place):
@@ -63,27 +15,10 @@ def run_gelu(daemon, folder, place):
     return result
 
 
-@pytest.mark.parametrize("situation", SITUATIONS)
-def test_a_bad_driver_costs_only_the_gpu(situation, start_daemon, simgpu, tmp_path):
-    make_driver, variables, cause = SITUATIONS[situation]
-    daemon = start_daemon(make_driver(tmp_path), **variables)
-
-    result = run_gelu(daemon, tmp_path, "daemon")
-    assert result.returncode == 0, result.stderr
-    assert "daemon cpu" in result.stderr and cause in result.stderr
-    result = run_gelu(daemon, tmp_path, "gpu")
-    assert result.returncode == 3 and cause in result.stderr
-
-    gpu = daemon.device("gpu")
-    assert gpu["state"] == "unavailable" and cause in gpu["reason"] and gpu["fix"]
-    assert cause in daemon.ctl("status").stdout
-    doctor = daemon.ctl("doctor")
-    assert doctor.returncode == 3 and cause in doctor.stdout
-
-
-def test_a_driver_that_appears_later_is_taken_up(start_daemon, simgpu, tmp_path):
+def test_a_named_driver_that_appears_later_is_taken_up(start_daemon, simgpu, tmp_path):
     daemon = start_daemon(tmp_path / "libcuda.so.1")
-    assert daemon.settled_device("gpu")["state"] == "unavailable"
+    assert daemon.settled_device("gpu")["code"] == "driver_missing"
+    assert "no NVIDIA driver was found" in run_gelu(daemon, tmp_path, "daemon").stderr
     shutil.copy(simgpu, tmp_path / "partial")
     (tmp_path / "partial").rename(tmp_path / "libcuda.so.1")
     wait_until(lambda: daemon.device("gpu")["state"] == "ready", "the GPU is ready")
@@ -116,6 +51,6 @@ def test_the_probe_needs_no_daemon(simgpu, tmp_path):
 
 def test_a_cpu_only_build_says_so(cpu_daemon):
     is_cpu_only = not SIMGPU.exists()
-    assert ("CPU-only" in cpu_daemon.settled_device("gpu")["reason"]) == is_cpu_only
+    assert (cpu_daemon.settled_device("gpu")["code"] == "cpu_only_build") == is_cpu_only
     assert ("CPU-only" in cpu_daemon.ctl("doctor").stdout) == is_cpu_only
     assert ("CPU-only" in run_program(GPUD, "--version").stdout) == is_cpu_only
