@@ -122,8 +122,7 @@ static void auto_runs_here_when_the_gpu_fails(void **state) {
     unsetenv("SIMGPU_FAULT_ONCE");
     setenv("SIMGPU_FAULT", "cuMemAlloc@3+=2", 1); /* Start-up takes two. */
     daemon_start(WITH_GPU);
-    assert_contains(check_auto(DEAR, GPUD_DEVICE_LOCAL_CPU, GPUD_REASON_LIMIT, 0).why,
-                    "memory");
+    assert_contains(check_auto(DEAR, GPUD_DEVICE_LOCAL_CPU, GPUD_REASON_LIMIT, 0).why, "memory");
     gpud_result result;
     assert_ok(run_sums(DEAR, GPUD_ON_DAEMON, &result));
     assert_true(result.device == GPUD_DEVICE_DAEMON_CPU && result.reason == GPUD_REASON_LIMIT);
@@ -167,25 +166,26 @@ static void an_unknown_name_may_be_the_absent_daemons(void **state) {
     assert_contains(gpud_error(), "gelu2"); /* A success leaves it alone. */
 }
 
-static int setup_with_the_pack(void **state) {
-    fixture_setup(state);
-    return setenv("GPUD_PACK_PATH", TEST_PACKS, 1);
+/* The library loads its packs once, so that must not be left to a test that may be skipped. */
+static int load_the_pack(void **state) {
+    (void)state;
+    const gpud_schema *schema;
+    setenv("GPUD_PACK_PATH", TEST_PACKS, 1);
+    return gpud_describe(NULL, GPUD_ON_LOCAL, "range_sum", &schema);
 }
-
-#define PACK_TEST(test) cmocka_unit_test_setup_teardown(test, setup_with_the_pack, fixture_teardown)
 
 int main(void) {
     setenv("GPUD_WAIT", "0.2", 1);
     const struct CMUnitTest tests[] = {
-        PACK_TEST(only_work_that_is_worth_the_trip_goes_to_the_gpu),
+        FIXTURE_TEST(only_work_that_is_worth_the_trip_goes_to_the_gpu),
         FAKE_TEST(a_large_nufft_goes_to_the_gpu),
         FAKE_TEST(a_gelu_of_any_size_stays_here),
-        PACK_TEST(a_missing_gpu_is_named),
-        PACK_TEST(a_missing_daemon_is_named_and_a_late_one_is_found),
-        PACK_TEST(auto_runs_here_when_the_gpu_fails),
-        PACK_TEST(auto_runs_here_once_the_daemon_has_gone),
-        PACK_TEST(a_restarted_daemon_breaks_no_promise),
-        PACK_TEST(an_unknown_name_may_be_the_absent_daemons),
+        FIXTURE_TEST(a_missing_gpu_is_named),
+        FIXTURE_TEST(a_missing_daemon_is_named_and_a_late_one_is_found),
+        FIXTURE_TEST(auto_runs_here_when_the_gpu_fails),
+        FIXTURE_TEST(auto_runs_here_once_the_daemon_has_gone),
+        FIXTURE_TEST(a_restarted_daemon_breaks_no_promise),
+        FIXTURE_TEST(an_unknown_name_may_be_the_absent_daemons),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, load_the_pack, NULL);
 }

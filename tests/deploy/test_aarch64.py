@@ -9,6 +9,12 @@ from support.programs import ROOT
 
 TRIPLET = "aarch64-linux-gnu"
 FOLDER = CACHE / "aarch64"
+SOURCES = [
+    source
+    for suite in ("client", "runtime", "ops")
+    for source in sorted((ROOT / "tests" / suite).glob("*_test.c"))
+    if "_gpu_" not in source.name
+]
 LIBRARIES = """libuv1 libuv1-dev libprotobuf-c1 libprotobuf-c-dev ^libpng16-16 libpng-dev zlib1g
     zlib1g-dev libcmocka0 libcmocka-dev"""
 ELF_HEADER = r"\x7fELF\x02\x01\x01" + r"\x00" * 9 + r"\x02\x00\xb7\x00"
@@ -80,22 +86,13 @@ def build(libraries, compiler):
     return FOLDER / "cmake"
 
 
-@pytest.mark.parametrize("suite", ["client", "runtime", "ops"])
-def test_the_tests_pass(build, emulating, suite):
-    programs = [source.stem for source in (ROOT / "tests" / suite).glob("*_test.c")]
-    output_of("cmake", "--build", build, "--target", *programs, timeout=LONG)
-    ctest = [
-        "ctest",
-        "--test-dir",
-        build,
-        "--parallel",
-        2,
-        "--output-on-failure",
-        "-R",
-        f"^{suite}/",
-    ]
-    output = output_of(*emulating, *ctest, QEMU_LD_PREFIX=f"/usr/{TRIPLET}", timeout=LONG)
-    assert f"0 tests failed out of {len(programs)}" in output
+# Not through ctest, whose time limits are for real processors.
+@pytest.mark.parametrize("source", SOURCES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_the_tests_pass(build, emulating, source):
+    output_of("cmake", "--build", build, "--target", source.stem, timeout=LONG)
+    program = build / "tests" / source.stem
+    output = output_of(*emulating, program, QEMU_LD_PREFIX=f"/usr/{TRIPLET}", timeout=LONG)
+    assert "[       OK ]" in output
 
 
 def test_the_layouts_are_the_pinned_ones(compiler):

@@ -144,6 +144,12 @@ def test_a_setting_that_cannot_work_is_refused_by_name(machine, line):
     assert "daemon cpu" in request(machine)
 
 
+def test_a_line_that_systemd_skips_is_named_in_the_journal(machine):
+    machine.write("/etc/default/gpud", "export GPUD_THREADS=1\nGPUD_MAX_REQEST=4G\n")
+    machine.run("systemctl start gpud")
+    assert "GPUD_THREADS" in machine.log() and "GPUD_MAX_REQEST" in machine.log()
+
+
 def test_systemd_finds_the_units_sound_and_hardened(machine):
     units = "gpud.service gpud.socket gpud-metrics.socket"
     assert machine.run(f"systemd-analyze verify --man=no {units} 2>&1") == ""
