@@ -8,15 +8,13 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "proto/direct.h"
+
 enum {
     HEADER_BYTES = 8,
     LEAST_BUFFER = 4096,
-    READ_BYTES = 16384,      /* A full batch of small requests. */
-    FIRST_CHUNK_BYTES = 896, /* A small request, within what malloc hands out fastest. */
+    READ_BYTES = 16384, /* A full batch of small requests. */
     KEPT_BUFFER = 2 * MAX_MESSAGE_BYTES,
-    /* protobuf-c can be made to allocate 90 times its input, and to copy that over and over. */
-    UNPACK_BYTES_PER_BYTE = 48,
-    UNPACK_SPARE_BYTES = 8192
 };
 
 struct attachment {
@@ -85,7 +83,9 @@ static gpud_status attach(struct channel *channel, int descriptor, struct error 
 
 gpud_status channel_queue(struct channel *channel, const envelope *message, int descriptor,
                           struct error *error) {
-    size_t length = gpud__envelope__get_packed_size(message);
+    uint8_t packed[DIRECT_BYTES];
+    size_t direct_length = direct_pack(message, packed);
+    size_t length = direct_length ? direct_length : gpud__envelope__get_packed_size(message);
     if (length > MAX_MESSAGE_BYTES)
         return fail(error, GPUD_TOO_LARGE, "the message has %zu bytes; the most is %d", length,
                     MAX_MESSAGE_BYTES);
@@ -97,7 +97,10 @@ gpud_status channel_queue(struct channel *channel, const envelope *message, int 
     uint8_t *frame = channel->out.data + channel->out.end;
     uint32_t header[] = {htole32((uint32_t)length), htole32(descriptor >= 0)};
     memcpy(frame, header, sizeof header);
-    gpud__envelope__pack(message, frame + HEADER_BYTES);
+    if (direct_length)
+        memcpy(frame + HEADER_BYTES, packed, length);
+    else
+        gpud__envelope__pack(message, frame + HEADER_BYTES);
     channel->out.end += HEADER_BYTES + length;
     channel->queued += HEADER_BYTES + length;
     return GPUD_OK;
@@ -206,71 +209,6 @@ gpud_status channel_fill(struct channel *channel, struct error *error) {
     return GPUD_OK;
 }
 
-/* A message lives in a few chunks, most often one, that are filled in turn and freed together. */
-struct chunk {
-    struct chunk *next;
-    _Alignas(8) char room[];
-};
-
-struct unpacked {
-    envelope message; /* First, so that it can be cast back. */
-    struct chunk *chunks;
-    char *free_room;
-    size_t free_bytes, total_bytes, budget;
-    _Alignas(8) char room[];
-};
-
-static void *allocate_within_budget(void *context, size_t bytes) {
-    struct unpacked *memory = context;
-    if (bytes > memory->budget)
-        return NULL;
-    memory->budget -= bytes;
-    bytes = (bytes + 7) & ~(size_t)7;
-    if (bytes > memory->free_bytes) {
-        size_t room = bytes > memory->total_bytes ? bytes : memory->total_bytes;
-        struct chunk *chunk = malloc(sizeof *chunk + room);
-        if (!chunk) {
-            memory->total_bytes = 0;
-            return NULL;
-        }
-        chunk->next = memory->chunks;
-        memory->chunks = chunk;
-        memory->free_room = chunk->room;
-        memory->free_bytes = room;
-        memory->total_bytes += room;
-    }
-    memory->free_bytes -= bytes;
-    memory->free_room += bytes;
-    return memory->free_room - bytes;
-}
-
-static void free_later(void *context, void *memory) {
-    (void)context, (void)memory;
-}
-
-static gpud_status unpack(const uint8_t *data, size_t length, envelope **message,
-                          struct error *error) {
-    struct unpacked *memory = malloc(sizeof *memory + FIRST_CHUNK_BYTES);
-    if (!memory)
-        return fail_no_memory(error);
-    *memory = (struct unpacked){.free_room = memory->room,
-                                .free_bytes = FIRST_CHUNK_BYTES,
-                                .total_bytes = sizeof *memory + FIRST_CHUNK_BYTES,
-                                .budget = UNPACK_BYTES_PER_BYTE * length + UNPACK_SPARE_BYTES};
-    ProtobufCAllocator allocator = {allocate_within_budget, free_later, memory};
-    const envelope *result = gpud__envelope__unpack(&allocator, length, data);
-    if (result) {
-        memory->message = *result;
-        *message = &memory->message;
-        return GPUD_OK;
-    }
-    bool lacked_memory = memory->total_bytes == 0;
-    envelope_free(&memory->message);
-    if (lacked_memory)
-        return fail_no_memory(error);
-    return fail(error, GPUD_INVALID, "a frame of %zu bytes is not a valid message", length);
-}
-
 gpud_status channel_next(struct channel *channel, envelope **message, int *descriptor,
                          struct error *error) {
     *message = NULL;
@@ -291,7 +229,7 @@ gpud_status channel_next(struct channel *channel, envelope **message, int *descr
     if (in->end - in->start < HEADER_BYTES + length)
         return GPUD_OK;
 
-    if (unpack(in->data + in->start + HEADER_BYTES, length, message, error))
+    if (envelope_unpack(in->data + in->start + HEADER_BYTES, length, message, error))
         return error->status;
     in->start += HEADER_BYTES + length;
     if (descriptors) {
@@ -299,17 +237,4 @@ gpud_status channel_next(struct channel *channel, envelope **message, int *descr
         memmove(channel->received, channel->received + 1, --channel->received_count * sizeof(int));
     }
     return GPUD_OK;
-}
-
-size_t envelope_bytes(const envelope *message) {
-    return ((const struct unpacked *)message)->total_bytes;
-}
-
-void envelope_free(envelope *message) {
-    struct unpacked *memory = (struct unpacked *)message;
-    for (struct chunk *chunk = memory ? memory->chunks : NULL, *next; chunk; chunk = next) {
-        next = chunk->next;
-        free(chunk);
-    }
-    free(memory);
 }

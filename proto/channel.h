@@ -67,7 +67,10 @@ gpud_status channel_fill(struct channel *channel, struct error *error);
 gpud_status channel_next(struct channel *channel, envelope **message, int *descriptor,
                          struct error *error);
 
-/* These two are for messages from channel_next(). The first gives the memory that one takes. */
+gpud_status envelope_unpack(const uint8_t *data, size_t length, envelope **message,
+                            struct error *error);
+
+/* These two are for messages that were unpacked. The first gives the memory that one takes. */
 size_t envelope_bytes(const envelope *message);
 void envelope_free(envelope *message);
 

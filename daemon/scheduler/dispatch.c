@@ -7,7 +7,7 @@ enum { LEAST_CHARGE_NS = 1000 };
 
 /* The worker caps a batch by its real costs. This only spares it most of the handing back. */
 static const uint64_t batch_weights[DEVICE_KINDS] = {
-    [DEVICE_CPU] = 1000000, [DEVICE_GPU] = 100000000};
+    [DEVICE_CPU] = 1000000, [DEVICE_GPU] = 50000000};
 
 static struct share *share_of(const struct job *job) {
     return &job->flow->shares[job->kind];

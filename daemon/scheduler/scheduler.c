@@ -142,12 +142,17 @@ static void dispatch_to_gpus(void) {
         wake_a_gpu();
 }
 
+gpud_status scheduler_check_cpu(struct error *error) {
+    const struct device *cpu = fleet_device(CPU_SLOT);
+    if (cpu->state != DEVICE_UNAVAILABLE)
+        return GPUD_OK;
+    return fail(error, GPUD_UNAVAILABLE, "the daemon has no CPU worker: %s", cpu->cause);
+}
+
 static void dispatch_to_cpu(void) {
     struct dispatcher *dispatcher = &dispatchers[DEVICE_CPU];
-    const struct device *cpu = lanes[CPU_SLOT].device;
-    if (cpu->state == DEVICE_UNAVAILABLE) {
-        struct error error;
-        fail(&error, GPUD_UNAVAILABLE, "the daemon has no CPU worker: %s", cpu->cause);
+    struct error error;
+    if (scheduler_check_cpu(&error)) {
         for (struct job *job; (job = dispatcher_take(dispatcher));)
             fail_job(job, &error);
     } else if (dispatcher->queue.length) {

@@ -42,6 +42,9 @@ bool scheduler_has_given_back(void);
 /* The GPUs as a whole: READY, STARTING, or UNAVAILABLE with the reason in `error`. */
 enum device_state scheduler_gpu_state(struct error *error);
 
+/* Fails if the CPU has no worker, and none is on its way. */
+gpud_status scheduler_check_cpu(struct error *error);
+
 bool scheduler_is_idle(void);
 size_t scheduler_queued(enum device_kind kind);
 size_t scheduler_running(size_t slot);

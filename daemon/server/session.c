@@ -153,13 +153,21 @@ static void send_report(struct session *session, uint64_t id, const char *topic)
     peer_yield(&session->peer);
 }
 
+static void answer_ping(struct session *session, uint64_t id) {
+    struct error why;
+    Gpud__GpuState gpu = gpu_state(&why);
+    if (gpu.state == GPUD__GPU_STATE__STATE__UNAVAILABLE && scheduler_check_cpu(&why))
+        session_send_outcome(session, id, &why);
+    else
+        session_send(session, &ENVELOPE(id, GPU, gpu, &gpu));
+}
+
 static void answer_here(struct session *session, const envelope *message) {
     struct error why;
     if (message->body_case == GPUD__ENVELOPE__BODY_CANCEL) {
         scheduler_cancel(&session->flow, message->id);
     } else if (message->body_case == GPUD__ENVELOPE__BODY_PING) {
-        Gpud__GpuState gpu = gpu_state(&why);
-        session_send(session, &ENVELOPE(message->id, GPU, gpu, &gpu));
+        answer_ping(session, message->id);
     } else if (message->body_case == GPUD__ENVELOPE__BODY_REPORT) {
         send_report(session, message->id, message->report->text);
     } else if (message->body_case == GPUD__ENVELOPE__BODY_COMMAND) {

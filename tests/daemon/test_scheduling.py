@@ -253,3 +253,12 @@ def test_stopping_is_bounded_when_work_never_ends(start_daemon, connect, tmp_pat
     client.ping()
     assert daemon.process.wait(15) == 0
     assert not os.path.exists(f"/proc/{worker}")
+
+
+def test_a_daemon_with_no_device_is_not_ready(start_daemon):
+    daemon = start_daemon(GPUD_PROBE_TIMEOUT="0.000001")
+    wait_until(lambda: daemon.device("cpu")["state"] == "unavailable", "the CPU is given up")
+    daemon.settled_device("gpu")
+    result = daemon.ctl("ping")
+    assert result.returncode == 3 and "no CPU worker" in result.stderr
+    assert not daemon.status()["ready"]

@@ -35,7 +35,9 @@ def test_each_section_matches_its_schema(op):
     outputs = re.findall(r"^(\w+) : ndarray$", function.__doc__, re.M)
     assert f"`{op}({', '.join(inputs)}) -> {', '.join(outputs)}`" in section
 
-    attrs = {p.name: p.default for p in parameters if p.name not in (*inputs, "on", "timeout")}
+    attrs = {
+        p.name: p.default for p in parameters if p.name not in (*inputs, "on", "timeout", "out")
+    }
     rows = re.findall(r"^\| `(\w+)` \| (.*?) \| (.*?) \|", section, re.M)
     assert [name for name, _, _ in rows] == list(attrs)
     for name, kind, default in rows:

@@ -1,0 +1,93 @@
+/* Messages that have been received, and their memory. */
+#include <stdlib.h>
+
+#include "proto/channel.h"
+#include "proto/direct.h"
+
+enum {
+    USUAL_BYTES_PER_BYTE = 8,
+    SMALL_BYTES = 112, /* Up to here, a message's memory is what malloc hands out fastest. */
+    /* protobuf-c can be made to allocate 90 times its input, and to copy that over and over. */
+    UNPACK_BYTES_PER_BYTE = 48,
+    UNPACK_SPARE_BYTES = 8192
+};
+
+/* A message lives in a few chunks, most often one, that are filled in turn and freed together. */
+struct chunk {
+    struct chunk *next;
+    _Alignas(8) char room[];
+};
+
+struct unpacked {
+    envelope message; /* First, so that it can be cast back. */
+    struct chunk *chunks;
+    char *free_room;
+    size_t free_bytes, total_bytes, budget;
+    _Alignas(8) char room[];
+};
+
+static void *allocate_within_budget(void *context, size_t bytes) {
+    struct unpacked *memory = context;
+    if (bytes > memory->budget)
+        return NULL;
+    memory->budget -= bytes;
+    bytes = (bytes + 7) & ~(size_t)7;
+    if (bytes > memory->free_bytes) {
+        size_t room = bytes > memory->total_bytes ? bytes : memory->total_bytes;
+        struct chunk *chunk = malloc(sizeof *chunk + room);
+        if (!chunk) {
+            memory->total_bytes = 0;
+            return NULL;
+        }
+        chunk->next = memory->chunks;
+        memory->chunks = chunk;
+        memory->free_room = chunk->room;
+        memory->free_bytes = room;
+        memory->total_bytes += room;
+    }
+    memory->free_bytes -= bytes;
+    memory->free_room += bytes;
+    return memory->free_room - bytes;
+}
+
+static void free_later(void *context, void *memory) {
+    (void)context, (void)memory;
+}
+
+gpud_status envelope_unpack(const uint8_t *data, size_t length, envelope **message,
+                            struct error *error) {
+    size_t room = USUAL_BYTES_PER_BYTE * (length < SMALL_BYTES ? SMALL_BYTES : length);
+    struct unpacked *memory = malloc(sizeof *memory + room);
+    if (!memory)
+        return fail_no_memory(error);
+    *memory = (struct unpacked){.free_room = memory->room,
+                                .free_bytes = room,
+                                .total_bytes = sizeof *memory + room,
+                                .budget = UNPACK_BYTES_PER_BYTE * length + UNPACK_SPARE_BYTES};
+    ProtobufCAllocator allocator = {allocate_within_budget, free_later, memory};
+    const envelope *result = &memory->message;
+    if (direct_unpack(data, length, &memory->message, memory->room, room) ||
+        (result = gpud__envelope__unpack(&allocator, length, data))) {
+        memory->message = *result;
+        *message = &memory->message;
+        return GPUD_OK;
+    }
+    bool lacked_memory = memory->total_bytes == 0;
+    envelope_free(&memory->message);
+    if (lacked_memory)
+        return fail_no_memory(error);
+    return fail(error, GPUD_INVALID, "a frame of %zu bytes is not a valid message", length);
+}
+
+size_t envelope_bytes(const envelope *message) {
+    return ((const struct unpacked *)message)->total_bytes;
+}
+
+void envelope_free(envelope *message) {
+    struct unpacked *memory = (struct unpacked *)message;
+    for (struct chunk *chunk = memory ? memory->chunks : NULL, *next; chunk; chunk = next) {
+        next = chunk->next;
+        free(chunk);
+    }
+    free(memory);
+}
