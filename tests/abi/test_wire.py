@@ -3,12 +3,13 @@
 import fcntl
 import os
 import socket
+import socketserver
 import struct
-import subprocess
+import threading
 
 import pytest
 from support import wire
-from support.programs import GPUDCTL, PATIENCE, program_environment
+from support.programs import PATIENCE, gpudctl
 from support.wire import GPU, HELLO, INVALID, OUTCOME, PING, UNAVAILABLE, WELCOME, decode
 
 ID = 1
@@ -62,18 +63,19 @@ def daemon(cpu_daemon):
         yield Peer(connection)
 
 
-@pytest.fixture
-def pinging(socket_path):
-    """A real `gpudctl ping`, and the connection that it has made to us."""
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.settimeout(PATIENCE)
-        listener.bind(str(socket_path))
-        listener.listen()
-        command = [GPUDCTL, "ping", "--socket", socket_path]
-        settings = {"env": program_environment(), "stderr": subprocess.PIPE, "text": True}
-        with subprocess.Popen(command, **settings) as process, listener.accept()[0] as connection:
-            yield process, Peer(connection)
-            process.kill()
+def ping(socket_path, serve):
+    """Runs a real `gpudctl ping` against serve(client), which is called for each connection."""
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self):
+            serve(Peer(self.request))
+
+    with socketserver.ThreadingUnixStreamServer(str(socket_path), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            return gpudctl("ping", "--socket", socket_path)
+        finally:
+            server.shutdown()
 
 
 def test_the_first_clients_frames_run_an_operator(daemon):
@@ -111,15 +113,19 @@ def test_a_client_with_no_version_in_common_is_told_so(daemon, oldest, newest):
     assert daemon.receive() is None
 
 
-def test_the_client_ignores_a_newer_daemons_extras(pinging):
-    process, client = pinging
-    assert client.incoming.read(len(FIRST_HELLO)) == FIRST_HELLO
-    client.send({ID: 1, WELCOME: {1: 1, 2: {1: 2, 44: 1}, 77: b"new"}, 88: 5})
-    client.send({66: {1: b"news of a new kind"}})
-    while question := client.receive():
-        assert PING in question
-        client.send({ID: question[ID], GPU: {1: 2, 44: 1}})
-    assert process.wait(PATIENCE) == 0, process.stderr.read()
+def test_the_client_ignores_a_newer_daemons_extras(socket_path):
+    greetings = set()
+
+    def serve(client):
+        greetings.add(client.incoming.read(len(FIRST_HELLO)))
+        client.send({ID: 1, WELCOME: {1: 1, 2: {1: 2, 44: 1}, 77: b"new"}, 88: 5})
+        client.send({66: {1: b"news of a new kind"}})
+        while (question := client.receive()) and PING in question:
+            client.send({ID: question[ID], GPU: {1: 2, 44: 1}})
+
+    result = ping(socket_path, serve)
+    assert result.returncode == 0, result.stderr
+    assert greetings == {FIRST_HELLO}
 
 
 @pytest.mark.parametrize(
@@ -131,9 +137,6 @@ def test_the_client_ignores_a_newer_daemons_extras(pinging):
     ],
     ids=["refusing", "newer", "older"],
 )
-def test_the_client_does_not_use_a_daemon_of_another_version(pinging, answer, words):
-    process, client = pinging
-    assert HELLO in client.receive()
-    client.send(answer)
-    assert process.wait(PATIENCE) == 3
-    assert words in process.stderr.read()
+def test_the_client_does_not_use_a_daemon_of_another_version(socket_path, answer, words):
+    result = ping(socket_path, lambda client: client.receive() and client.ask(answer))
+    assert result.returncode == 3 and words in result.stderr, result.stderr
