@@ -5,26 +5,34 @@ gpud_feature(GPUD_CUDA "Build the GPU side" cuda_mode)
 set(GPUD_CUDA_ARCHITECTURES "" CACHE STRING
     "Compute capabilities to assemble, such as 80;90 (default: all that nvcc can)")
 
+# Sets GPUD_HAVE_CUDA if GPUD_NVCC runs and has its headers. A removed toolkit can leave a wrapper.
+function(gpud_check_toolkit)
+  execute_process(COMMAND "${GPUD_NVCC}" --version RESULT_VARIABLE failure OUTPUT_QUIET ERROR_QUIET)
+  if(failure)
+    return()
+  endif()
+  file(REAL_PATH "${GPUD_NVCC}" nvcc_file)
+  cmake_path(GET nvcc_file PARENT_PATH nvcc_folder)
+  find_path(GPUD_CUDA_INCLUDE_DIR cudaTypedefs.h
+            HINTS "${nvcc_folder}/.." "${nvcc_folder}/../targets/${CMAKE_SYSTEM_PROCESSOR}-linux"
+            PATHS /usr/local/cuda PATH_SUFFIXES include)
+  if(GPUD_CUDA_INCLUDE_DIR)
+    set(GPUD_HAVE_CUDA ON PARENT_SCOPE)
+  endif()
+endfunction()
+
 set(GPUD_HAVE_CUDA OFF)
 if(NOT cuda_mode STREQUAL "OFF")
-  set(nvidia_wheels "")
-  if(SKBUILD) # pip has installed them, for use if the machine has no toolkit.
-    execute_process(COMMAND "${Python_EXECUTABLE}" -c
-                            "import nvidia.cu13 as c; print(*c.__path__, sep=';')"
-                    OUTPUT_VARIABLE nvidia_wheels OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  find_program(GPUD_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda
+               PATH_SUFFIXES bin)
+  gpud_check_toolkit()
+  if(NOT GPUD_HAVE_CUDA AND SKBUILD) # pip has installed NVIDIA's wheels for this case.
+    execute_process(COMMAND "${Python_EXECUTABLE}" -c "import nvidia.cu13 as c; print(c.__path__[0])"
+                    OUTPUT_VARIABLE wheels OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    set(GPUD_NVCC "${wheels}/bin/nvcc")
+    gpud_check_toolkit()
   endif()
-  find_program(GPUD_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH
-               PATHS /usr/local/cuda ${nvidia_wheels} PATH_SUFFIXES bin)
-  if(GPUD_NVCC)
-    file(REAL_PATH "${GPUD_NVCC}" nvcc_file)
-    cmake_path(GET nvcc_file PARENT_PATH nvcc_folder)
-    find_path(GPUD_CUDA_INCLUDE_DIR cudaTypedefs.h
-              HINTS "${nvcc_folder}/.." "${nvcc_folder}/../targets/${CMAKE_SYSTEM_PROCESSOR}-linux"
-              PATHS /usr/local/cuda PATH_SUFFIXES include)
-  endif()
-  if(GPUD_NVCC AND GPUD_CUDA_INCLUDE_DIR)
-    set(GPUD_HAVE_CUDA ON)
-  elseif(cuda_mode STREQUAL "ON")
+  if(NOT GPUD_HAVE_CUDA AND cuda_mode STREQUAL "ON")
     message(FATAL_ERROR "GPUD_CUDA=ON needs nvcc and cuda.h: put nvcc on PATH or set CUDA_HOME")
   endif()
 endif()

@@ -39,6 +39,13 @@ def test_the_client_component_leaves_out_the_daemon(tmp_path):
     assert not names & {"gpud", "gpud.8", "gpud.service", "_gpud.abi3.so"}
 
 
+def test_an_nvcc_that_does_not_run_counts_as_none(tmp_path):
+    status, said = configure(tmp_path, "-DGPUD_NVCC=/bin/false")
+    assert status == 0 and "building CPU-only" in said
+    status, said = configure(tmp_path, "-DGPUD_CUDA=ON")
+    assert status and "GPUD_CUDA=ON needs nvcc" in said
+
+
 def test_architectures_can_be_picked_in_any_spelling(tmp_path, simgpu):
     nvcc = re.search(r"^GPUD_NVCC:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)[1]
     status, said = configure(
