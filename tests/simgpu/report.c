@@ -1,5 +1,7 @@
 #include "report.h"
 
+#include "settings.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -99,11 +101,16 @@ void report_counters(void) {
     }
 }
 
-void report_launch(const char *kernel, const struct simgpu_counters *before) {
+void report_launch(const struct launch *launch, const struct simgpu_counters *before) {
     char path[PATH_MAX], line[LINE_SIZE];
     if (!path_from("SIMGPU_PROFILE", path))
         return;
-    snprintf(line, sizeof line, "{\"kernel\": \"%.500s\", ", kernel);
+    const uint32_t *grid = launch->grid, *block = launch->block;
+    snprintf(line, sizeof line,
+             "{\"kernel\": \"%.500s\", \"blocks\": %" PRIu64
+             ", \"block_threads\": %u, \"dynamic_shared\": %u, ",
+             launch->kernel->name, (uint64_t)grid[0] * grid[1] * grid[2],
+             block[0] * block[1] * block[2], launch->dynamic_shared);
     append_counters(line, before);
     write_file(path, O_APPEND, line);
 }
@@ -113,20 +120,23 @@ void report_coverage(const struct kernel *kernel) {
     if (!path_from("SIMGPU_COVERAGE", path))
         return;
     const struct instruction *end = kernel->code + kernel->length;
-    uint32_t instructions = 0;
-    for (const struct instruction *at = kernel->code; at < end; at++)
+    const uint8_t *sites = kernel->program->sites;
+    uint32_t instructions = 0, covered = 0;
+    for (const struct instruction *at = kernel->code; at < end; at++) {
         instructions += at->is_counted;
+        covered += at->is_counted && sites[at->site] == SITE_COVERED;
+    }
 
     size_t size = LINE_SIZE + instructions * sizeof ", 4294967295";
     char *line = allocate_zeroed(size, 1);
-    size_t length =
-        snprintf(line, size, "{\"kernel\": \"%.500s\", \"instructions\": %u, \"missed_lines\": [",
-                 kernel->name, instructions);
-    for (const struct instruction *at = kernel->code; at < end; at++)
-        if (at->is_counted && kernel->program->sites[at->site] != SITE_COVERED)
+    size_t length = snprintf(
+        line, size, "{\"kernel\": \"%.500s\", \"seed\": %" PRIu64 ", \"instructions\": %u%s",
+        kernel->name, settings.seed, instructions, covered ? ", \"missed_lines\": [" : "");
+    for (const struct instruction *at = kernel->code; covered && at < end; at++)
+        if (at->is_counted && sites[at->site] != SITE_COVERED)
             length += snprintf(line + length, size - length, "%s%u",
                                line[length - 1] == '[' ? "" : ", ", at->line);
-    snprintf(line + length, size - length, "]}\n");
+    snprintf(line + length, size - length, covered ? "]}\n" : "}\n");
     write_file(path, O_APPEND, line);
     free(line);
 }

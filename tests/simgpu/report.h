@@ -2,7 +2,7 @@
 #ifndef SIMGPU_REPORT_H
 #define SIMGPU_REPORT_H
 
-#include "ptx/program.h"
+#include "machine/launch.h"
 #include "simgpu.h"
 
 enum finding {
@@ -33,9 +33,10 @@ PRINTF_LIKE(2, 3) CUresult report_finding(enum finding kind, const char *format,
 void report_counters(void);
 
 // Adds one line to the SIMGPU_PROFILE file: what a launch has added to the counters `before` it.
-void report_launch(const char *kernel, const struct simgpu_counters *before);
+void report_launch(const struct launch *launch, const struct simgpu_counters *before);
 
-// Adds one line to the SIMGPU_COVERAGE file: the PTX lines of a kernel that have not run.
+// Adds one line to the SIMGPU_COVERAGE file: the PTX lines of a kernel that have not run, if any
+// has.
 void report_coverage(const struct kernel *kernel);
 
 #endif

@@ -19,12 +19,15 @@
     X(spinning_waits)      \
     X(findings)            \
     X(threads)             \
+    X(working_threads)     \
     X(thread_instructions) \
     X(warp_instructions)   \
     X(global_load_bytes)   \
     X(global_store_bytes)  \
     X(global_requests)     \
     X(global_sectors)      \
+    X(block_sectors)       \
+    X(launch_sectors)      \
     X(shared_requests)     \
     X(bank_conflicts)      \
     X(atomics)             \

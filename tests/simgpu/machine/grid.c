@@ -11,6 +11,8 @@
 
 enum { WIDEST_ACCESS = 32, LONGEST_TURN = 2048 };
 
+static uint32_t blocks_run;
+
 static uint32_t coordinate(uint64_t index, const uint32_t size[3], unsigned axis) {
     for (unsigned i = 0; i < axis; i++)
         index /= size[i];
@@ -145,13 +147,14 @@ static void begin_block(struct machine *machine, uint64_t index) {
     for (unsigned i = 0; i < machine->warp_count; i++) {
         struct warp *warp = &machine->warps[i];
         warp->live = warp->present;
-        warp->yielded = warp->polls = 0;
+        warp->working = warp->yielded = warp->polls = 0;
         memset(warp->next, 0, sizeof warp->next);
         memset(warp->taints, 0, machine->launch.kernel->registers * sizeof *warp->taints);
         set_specials(warp, SPECIAL_BLOCK, SPECIAL_GRID_SIZE);
     }
     memset(machine->shared.defined, 0, machine->shared.size);
     memset(machine->local.defined, 0, machine->local.size);
+    machine->block_number = ++blocks_run;
     race_begin_block(&machine->order);
     counters.threads += machine->threads;
 }
@@ -212,15 +215,15 @@ static void run_until_finding(struct machine *machine) {
     fesetenv(&callers);
 }
 
-CUresult launch_run(const struct launch *launch) {
+static CUresult run_grid(const struct launch *launch) {
     static uint64_t launches_run;
-    struct simgpu_counters before = counters;
     struct machine *machine = allocate_zeroed(1, sizeof *machine);
     machine->launch = *launch;
     machine->code = launch->kernel->code;
     machine->threads = launch->block[0] * launch->block[1] * launch->block[2];
     machine->warp_count = (machine->threads + WARP_SIZE - 1) / WARP_SIZE;
     machine->random = scramble(scramble(settings.seed) + ++launches_run);
+    machine->first_block_number = blocks_run + 1;
     create_warps(machine);
     create_memories(machine);
     race_begin_launch(&machine->order, machine->warp_count);
@@ -236,6 +239,24 @@ CUresult launch_run(const struct launch *launch) {
     free(machine->local.data);
     free(machine->parameters.data);
     free(machine);
-    report_launch(launch->kernel->name, &before);
+    return error;
+}
+
+const char *launch_filter(void) {
+    const char *names = getenv("SIMGPU_RUN_ONLY");
+    return names && *names ? names : NULL;
+}
+
+static bool is_listed(const char *name, const char *list) {
+    size_t length = strcspn(list, ",");
+    return (length == strlen(name) && strncmp(list, name, length) == 0) ||
+           (list[length] && is_listed(name, list + length + 1));
+}
+
+CUresult launch_run(const struct launch *launch) {
+    struct simgpu_counters before = counters;
+    bool runs = !launch_filter() || is_listed(launch->kernel->name, launch_filter());
+    CUresult error = runs ? run_grid(launch) : CUDA_SUCCESS;
+    report_launch(launch, &before);
     return error;
 }

@@ -12,6 +12,9 @@ struct launch {
     uint8_t *parameters; // kernel->parameter_bytes of them
 };
 
+// SIMGPU_RUN_ONLY: the only kernels to be run, with commas between. NULL if all of them are.
+const char *launch_filter(void);
+
 // Runs the whole grid, or up to the first finding, whose error it returns.
 CUresult launch_run(const struct launch *launch);
 

@@ -31,6 +31,7 @@ struct warp {
     uint32_t next[WARP_SIZE]; // each lane's instruction
     struct offer offers[WARP_SIZE];
     uint32_t present, live, at_barrier, at_collective;
+    uint32_t working; // lanes that have used global or shared memory, a shuffle or a vote
     uint32_t yielded; // lanes that have polled for so long that the others get a turn
     unsigned polls;
 };
@@ -39,6 +40,7 @@ struct machine {
     struct launch launch;
     const struct instruction *code;
     uint32_t block[3];
+    uint32_t block_number, first_block_number; // counted from 1, through all launches
     unsigned threads, warp_count;
     struct warp warps[32];
     struct region shared, local, parameters;
@@ -56,6 +58,11 @@ static inline uint64_t machine_random(struct machine *machine) {
 
 static inline uint32_t ready_lanes(const struct warp *warp) {
     return warp->live & ~(warp->at_barrier | warp->at_collective);
+}
+
+static inline void count_working(struct warp *warp, uint32_t lanes) {
+    counters.working_threads += __builtin_popcount(lanes & ~warp->working);
+    warp->working |= lanes;
 }
 
 static inline uint64_t local_start(const struct warp *warp, unsigned lane) {
@@ -123,10 +130,6 @@ void execute_atomic(struct warp *warp, const struct instruction *instruction, ui
 // library.c
 void execute_print(struct warp *warp, const struct instruction *instruction, uint32_t lanes);
 _Noreturn void fail_assertion(struct site site);
-
-// traffic.c: counts one warp's request, given the address of each lane in it.
-void count_global_request(const uint64_t *addresses, uint32_t lanes);
-void count_shared_request(const uint64_t *addresses, uint32_t lanes, unsigned size);
 
 // collective.c
 void collective_arrive(struct warp *warp, const struct instruction *instruction, uint32_t lanes);

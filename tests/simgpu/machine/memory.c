@@ -1,10 +1,12 @@
 #include "machine/memory.h"
 
+#include "machine/launch.h"
 #include "report.h"
 #include "settings.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 // Each allocation sits alone in a slot of the address space, far from both ends, so an address
 // that strays still tells which one it came from. It is aligned no better than the driver promises.
@@ -19,6 +21,8 @@ struct allocation *memory_allocate(int device, uint64_t size, enum use use) {
     uint8_t *bytes = slot_count < MAX_SLOTS ? calloc(size + 1, 2) : NULL;
     if (!bytes)
         return NULL;
+    if (launch_filter()) // Kernels that do not run write nothing.
+        memset(bytes + size, 0xff, size);
     struct allocation *allocation = allocate_zeroed(1, sizeof *allocation);
     *allocation = (struct allocation){
         .region = {bytes, bytes + size, size},
@@ -35,6 +39,7 @@ struct allocation *memory_allocate(int device, uint64_t size, enum use use) {
 void memory_free(struct allocation *allocation) {
     bytes_in_use[allocation->device] -= allocation->use == USE_BUFFER ? allocation->region.size : 0;
     free(allocation->region.data);
+    free(allocation->region.sector_uses);
     allocation->region.data = allocation->region.defined = NULL;
     allocation->is_freed = true;
 }

@@ -20,6 +20,7 @@ struct region {
     uint64_t size;
     struct history_page **history; // accesses in the running launch; see race.h
     struct region *next_with_history;
+    struct sector_use *sector_uses; // see traffic.c
 };
 
 enum use { USE_BUFFER, USE_VARIABLE, USE_CONSTANT };

@@ -166,13 +166,5 @@ void request_record_group(const struct request *request, uint32_t silent_lanes) 
     struct race race;
     if (race_find(&machine->order, &access, &race))
         fail_race(request, race);
-
-    if (request->space == SPACE_SHARED) {
-        count_shared_request(request->offsets, request->lanes, request->size);
-        return;
-    }
-    count_global_request(request->addresses, request->lanes);
-    uint64_t bytes = request->size * __builtin_popcount(request->lanes);
-    counters.global_load_bytes += instruction->opcode == OP_LOAD ? bytes : 0;
-    counters.global_store_bytes += instruction->opcode == OP_STORE ? bytes : 0;
+    count_traffic(request);
 }

@@ -25,4 +25,7 @@ bool request_next_group(struct request *request);
 // Checks the group for races and counts it. `silent_lanes` have stored what was there already.
 void request_record_group(const struct request *request, uint32_t silent_lanes);
 
+// traffic.c: counts the group, which goes to global or shared memory.
+void count_traffic(const struct request *request);
+
 #endif

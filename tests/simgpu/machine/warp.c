@@ -94,6 +94,7 @@ static void divert(struct warp *warp, const struct instruction *instruction, uin
         break;
     case OP_COLLECTIVE:
         move_lanes(warp, lanes, instruction - warp->machine->code);
+        count_working(warp, lanes);
         collective_arrive(warp, instruction, lanes);
         break;
     case OP_BARRIER:

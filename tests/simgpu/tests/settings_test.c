@@ -38,11 +38,14 @@ TEST(counters_follow_the_access_pattern) {
         .allocations = 1,
         .module_loads = 1,
         .threads = 32,
+        .working_threads = 32,
         .thread_instructions = 12 * 32,
         .warp_instructions = 12,
         .global_load_bytes = 128,
         .global_requests = 2,
         .global_sectors = 8,
+        .block_sectors = 8,
+        .launch_sectors = 12,
         .shared_requests = 1,
         .atomics = 32,
         .instructions_loaded = 13,
@@ -55,6 +58,47 @@ TEST(counters_follow_the_access_pattern) {
     assert_int_equal(read_counters().bank_conflicts, 31);
 }
 
+// The first 16 threads of each block load one sector twice, and store twice to the next.
+static const char reread_ptx[] =
+    ".version 8.0\n.target sm_75\n.address_size 64\n"
+    ".entry reread(.param .u64 data) { .reg .b64 a; .reg .b32 t, v; .reg .pred p;"
+    "ld.param.u64 a, [data]; mov.u32 t, %tid.x; setp.ge.u32 p, t, 16; @p ret;"
+    "ld.global.u32 v, [a]; ld.global.u32 v, [a+4];"
+    "st.global.u32 [a+32], v; st.global.u32 [a+36], v; ret; }";
+
+static struct simgpu_counters run_reread(CUmodule module) {
+    static const char zeros[64];
+    CUdeviceptr data = upload_new(zeros, sizeof zeros);
+    for (int i = 0; i < 2; i++)
+        assert_ok(launch(find_function(module, "reread"), 3, 32, 0, &data, sizeof data));
+    assert_ok(cuStreamSynchronize(NULL));
+    return read_counters();
+}
+
+TEST(caches_last_for_a_block_and_for_a_launch) {
+    open_context(0);
+    struct simgpu_counters counted = run_reread(load_module(reread_ptx));
+    assert_int_equal(counted.working_threads, 2 * 3 * 16);
+    assert_int_equal(counted.global_sectors, 2 * 3 * 4);
+    assert_int_equal(counted.block_sectors, 2 * 3 * 3);
+    assert_int_equal(counted.launch_sectors, 2 * 2);
+}
+
+TEST(kernels_can_be_left_out) {
+    setenv("SIMGPU_RUN_ONLY", "re,gather,rereads", true);
+    open_context(0);
+    struct simgpu_counters counted = run_reread(load_module(reread_ptx));
+    assert_true(counted.launches == 2 && counted.threads == 0);
+    run_gather(load_module(gather_ptx), 4);
+    assert_int_equal(read_counters().threads, 32);
+
+    CUdeviceptr unwritten;
+    uint32_t value = 1;
+    assert_ok(cuMemAlloc(&unwritten, sizeof value));
+    download(&value, unwritten, sizeof value);
+    assert_int_equal(value, 0);
+}
+
 TEST(counters_are_written_to_files) {
     char folder[] = "/tmp/simgpu-XXXXXX", pattern[64], path[64], profile[64], coverage[64];
     assert_non_null(mkdtemp(folder));
@@ -65,6 +109,7 @@ TEST(counters_are_written_to_files) {
     setenv("SIMGPU_STATS", pattern, true);
     setenv("SIMGPU_PROFILE", profile, true);
     setenv("SIMGPU_COVERAGE", coverage, true);
+    setenv("SIMGPU_SEED", "7", true);
     open_context(0);
     CUmodule module = load_module(gather_ptx);
     run_gather(module, 4);
@@ -77,10 +122,11 @@ TEST(counters_are_written_to_files) {
     assert_contains(stats, "{\"launches\": 2, \"uploads\": 2, \"upload_bytes\": 16384, ");
     assert_contains(stats, ", \"instructions_covered\": 12}\n");
     const char *launches = read_text(profile);
-    assert_contains(launches, "}\n{\"kernel\": \"gather\", ");
+    assert_contains(launches, "}\n{\"kernel\": \"gather\", \"blocks\": 1, \"block_threads\": 32, ");
     assert_contains(launches, "\"global_sectors\": 16, ");
     assert_string_equal(read_text(coverage),
-                        "{\"kernel\": \"gather\", \"instructions\": 13, \"missed_lines\": [4]}\n");
+                        "{\"kernel\": \"gather\", \"seed\": 7, \"instructions\": 13, "
+                        "\"missed_lines\": [4]}\n");
 }
 
 TEST(devices_are_separate) {
@@ -220,6 +266,8 @@ TEST(a_hung_call_does_not_return) {
 int main(void) {
     const struct isolated tests[] = {
         ISOLATED(counters_follow_the_access_pattern),
+        ISOLATED(caches_last_for_a_block_and_for_a_launch),
+        ISOLATED(kernels_can_be_left_out),
         ISOLATED(counters_are_written_to_files),
         ISOLATED(devices_are_separate),
         ISOLATED(devices_can_be_hidden),
