@@ -53,6 +53,12 @@ static gpud_status build(struct program *program, const struct op_case *test, st
     const struct op_entry *entry = registry_find(test->op);
     if (!entry)
         fail_msg("there is no operator %s", test->op);
+    static struct op_entry variant;
+    if (test->run_gpu) {
+        variant = *entry;
+        variant.op.run_gpu = test->run_gpu;
+        entry = &variant;
+    }
     uint32_t inputs[CASE_OPERANDS];
     struct step_arguments arguments = {inputs, 0, test->attrs, 0, entry->schema.output_count};
     for (size_t i = 0; i < CASE_OPERANDS && test->inputs[i].dtype; i++) {

@@ -40,6 +40,7 @@ struct op_case {
     /* Each element must be within atol + rtol |want| of the reference's; NaN matches NaN. If
      * rel_l2 is set, the whole output's relative error must be within that instead. */
     double rtol, atol, rel_l2;
+    gpud_callback *run_gpu; /* Optional: runs in place of the operator's. */
 };
 
 /* Whether the reference takes the case, its data included. */
@@ -68,9 +69,8 @@ extern char op_check_cpu, op_check_gpu;
 
 #define OP_TEST(test) \
     { #test, test, NULL, op_check_teardown, &op_check_cpu }
-#define ON_CPU_AND_GPU(test)                                          \
-    OP_TEST(test), {                                                  \
-#test "_on_gpu", test, NULL, op_check_teardown, &op_check_gpu \
-    }
+#define ON_GPU(test) \
+    { #test "_on_gpu", test, NULL, op_check_teardown, &op_check_gpu }
+#define ON_CPU_AND_GPU(test) OP_TEST(test), ON_GPU(test)
 
 #endif

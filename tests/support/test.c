@@ -4,6 +4,11 @@
 
 static uint64_t state;
 
+/* GPUD_TEST_FILTER, a pattern such as "*_on_gpu", picks the tests to run. */
+__attribute__((constructor)) static void filter_tests(void) {
+    cmocka_set_test_filter(getenv("GPUD_TEST_FILTER"));
+}
+
 void test_abandon(const char *file, int line) {
     _fail(file, line);
     abort();
