@@ -50,6 +50,7 @@ const struct fft *nufft_prepare_fft(struct nufft_run *run, const struct fft_grid
 /* No step is given a job without elements. jobs.h says what they compute. */
 struct nufft_device {
     struct nufft_costs costs;
+    int64_t round_bytes; /* On a GPU: the scratch of a round, unless one transform needs more. */
 
     /* Raises bad coordinates. Unless `extents` is NULL, it also writes the least and the greatest
      * coordinate there, as [sets, dimensions, 2] in host memory. */

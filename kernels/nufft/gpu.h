@@ -14,7 +14,7 @@
 enum {
     NUFFT_THREADS = 256,       /* In a block. */
     NUFFT_SPREAD_THREADS = 64, /* Its warps work alone, and may finish far apart. */
-    NUFFT_SURVEY_POINTS = 512, /* For each warp. */
+    NUFFT_SURVEY_POINTS = 128, /* For each warp. */
     NUFFT_GROUP_BYTES = 32     /* The values, one for each member, that share their weights. */
 };
 
@@ -33,7 +33,7 @@ NUFFT_CONSTEXPR int nufft_tile_cells(int rank) {
 
 /* The most points that one warp looks at. */
 NUFFT_INLINE int nufft_piece_points(int rank) {
-    return rank == 1 ? 256 : rank == 2 ? 512 : 2048;
+    return rank < 3 ? 256 : 2048;
 }
 
 /* A crowded tile's points are cut into pieces. Those after the first are listed, side by side. */

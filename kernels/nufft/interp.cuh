@@ -1,11 +1,34 @@
 /* Interpolation. A warp takes 32 sorted points, which lie close together, a few at a time. A team
- * of lanes shares each point, with a lane for each tap, so it reads a row of cells at once. */
+ * of lanes shares each point, with a lane for each tap, so it reads a row of cells at once. On
+ * one axis there is too little to share, and a lane takes a whole point. */
 #ifndef GPUD_NUFFT_INTERP_CUH
 #define GPUD_NUFFT_INTERP_CUH
 
 #include "nufft/gridding.cuh"
 
 namespace nonuniform {
+
+/* For each member, the weighted sum of a point's cells on one axis. */
+template <typename T, int GROUP>
+GPU_INLINE void sum_line(const nufft_gridding_job &job, int64_t point,
+                         const complex<T> *const (&grids)[GROUP], complex<T> (&sums)[GROUP]) {
+    const nufft_tiling &tiling = job.tiling;
+    int first = __ldg(tiling.first[2] + point);
+    const T t[] = {__ldg((const T *)tiling.t[2] + point)};
+#pragma unroll 1
+    for (int tap = 0, mirror = tiling.width - 1; tap <= mirror; tap++, mirror--) {
+        weight_pair<T> pairs[1];
+        evaluate(job.polynomials, tap, t, pairs);
+#pragma unroll
+        for (int member = 0; member < GROUP; member++) {
+            complex<T> near = load<T>(grids[member], wrap(first + tap, tiling.fine[2]));
+            complex<T> far = load<T>(grids[member], wrap(first + mirror, tiling.fine[2]));
+            sums[member].add(pairs[0].at_tap(), near);
+            if (tap < mirror)
+                sums[member].add(pairs[0].at_mirror(), far);
+        }
+    }
+}
 
 /* For each member, the weighted sum of the cells at this lane's tap of the last axis. */
 template <typename T, int RANK, int GROUP>
@@ -33,13 +56,9 @@ GPU_INLINE void sum_column(const nufft_gridding_job &job, int64_t point, int tap
         T plane_weight = RANK == 3 ? __shfl_sync(ALL_LANES, weights[0], i, team_size) : 1;
         int64_t top = column + (RANK == 3 ? wrap(first[0] + i, tiling.fine[0]) * plane_cells : 0);
 #pragma unroll(GROUP == 1 ? 4 : 2)
-        for (int j = 0; j < (RANK > 1 ? tiling.width : 1); j++) {
-            T weight = plane_weight;
-            int64_t cell = top;
-            if constexpr (RANK > 1) {
-                weight *= __shfl_sync(ALL_LANES, weights[RANK - 2], j, team_size);
-                cell += (int64_t)wrap(first[1] + j, tiling.fine[1]) * tiling.fine[2];
-            }
+        for (int j = 0; j < tiling.width; j++) {
+            T weight = plane_weight * __shfl_sync(ALL_LANES, weights[RANK - 2], j, team_size);
+            int64_t cell = top + (int64_t)wrap(first[1] + j, tiling.fine[1]) * tiling.fine[2];
 #pragma unroll
             for (int member = 0; member < GROUP; member++)
                 sums[member].add(weight, load<T>(grids[member], cell));
@@ -55,8 +74,8 @@ GPU_INLINE void sum_column(const nufft_gridding_job &job, int64_t point, int tap
 template <typename T, int RANK, int GROUP>
 GPU_INLINE void interpolate_points(const nufft_gridding_job &job, const group<GROUP> &members,
                                    int64_t begin, int count) {
-    int width = job.tiling.width, team_bits = 32 - __clz(width - 1), team_size = 1 << team_bits;
-    int tap = lane() & (team_size - 1);
+    int width = job.tiling.width, team_bits = RANK == 1 ? 0 : 32 - __clz(width - 1);
+    int team_size = 1 << team_bits, tap = lane() & (team_size - 1);
     const complex<T> *grids[GROUP];
     int64_t values[GROUP];
 #pragma unroll
@@ -70,7 +89,10 @@ GPU_INLINE void interpolate_points(const nufft_gridding_job &job, const group<GR
         int64_t point = begin + min(own, count - 1);
         int order = __ldg(job.tiling.order + point);
         complex<T> sums[GROUP] = {};
-        sum_column<T, RANK>(job, point, min(tap, width - 1), team_size, grids, sums);
+        if constexpr (RANK == 1)
+            sum_line(job, point, grids, sums);
+        else
+            sum_column<T, RANK>(job, point, min(tap, width - 1), team_size, grids, sums);
 #pragma unroll
         for (int member = 0; member < GROUP; member++)
             sums[member] = tap < width ? sums[member] : complex<T>{};

@@ -47,6 +47,7 @@ static double point_cost(gpud_dtype dtype, int rank, int width) {
 
 const struct nufft_device nufft_gpu = {
     .costs = {.point = point_cost, .fft = 8, .cell = 8, .term = 8, .setup = 1e4, .least_widths = 1},
+    .round_bytes = 128 << 20,
     .survey = nufft_gpu_survey,
     .sort = nufft_gpu_sort,
     .apply = nufft_gpu_apply,

@@ -21,9 +21,6 @@ gpud_status nufft_gpu_sort(gpud_call *call, const struct nufft_points *points,
 /* Adds that to a copy of the plan, in scratch memory. */
 gpud_status nufft_gpu_complete_tiling(gpud_call *call, struct nufft_tiling *tiling);
 
-/* The scratch of a round, unless one transform needs more. Only tests change it. */
-extern int64_t nufft_gpu_round_bytes;
-
 gpud_status nufft_gpu_apply(struct nufft_run *run, const struct nufft_transform *transform);
 
 #endif

@@ -5,8 +5,6 @@
 
 enum { GRIDS_SLOT, PIECES_SLOT };
 
-int64_t nufft_gpu_round_bytes = 128 << 20;
-
 static int64_t least(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
@@ -123,8 +121,9 @@ static gpud_status run_fourier(gpud_call *call, struct fourier_step *step,
 }
 
 /* How many things of `cells` each fit in a round: from 1 to `count`. */
-static int64_t fitting(const struct nufft_tiling *tiling, int64_t cells, int64_t count) {
-    int64_t room = nufft_gpu_round_bytes / (int64_t)gpud_dtype_bytes(tiling->dtype);
+static int64_t fitting(const struct nufft_run *run, const struct nufft_tiling *tiling,
+                       int64_t cells, int64_t count) {
+    int64_t room = run->device->round_bytes / (int64_t)gpud_dtype_bytes(tiling->dtype);
     return !cells ? count : cells > room ? 1 : least(room / cells, count);
 }
 
@@ -160,10 +159,10 @@ static gpud_status run_rounds(struct nufft_run *run, const struct nufft_transfor
     bool has_fft = transform->layout->has_fft;
     int64_t grid_cells = has_fft ? tiling->cell_count : 0;
     int64_t sum_cells = transform->spreads ? piece_cells(tiling) : 0;
-    int64_t members = fitting(tiling, grid_cells + sum_cells, batch->members);
+    int64_t members = fitting(run, tiling, grid_cells + sum_cells, batch->members);
     if (members < batch->members && members > group_size(tiling))
         members -= members % group_size(tiling);
-    int64_t sets = fitting(tiling, members * grid_cells, batch->sets);
+    int64_t sets = fitting(run, tiling, members * grid_cells, batch->sets);
 
     size_t sum_bytes = members * sum_cells * gpud_dtype_bytes(tiling->dtype);
     if (sum_bytes && !(job->piece_sums = nufft_scratch(run, PIECES_SLOT, sum_bytes)))
@@ -203,7 +202,7 @@ gpud_status nufft_gpu_apply(struct nufft_run *run, const struct nufft_transform 
     int64_t transforms = batch->sets * batch->members;
     int64_t sources = nufft_batch_index(batch, transforms - 1, NUFFT_SOURCE) + 1;
     if (!transform->spreads && transform->layout->has_fft && sources < transforms &&
-        fitting(&job.tiling, job.tiling.cell_count, sources) == sources)
+        fitting(run, &job.tiling, job.tiling.cell_count, sources) == sources)
         return run_shared_sources(run, transform, &job, sources);
     return run_rounds(run, transform, &job);
 }

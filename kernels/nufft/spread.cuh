@@ -97,14 +97,18 @@ template <typename T, int RANK, int GROUP> struct spreader {
             staged.weights[weights_before(RANK, axis) + wrapped] = weight;
     }
 
-    GPU_INLINE void stage(int64_t index, const int (&first)[RANK], const int64_t (&values)[GROUP],
+    /* Returns whether the point's values are finite. */
+    GPU_INLINE bool stage(int64_t index, const int (&first)[RANK], const int64_t (&values)[GROUP],
                           point &staged) const {
         const nufft_tiling &tiling = job.tiling;
         point cleared = {};
         int order = __ldg(tiling.order + index);
+        bool is_finite = true;
 #pragma unroll
-        for (int member = 0; member < GROUP; member++)
-            cleared.values[member] = load<T>(job.values, values[member] + order);
+        for (int member = 0; member < GROUP; member++) {
+            complex<T> value = cleared.values[member] = load<T>(job.values, values[member] + order);
+            is_finite &= isfinite(value.re) & isfinite(value.im);
+        }
         staged = cleared;
 
         T t[RANK];
@@ -122,9 +126,11 @@ template <typename T, int RANK, int GROUP> struct spreader {
                            pairs[axis - OUTER].at_mirror());
             }
         }
+        return is_finite;
     }
 
-    GPU_INLINE void add(const point &staged) {
+    /* A value that is not finite must not meet the zeros beyond its kernel's ends. */
+    template <bool skips_zeros> GPU_INLINE void add(const point &staged) {
         T across = 1, along[CELLS];
 #pragma unroll
         for (int axis = OUTER + 1; axis < NUFFT_MAX_RANK; axis++)
@@ -138,8 +144,10 @@ template <typename T, int RANK, int GROUP> struct spreader {
         for (int member = 0; member < GROUP; member++) {
             complex<T> value = staged.values[member] * across;
 #pragma unroll
-            for (int cell = 0; cell < CELLS; cell++)
-                sums[member][cell].add(along[cell], value);
+            for (int cell = 0; cell < CELLS; cell++) {
+                if (!skips_zeros || (along[cell] != 0 && across != 0))
+                    sums[member][cell].add(along[cell], value);
+            }
         }
     }
 
@@ -156,12 +164,18 @@ template <typename T, int RANK, int GROUP> struct spreader {
                 owned.set * tiling.count + nearby.position(begin + min(own, count - 1), RANK);
             bool touching = touches(index, first) && own < count;
             unsigned takers = __ballot_sync(ALL_LANES, touching);
-            if (touching)
-                stage(index, first, values, rows[__popc(takers & ((1u << lane()) - 1))].staged);
+            bool is_finite = !touching || stage(index, first, values,
+                                                rows[__popc(takers & ((1u << lane()) - 1))].staged);
             __syncwarp();
+            if (__all_sync(ALL_LANES, is_finite)) {
 #pragma unroll(GROUP *CELLS > 8 ? 1 : 4)
-            for (int taken = 0; taken < __popc(takers); taken++)
-                add(rows[taken].staged);
+                for (int taken = 0; taken < __popc(takers); taken++)
+                    add<false>(rows[taken].staged);
+            } else {
+#pragma unroll 1
+                for (int taken = 0; taken < __popc(takers); taken++)
+                    add<true>(rows[taken].staged);
+            }
             __syncwarp();
         }
     }
@@ -248,7 +262,7 @@ template <typename T> GPU_INLINE void add_pieces(const nufft_gridding_job &job) 
             continue;
         index += grid_start(job, owned.set - job.round.first_set, member, NUFFT_TARGET);
         complex<double> sum = ((complex<T> *)job.grids)[index].template as<double>();
-#pragma unroll 8
+#pragma unroll 4
         for (int64_t later = 0; later < piece.last_number; later++)
             sum = sum + load<T>(job.piece_sums, i + later * cells).template as<double>();
         store(job.grids, index, sum.as<T>());

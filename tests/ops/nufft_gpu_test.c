@@ -3,7 +3,8 @@
 #include <float.h>
 #include <math.h>
 
-#include "nufft/launch.h"
+#include "nufft/device.h"
+#include "nufft/gpu.h"
 #include "nufft/nufft.h"
 #include "runtime/element.h"
 #include "support/op_check.h"
@@ -176,12 +177,13 @@ static void gridding_matches_at_every_width(void **state) {
 
 static void crowded_tiles_are_cut_into_pieces(void **state) {
     random_seed(5);
-    for (int rank = 1; rank <= NUFFT_MAX_RANK; rank++) {
-        struct setup setup = {rank == 2 ? GPUD_C128 : GPUD_C64,
+    for (int form = 0; form < 2 * NUFFT_MAX_RANK; form++) {
+        int rank = form / 2 + 1;
+        struct setup setup = {form % 2 ? GPUD_C128 : GPUD_C64,
                               rank,
                               {rank == 1 ? 75 : 19, 10, 9},
-                              .count = 5 * nufft_piece_points(rank) / 2,
-                              .sets = rank == 1 ? 3 : 1,
+                              .count = (rank == 1 ? 15 : 5) * nufft_piece_points(rank) / 2,
+                              .sets = rank == 1 ? 2 : 1,
                               .members = rank == 3 ? 1 : 3,
                               .spreads = true,
                               .scatter = CLUSTERED,
@@ -215,18 +217,67 @@ static void sets_may_have_fewer_points_than_tiles(void **state) {
     }
 }
 
+/* The points vary along both axes of a [2, 3] batch, and the source along the first alone. */
+static void sets_may_span_several_axes(void **state) {
+    random_seed(13);
+    for (int form = 0; form < FORMS / 2; form++) {
+        struct setup setup = {form % 2 ? GPUD_C64 : GPUD_C128,
+                              form / 4 + 1,
+                              {9, 8, 10},
+                              .count = 7,
+                              .sets = 6,
+                              .members = 1,
+                              .spreads = form / 2 % 2,
+                              .tol = 2e-3};
+        struct op_case test = gridding_case(&setup);
+        test.inputs[0].shape[0] = test.inputs[1].shape[0] = 2;
+        test.inputs[1].shape[1] = 3;
+        check(state, test);
+    }
+}
+
+static struct nufft_device cramped_gpu;
+
+static gpud_status cramped_nufft(gpud_call *call) {
+    return nufft_run(call, NUFFT_NUFFT, &cramped_gpu);
+}
+
+static gpud_status cramped_spread(gpud_call *call) {
+    return nufft_run(call, NUFFT_SPREAD, &cramped_gpu);
+}
+
 static void large_batches_go_in_rounds(void **state) {
     random_seed(7);
-    int64_t usual = nufft_gpu_round_bytes;
+    cramped_gpu = nufft_gpu;
     for (int i = 0; i < 9; i++) {
         /* Room for less than one transform, for some members of a set, and for a few sets. */
-        nufft_gpu_round_bytes = (int64_t[]){1, 8000, 24000}[i / 3];
+        cramped_gpu.round_bytes = (int64_t[]){1, 8000, 24000}[i / 3];
         struct setup setup = {GPUD_C128, 1, {64}, 300, 3, 5, i % 3, false, CLUSTERED, 1e-3};
         setup.sets_share_sources = random_int(0, 1);
         assert_true(uses_a_grid(&setup));
-        check(state, i % 3 == 2 ? gridding_case(&setup) : nufft_case(&setup));
+        struct op_case test = i % 3 == 2 ? gridding_case(&setup) : nufft_case(&setup);
+        test.run_gpu = i % 3 == 2 ? cramped_spread : cramped_nufft;
+        check(state, test);
     }
-    nufft_gpu_round_bytes = usual;
+}
+
+/* In every form of the kernel, the cells that it does not reach and the other members stay finite.
+ * The finite cells are compared by the size of a term, since a NaN would spoil the L2 error. */
+static void a_bad_value_spoils_only_its_own_cells(void **state) {
+    random_seed(12);
+    for (int form = 0; form < 12; form++) {
+        struct setup setup = {
+            form % 2 ? GPUD_C64 : GPUD_C128, form / 2 % 3 + 1, {19, 10, 11}, .count = 40, .sets = 1,
+            .members = form < 6 ? 1 : 3,     .spreads = true,  .tol = 2e-4};
+        struct op_case test = gridding_case(&setup);
+        test.atol = test.rel_l2;
+        test.rel_l2 = 0;
+        gpud_tensor parts = tensor_real_parts(&test.inputs[0]);
+        int64_t bad = random_int(0, setup.members * setup.count - 1);
+        element_set(&parts, 2 * bad, NAN);
+        element_set(&parts, 2 * bad + 1, NAN);
+        check(state, test);
+    }
 }
 
 static void type_3_holds_its_tolerance(void **state) {
@@ -281,9 +332,6 @@ static void the_first_bad_point_is_refused(void **state) {
     }
 }
 
-#define ON_GPU(test) \
-    { #test, test, NULL, op_check_teardown, &op_check_gpu }
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         ON_GPU(types_1_and_2_hold_their_tolerance),
@@ -293,7 +341,9 @@ int main(void) {
         ON_GPU(crowded_tiles_are_cut_into_pieces),
         ON_GPU(equal_points_do_not_drift),
         ON_GPU(sets_may_have_fewer_points_than_tiles),
+        ON_GPU(sets_may_span_several_axes),
         ON_GPU(large_batches_go_in_rounds),
+        ON_GPU(a_bad_value_spoils_only_its_own_cells),
         ON_GPU(type_3_holds_its_tolerance),
         ON_GPU(gradients_match),
         ON_GPU(the_first_bad_point_is_refused),
