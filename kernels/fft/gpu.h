@@ -26,6 +26,7 @@ struct fft_port {
     int64_t step;
     int64_t gap, gap_end, limit;
     const void *factors; /* Optional: each element is multiplied by that of its index. */
+    bool is_whole;       /* It has no factors, and every element is present. */
 };
 
 struct fft_job {
@@ -39,6 +40,9 @@ struct fft_job {
     const void *coarse_roots, *fine_roots;
     int32_t fine_bits;
     int32_t line_bits; /* A block has 2^line_bits lines. */
+    /* Even where a line's elements are adjacent, neighbouring threads take 2^abreast_bits lines.
+     * That spares bank conflicts at lengths that are no power of two. */
+    int32_t abreast_bits;
     int32_t backward;
     struct fft_passes passes;
 };

@@ -1,86 +1,9 @@
 /* A block transforms several lines, with a butterfly to a thread in each pass. The first pass reads
  * global memory and the last writes it; between them the lines are in shared memory. */
+#include "fft/butterfly.cuh"
 #include "fft/gpu.h"
-#include "gpu/common.cuh"
 
 namespace fourier {
-
-template <typename T> struct alignas(2 * sizeof(T)) complex { T re, im; };
-
-template <typename T> GPU_INLINE complex<T> operator+(complex<T> a, complex<T> b) {
-    return {a.re + b.re, a.im + b.im};
-}
-
-template <typename T> GPU_INLINE complex<T> operator-(complex<T> a, complex<T> b) {
-    return {a.re - b.re, a.im - b.im};
-}
-
-template <typename T> GPU_INLINE complex<T> operator*(complex<T> a, complex<T> b) {
-    return {fma(a.re, b.re, -(a.im * b.im)), fma(a.re, b.im, a.im * b.re)};
-}
-
-template <typename T> GPU_INLINE complex<T> times_i(complex<T> a) {
-    return {-a.im, a.re};
-}
-
-template <typename T> GPU_INLINE complex<T> add_scaled(complex<T> a, T scale, complex<T> b) {
-    return {fma(scale, b.re, a.re), fma(scale, b.im, a.im)};
-}
-
-GPU_INLINE complex<float> look_up(const complex<float> *entry) {
-    float2 value = __ldg((const float2 *)entry);
-    return {value.x, value.y};
-}
-
-GPU_INLINE complex<double> look_up(const complex<double> *entry) {
-    double2 value = __ldg((const double2 *)entry);
-    return {value.x, value.y};
-}
-
-/* A forward transform in registers. This radix's roots of unity are every `step`th of `roots`. */
-template <int radix, int step, typename T>
-GPU_INLINE void butterfly(complex<T> (&x)[radix], const complex<T> *roots) {
-    constexpr int half = radix / 2;
-    if constexpr (radix % 2 == 0) {
-        complex<T> even[half], odd[half];
-#pragma unroll
-        for (int q = 0; q < half; q++) {
-            even[q] = x[2 * q];
-            odd[q] = x[2 * q + 1];
-        }
-        butterfly<half, 2 * step>(even, roots);
-        butterfly<half, 2 * step>(odd, roots);
-#pragma unroll
-        for (int k = 0; k < half; k++) {
-            complex<T> turned = k == 0           ? odd[k]
-                                : 4 * k == radix ? complex<T>{odd[k].im, -odd[k].re}
-                                                 : odd[k] * look_up(roots + k * step);
-            x[k] = even[k] + turned;
-            x[k + half] = even[k] - turned;
-        }
-    } else if constexpr (radix > 1) {
-        complex<T> first = x[0], sums[half + 1], differences[half + 1];
-#pragma unroll
-        for (int q = 1; q <= half; q++) {
-            sums[q] = x[q] + x[radix - q];
-            differences[q] = x[q] - x[radix - q];
-            x[0] = x[0] + sums[q];
-        }
-#pragma unroll
-        for (int k = 1; k <= half; k++) {
-            complex<T> cosines = first, sines = {0, 0};
-#pragma unroll
-            for (int q = 1; q <= half; q++) {
-                int power = q * k % radix;
-                complex<T> root = look_up(roots + min(power, radix - power) * step);
-                cosines = add_scaled(cosines, root.re, sums[q]);
-                sines = add_scaled(sines, power > half ? -root.im : root.im, differences[q]);
-            }
-            x[k] = cosines + times_i(sines);
-            x[radix - k] = cosines - times_i(sines);
-        }
-    }
-}
 
 template <typename T> struct tile {
     complex<T> cells[FFT_BLOCK_BYTES / sizeof(complex<T>)];
@@ -142,21 +65,45 @@ struct place {
     uint32_t line, first, apart;
 };
 
+/* Where a butterfly's elements lie on the axis. */
+struct indices {
+    int64_t first, apart;
+
+    template <typename T>
+    GPU_INLINE indices(const fft_job &job, const tile<T> &shared, place at)
+        : first(shared.index[at.line] + at.first * job.parts), apart(at.apart * job.parts) {
+    }
+
+    GPU_INLINE int64_t operator[](int q) const {
+        return first + q * apart;
+    }
+};
+
+template <int radix, typename T>
+GPU_INLINE void apply_factors(const fft_port &port, indices index, complex<T> (&x)[radix]) {
+    if (!port.factors)
+        return;
+#pragma unroll
+    for (int q = 0; q < radix; q++)
+        x[q] = x[q] * look_up((const complex<T> *)port.factors + min(index[q], port.limit - 1));
+}
+
 /* All loads are issued before any is used, to hide their latency. */
 template <int radix, typename T>
 GPU_INLINE void load(const fft_job &job, tile<T> &shared, place at, complex<T> (&x)[radix]) {
     const fft_port &port = job.from;
     const complex<T> *data =
         (const complex<T> *)port.data + shared.from[at.line] + at.first * port.step;
-    int64_t index = shared.index[at.line] + at.first * job.parts, apart = at.apart * job.parts;
+    if (port.is_whole) {
 #pragma unroll
-    for (int q = 0; q < radix; q++, data += at.apart * port.step)
-        x[q] = is_present(port, index + q * apart) ? *data : complex<T>{0, 0};
-    if (port.factors) {
+        for (int q = 0; q < radix; q++, data += at.apart * port.step)
+            x[q] = *data;
+    } else {
+        indices index(job, shared, at);
 #pragma unroll
-        for (int q = 0; q < radix; q++)
-            x[q] = x[q] * look_up((const complex<T> *)port.factors +
-                                  min(index + q * apart, port.limit - 1));
+        for (int q = 0; q < radix; q++, data += at.apart * port.step)
+            x[q] = is_present(port, index[q]) ? *data : complex<T>{0, 0};
+        apply_factors(port, index, x);
     }
 #pragma unroll
     for (int q = 0; q < radix; q++)
@@ -179,34 +126,36 @@ template <int radix, typename T>
 GPU_INLINE void store(const fft_job &job, tile<T> &shared, place at, complex<T> (&x)[radix]) {
     const fft_port &port = job.to;
     complex<T> *data = (complex<T> *)port.data + shared.to[at.line] + at.first * port.step;
-    int64_t index = shared.index[at.line] + at.first * job.parts, apart = at.apart * job.parts;
 #pragma unroll
     for (int q = 0; q < radix; q++)
         x[q] = directed(job, x[q]);
-    if (port.factors) {
+    if (port.is_whole) {
 #pragma unroll
-        for (int q = 0; q < radix; q++)
-            x[q] = x[q] * look_up((const complex<T> *)port.factors +
-                                  min(index + q * apart, port.limit - 1));
+        for (int q = 0; q < radix; q++, data += at.apart * port.step)
+            *data = x[q];
+        return;
     }
+    indices index(job, shared, at);
+    apply_factors(port, index, x);
 #pragma unroll
     for (int q = 0; q < radix; q++, data += at.apart * port.step)
-        if (is_present(port, index + q * apart))
+        if (is_present(port, index[q]))
             *data = x[q];
 }
 
 template <int radix, typename T>
 GPU_INLINE void run_pass(const fft_job &job, tile<T> &shared, int index, uint32_t lines) {
     fft_pass pass = job.passes.pass[index];
-    const complex<T> *roots = (const complex<T> *)job.passes.twiddles + pass.table;
-    bool is_first = index == 0, is_last = index >= job.passes.count - 1;
+    bool is_first = radix == 1 || index == 0, is_last = radix == 1 || index == job.passes.count - 1;
     /* Neighbouring threads take what is adjacent in global memory. */
     bool along = is_first ? job.from.step == 1 : is_last && job.to.step == 1;
     divisor part((uint32_t)job.passes.length / radix), span(is_first ? 1 : pass.span);
     uint32_t bits = job.line_bits, stride = span.value << bits;
+    uint32_t abreast = along ? job.abreast_bits : bits;
     for (uint32_t item = threadIdx.x; item < part.value << bits; item += FFT_BLOCK_THREADS) {
-        uint32_t line = along ? part.quotient(item) : item & ((1 << bits) - 1);
-        place at = {line, along ? item - line * part.value : item >> bits, part.value};
+        uint32_t rest = item >> abreast, outer = part.quotient(rest);
+        uint32_t line = outer << abreast | (item & ((1 << abreast) - 1));
+        place at = {line, rest - outer * part.value, part.value};
         if (line >= lines)
             continue;
         uint32_t group = span.quotient(at.first), within = at.first - group * span.value;
@@ -216,16 +165,17 @@ GPU_INLINE void run_pass(const fft_job &job, tile<T> &shared, int index, uint32_
         complex<T> x[radix];
         if (is_first) {
             load(job, shared, at, x);
-            if (job.done > 1)
+            if (radix > 2 && job.done > 1) /* No factor of a long axis is as short as 2. */
                 turn(job, shared, at, x);
         } else {
-            const complex<T> *twiddles = roots + radix + within * (radix - 1);
+            const complex<T> *twiddles =
+                (const complex<T> *)job.passes.twiddles + pass.table + within;
             x[0] = shared.at(cell);
 #pragma unroll
             for (int q = 1; q < radix; q++)
-                x[q] = shared.at(cell + q * stride) * look_up(twiddles + q - 1);
+                x[q] = shared.at(cell + q * stride) * look_up(twiddles + (q - 1) * span.value);
         }
-        butterfly<radix, 1>(x, roots);
+        butterfly(x);
         if (is_last) {
             store(job, shared, at, x);
         } else {

@@ -9,6 +9,7 @@
 enum {
     MOST_STAGES = 8,
     SECTOR_BYTES = 32, /* Neighbouring lines must fill this, or strided accesses waste the rest. */
+    ABREAST_BITS = 3,  /* Eight lines leave each a sector of a warp's access. */
     BUSY_BLOCKS = 264  /* Enough to give every multiprocessor two. */
 };
 
@@ -59,7 +60,7 @@ static bool build_stages(gpud_call *call, const struct key *key, struct gpu_plan
     }
     for (int stage = 0; stage < plan->stage_count; stage++) {
         fft_choose_radices((int32_t)factors[stage], FFT_GPU_RADICES, &plan->stages[stage]);
-        if (!fft_keep_passes(call, key->dtype, -1, &plan->stages[stage]))
+        if (!fft_keep_passes(call, key->dtype, -1, FFT_GPU_RADICES, &plan->stages[stage]))
             return false;
     }
     return true;
@@ -181,6 +182,10 @@ static int32_t choose_line_bits(const struct fft_job *job, int64_t element) {
     return bits;
 }
 
+static bool is_whole(const struct fft_port *port, int64_t length) {
+    return port->limit == length && port->gap == port->gap_end && !port->factors;
+}
+
 static gpud_status launch_stage(gpud_call *call, const struct axis_work *work, int stage,
                                 const struct end *from, const struct end *to, bool backward) {
     const struct gpu_plan *plan = work->plan;
@@ -202,6 +207,10 @@ static gpud_status launch_stage(gpud_call *call, const struct axis_work *work, i
     job.to.step = job.done * to->array.stride[work->axis];
     set_digits(work, &from->array, &to->array, &job);
     job.line_bits = choose_line_bits(&job, (int64_t)gpud_dtype_bytes(work->grid->dtype));
+    int32_t length = job.passes.length;
+    job.abreast_bits = job.line_bits >= ABREAST_BITS && length & (length - 1) ? ABREAST_BITS : 0;
+    job.from.is_whole = is_whole(&job.from, plan->length);
+    job.to.is_whole = is_whole(&job.to, plan->length);
     return LAUNCH(call, work->grid->dtype == GPUD_C64 ? "fft_c64" : "fft_c128",
                   blocks_for(job.lines, (int64_t)1 << job.line_bits), FFT_BLOCK_THREADS, job);
 }

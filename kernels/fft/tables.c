@@ -58,7 +58,8 @@ const void *fft_keep_roots(gpud_call *call, gpud_dtype dtype, int64_t count, int
     return keep_values(call, dtype, values, count);
 }
 
-static const void *keep_twiddles(gpud_call *call, gpud_dtype dtype, struct fft_passes *passes) {
+static const void *keep_twiddles(gpud_call *call, gpud_dtype dtype, enum fft_radix_set set,
+                                 struct fft_passes *passes) {
     struct fft_complex *values = new_values(passes->length + FFT_MOST_PASSES * FFT_LARGEST_RADIX);
     if (!values)
         return NULL;
@@ -67,11 +68,16 @@ static const void *keep_twiddles(gpud_call *call, gpud_dtype dtype, struct fft_p
         pass->span = span;
         pass->table = count;
         span *= pass->radix;
-        for (int64_t q = 0; q < pass->radix; q++)
+        bool on_gpu = set == FFT_GPU_RADICES;
+        for (int64_t q = 0; q < pass->radix && !on_gpu; q++)
             values[count++] = fft_root(-q, pass->radix);
+        int64_t factor_step = on_gpu ? pass->span : 1,
+                butterfly_step = on_gpu ? 1 : pass->radix - 1;
         for (int64_t butterfly = 0; butterfly < pass->span; butterfly++)
             for (int64_t q = 1; q < pass->radix; q++)
-                values[count++] = fft_root(-q * butterfly, span);
+                values[count + butterfly * butterfly_step + (q - 1) * factor_step] =
+                    fft_root(-q * butterfly, span);
+        count += span - pass->span;
     }
     return keep_values(call, dtype, values, count);
 }
@@ -90,9 +96,10 @@ static const int32_t *keep_positions(gpud_call *call, int sign, const struct fft
     return keep_bytes(call, position, (size_t)length * sizeof *position);
 }
 
-bool fft_keep_passes(gpud_call *call, gpud_dtype dtype, int sign, struct fft_passes *passes) {
+bool fft_keep_passes(gpud_call *call, gpud_dtype dtype, int sign, enum fft_radix_set set,
+                     struct fft_passes *passes) {
     passes->backward = sign > 0;
-    passes->twiddles = keep_twiddles(call, dtype, passes);
+    passes->twiddles = keep_twiddles(call, dtype, set, passes);
     passes->position = passes->twiddles ? keep_positions(call, sign, passes) : NULL;
     return passes->position;
 }

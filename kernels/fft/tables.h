@@ -9,7 +9,7 @@ enum { FFT_MOST_PASSES = 16 };
 
 /* Joins `radix` forward transforms of length `span`, which lie one after another, in place. At
  * `table` in the twiddles are the radix's own roots of unity, and then radix - 1 factors for each
- * of the `span` butterflies. */
+ * of the `span` butterflies. The GPU has only the factors, each for all butterflies in a row. */
 struct fft_pass {
     int32_t radix, span, table;
 };
@@ -65,7 +65,8 @@ const void *fft_keep_roots(gpud_call *call, gpud_dtype dtype, int64_t count, int
                            int64_t length);
 
 /* Completes what fft_choose_radices() began. */
-bool fft_keep_passes(gpud_call *call, gpud_dtype dtype, int sign, struct fft_passes *passes);
+bool fft_keep_passes(gpud_call *call, gpud_dtype dtype, int sign, enum fft_radix_set set,
+                     struct fft_passes *passes);
 
 bool fft_keep_chirp(gpud_call *call, gpud_dtype dtype, int sign, int64_t length,
                     struct fft_chirp *chirp);

@@ -99,6 +99,17 @@ static void long_axes_match_the_reference(void **state) {
     check_long_axes(state);
 }
 
+/* On the GPU each of these radices then begins a later launch, and ends a padded transform. */
+static void every_radix_meets_every_kind_of_factor(void **state) {
+    static const int64_t powers[] = {2187, 3125, 1296, 2401, 1029},
+                         primes[] = {43, 59, 61, 107, 167};
+    random_seed(10);
+    for (size_t i = 0; i < COUNT_OF(dtypes) * COUNT_OF(powers); i++) {
+        check(state, TENSOR(dtypes[i % 2], powers[i / 2], 1), 2);
+        check(state, TENSOR(dtypes[i % 2], 2, primes[i / 2]), 1);
+    }
+}
+
 static void check_large_grids(void **state) {
     check(state, TENSOR(GPUD_C128, 100000), 1);
     check(state, TENSOR(GPUD_C64, 40009), 1);
@@ -313,6 +324,7 @@ int main(void) {
         ON_CPU_AND_GPU(every_short_length_matches_the_reference),
         ON_CPU_AND_GPU(random_shapes_match_the_reference),
         ON_CPU_AND_GPU(long_axes_match_the_reference),
+        ON_CPU_AND_GPU(every_radix_meets_every_kind_of_factor),
         OP_TEST(threads_share_large_grids),
         ON_CPU_AND_GPU(three_launches_match_the_reference),
         ON_CPU_AND_GPU(nan_stays_within_its_transform),
