@@ -1,3 +1,4 @@
+#include <float.h>
 #include <stdbool.h>
 #include <stdio.h>
 
@@ -39,6 +40,10 @@ static int64_t unit_bytes_of(const struct projective_job *job, gpud_dtype dtype)
 /* A block's row is a warp, or four pixels if that is more, and less for a narrow output. */
 static void shape_grid(struct projective_grid *grid, gpud_launch *launch) {
     const struct projective_job *job = &grid->job;
+    /* Up to a warp shares a pixel, with no thread idle, or a block shares a huge one. */
+    int64_t most_lanes =
+        grid->units >= 4 * PROJECTIVE_BLOCK_THREADS ? PROJECTIVE_BLOCK_THREADS : WARP;
+    grid->lane_bits = bits_for(clamp(grid->units / 2 + 1, 1, most_lanes));
     int64_t lanes = 1 << grid->lane_bits;
     int64_t most_columns = clamp(4 * lanes, WARP, PROJECTIVE_BLOCK_THREADS) / lanes;
     int64_t columns = 1 << bits_for(clamp(job->output_width, 1, most_columns));
@@ -54,6 +59,32 @@ static void shape_grid(struct projective_grid *grid, gpud_launch *launch) {
     launch->grid[1] = blocks_for(job->output_height, grid->rows_per_block);
 }
 
+static bool has_small_kernel(const struct projective_grid *grid, gpud_dtype dtype,
+                             int64_t unit_bytes) {
+    const struct projective_job *job = &grid->job;
+    bool has_kernel = grid->units == 1 || (grid->units == 3 && job->channels == 3);
+    return has_kernel && unit_bytes <= 4 && !(job->is_bilinear && dtype == GPUD_I32) &&
+           job->output_width > WARP / 2 && job->output_height >= PROJECTIVE_TILE_ROWS / 4 &&
+           job->output_width <= INT32_MAX && job->output_height <= MOST_BLOCKS_DOWN &&
+           job->batch <= MOST_BLOCKS_DOWN;
+}
+
+/* The inner part spares two more columns, for loads that reach past their taps. It is empty unless
+ * floats hold its sides exactly. */
+static void shape_small_grid(struct projective_grid *grid, gpud_launch *launch) {
+    const struct projective_job *job = &grid->job;
+    if (job->width <= 1 << FLT_MANT_DIG && job->height <= 1 << FLT_MANT_DIG) {
+        grid->inner_width = (float)(job->width - job->is_bilinear - 2);
+        grid->inner_height = (float)(job->height - job->is_bilinear);
+        grid->fills_outside =
+            job->mode == FILL_CONSTANT && (!job->is_bilinear || job->ends_in_fill);
+    }
+    launch->block[0] = PROJECTIVE_BLOCK_THREADS;
+    launch->grid[0] = blocks_for(job->output_width, PROJECTIVE_TILE_COLUMNS);
+    launch->grid[1] = blocks_for(job->output_height, PROJECTIVE_TILE_ROWS);
+    launch->grid[2] = (uint32_t)job->batch;
+}
+
 gpud_status projective_gpu(gpud_call *call) {
     if (gpud_tensor_elements(&call->outputs[0]) == 0)
         return GPUD_OK;
@@ -63,19 +94,12 @@ gpud_status projective_gpu(gpud_call *call) {
     int64_t unit_bytes = unit_bytes_of(job, dtype);
     grid.units = job->channels * (int64_t)gpud_dtype_bytes(dtype) / unit_bytes;
 
-    /* Three channels are the common case that no single access covers. */
-    bool by_triples = job->channels == 3 && job->output_width > WARP / 2 &&
-                      (dtype == GPUD_U8 || dtype == GPUD_F16 || dtype == GPUD_F32);
-    /* Otherwise up to a warp shares a pixel, with no thread idle, or a block shares a huge one. */
-    int64_t most_lanes =
-        grid.units >= 4 * PROJECTIVE_BLOCK_THREADS ? PROJECTIVE_BLOCK_THREADS : WARP;
-    grid.lane_bits = by_triples ? 0 : bits_for(clamp(grid.units / 2 + 1, 1, most_lanes));
-
+    bool is_small = has_small_kernel(&grid, dtype, unit_bytes);
+    const char *units = !is_small ? "" : grid.units == 1 ? "1x" : "3x";
     char kernel[64];
     snprintf(kernel, sizeof kernel, "projective_%s_%s%d",
-             job->is_bilinear ? dtype_name(dtype) : "copy", by_triples ? "3x" : "",
-             (int)unit_bytes);
+             job->is_bilinear ? dtype_name(dtype) : "copy", units, (int)unit_bytes);
     gpud_launch launch = {kernel, .parameter_bytes = sizeof grid, .parameter = &grid};
-    shape_grid(&grid, &launch);
+    (is_small ? shape_small_grid : shape_grid)(&grid, &launch);
     return call->host->launch(call, &launch);
 }

@@ -33,7 +33,11 @@ struct projective_job {
     float fill_fraction; /* At this, four taps of the fill value blend to exactly that value. */
 };
 
-enum { PROJECTIVE_BLOCK_THREADS = 256 };
+enum {
+    PROJECTIVE_BLOCK_THREADS = 256,
+    PROJECTIVE_TILE_COLUMNS = 64, /* Of the kernels for small pixels. */
+    PROJECTIVE_TILE_ROWS = 16
+};
 
 /* The one parameter of every kernel. A unit is what one thread loads from a tap at once. */
 struct projective_grid {
@@ -41,6 +45,9 @@ struct projective_grid {
     int64_t units; /* In a pixel. */
     int64_t rows_per_block;
     uint32_t lane_bits; /* 2^lane_bits neighbouring threads share the units of one pixel. */
+    /* For small pixels: a first tap below these is clear of the image's edges. */
+    float inner_width, inner_height;
+    uint32_t fills_outside; /* And one well beyond them, or below 0, gives just the fill value. */
 };
 
 #ifndef __CUDACC__

@@ -114,6 +114,27 @@ static void every_dtype_and_channel_count_matches(void **state) {
     }
 }
 
+/* The GPU has kernels for small pixels in outputs of some width, and others for the rest. Rows of
+ * 80 pixels are whole packets. The identity reaches the last bytes of the last image. */
+static void every_kernel_meets_every_mode(void **state) {
+    static const int64_t channel_counts[] = {1, 3, 4, 8}, widths[] = {7, 80, 67};
+    random_seed(20);
+    for (size_t i = 0; i < 2 * COUNT_OF(dtypes) * COUNT_OF(channel_counts); i++) {
+        int64_t channels = channel_counts[i / 2 % COUNT_OF(channel_counts)];
+        gpud_dtype dtype = dtypes[i / 2 / COUNT_OF(channel_counts)];
+        gpud_tensor images = randomized(TENSOR(dtype, 2, 3, random_int(1, 9), channels));
+        for (size_t form = 0; form < 6; form++) {
+            gpud_tensor transform = form < 2   ? TRANSFORM(1, 0, 0, 0, 1, 0)
+                                    : form < 4 ? TRANSFORM(0.9, 0.2, -2, -0.1, 1.3, -1, -0.25)
+                                               : TRANSFORM(1e9, 0, -3e9, 0, 2e9, -3e9);
+            check_to_rounding(state, case_of(images, transform, interpolations[i % 2],
+                                             modes[form < 4 ? form : form - 3], 3,
+                                             (int64_t[]){4, widths[form % 2 * random_int(1, 2)]}));
+        }
+        tensors_free();
+    }
+}
+
 static void random_cases_match(void **state) {
     random_seed(2);
     for (int round = 0; round < 150; round++) {
@@ -323,6 +344,7 @@ int main(void) {
         OP_TEST(a_tap_of_weight_zero_counts),
         OP_TEST(reference_divides_and_blends_both_axes),
         ON_CPU_AND_GPU(every_dtype_and_channel_count_matches),
+        ON_CPU_AND_GPU(every_kernel_meets_every_mode),
         ON_CPU_AND_GPU(random_cases_match),
         ON_CPU_AND_GPU(large_images_match),
         ON_CPU_AND_GPU(extreme_shapes_match),
