@@ -24,7 +24,8 @@ struct embedding_entries_job {
 struct embedding_sum_job {
     struct embedding embedding;
     struct scatter scatter;
-    int64_t *starts; /* Of each run of records, and one more. NULL for bags. */
+    uint64_t *refusal; /* For bags. */
+    int64_t *starts;   /* Of each run of records, and one more. NULL for bags. */
     const void *sources;
     void *output;
     int64_t entries, segments, width, divisor;

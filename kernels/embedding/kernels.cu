@@ -14,19 +14,78 @@ using gpu::chunk;
 using gpu::compute_t;
 
 constexpr int FAN = 1 << EMBEDDING_FAN_BITS;
+constexpr int GROUP = 4; /* Entries that a thread takes at a time, to have their loads in flight. */
 
 GPU_INLINE uint64_t index_at(const embedding &e, int64_t position) {
     return e.has_wide_indices ? ((const int64_t *)e.indices)[position]
                               : ((const int32_t *)e.indices)[position];
 }
 
+/* The row of an entry. A bad index is raised, and gives `instead`. */
+GPU_INLINE int64_t checked_row(const embedding &e, int64_t position, uint64_t *refusal,
+                               int64_t instead) {
+    uint64_t row = index_at(e, position);
+    if (row >= e.rows)
+        atomicMin((unsigned long long *)refusal, position);
+    return row < e.rows ? row : instead;
+}
+
+/* For a table without elements, of which no other kernel reads the indices. */
 extern "C" __global__ void __launch_bounds__(EMBEDDING_THREADS)
     embedding_check(embedding_entries_job job) {
     const embedding &e = job.embedding;
-    for (int64_t i = gpu::thread_index(); i < e.bags * e.length; i += gpu::thread_count()) {
-        if (index_at(e, i) >= e.rows)
-            atomicMin((unsigned long long *)job.refusal, i);
+    for (int64_t i = gpu::thread_index(); i < e.bags * e.length; i += gpu::thread_count())
+        checked_row(e, i, job.refusal, 0);
+}
+
+template <typename T, int N> GPU_INLINE void divide(chunk<T, N> &sum, int64_t divisor) {
+    if (divisor == 1)
+        return;
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        sum.values[i] /= divisor;
+}
+
+/* A warp sums a bag of narrow rows. It loads 32 entries at once, and deals them out to its teams,
+ * which have a lane for each packet of a row. */
+template <typename T>
+GPU_INLINE void sum_bag_by_warp(const embedding_entries_job &job, int64_t bag) {
+    constexpr int N = gpu::packet<T>::size;
+    const embedding &e = job.embedding;
+    int lane = threadIdx.x % 32, chunks = e.width / N, teams = 32 >> job.team_bits;
+    int team = lane >> job.team_bits, column = lane - (team << job.team_bits);
+    const T *params = (const T *)e.params + min(column, chunks - 1) * N;
+    chunk<T, N> sum = {};
+#pragma unroll 1
+    for (int first = 0; first < e.length; first += 32) {
+        int count = min((int)e.length - first, 32);
+        int64_t entry = bag * e.length + first + min(lane, count - 1);
+        uint32_t start = checked_row(e, entry, job.refusal, 0) * chunks;
+        compute_t<T> weight = e.weights ? gpu::widen(((const T *)e.weights)[entry]) : 1;
+#pragma unroll 1
+        for (int done = 0; done < count; done += GROUP * teams) {
+            chunk<T, N> rows[GROUP];
+#pragma unroll
+            for (int i = 0; i < GROUP; i++)
+                rows[i] =
+                    gpu::load_chunk<T, N>(params, __shfl_sync(~0u, start, done + i * teams + team));
+#pragma unroll
+            for (int i = 0; i < GROUP; i++) {
+                compute_t<T> its_weight = __shfl_sync(~0u, weight, done + i * teams + team);
+                if (done + i * teams + team < count)
+                    gpu::add_weighted(sum, its_weight, rows[i]);
+            }
+        }
     }
+#pragma unroll 1
+    for (int distance = 16; distance >= 1 << job.team_bits; distance /= 2) {
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            sum.values[i] += __shfl_xor_sync(~0u, sum.values[i], distance);
+    }
+    divide(sum, e.divisor);
+    if (lane < chunks)
+        gpu::store_chunk(e.output, bag * chunks + lane, sum);
 }
 
 /* Gives an entry's weights_grads, and hands it to the scatter. */
@@ -34,8 +93,7 @@ template <typename T, int N> GPU_INLINE void dot_entries(const embedding_entries
     const embedding &e = job.embedding;
     int64_t chunks = e.width / N;
     for (gpu::team team(job.team_bits, job.scatter.entries); team.warp_has_work(); team.advance()) {
-        uint64_t row = team.has_work() ? index_at(e, team.item) : e.rows;
-        row = row < e.rows ? row : e.rows;
+        int64_t row = team.has_work() ? checked_row(e, team.item, job.refusal, e.rows) : e.rows;
         int64_t bag = team.item / e.length, end = row < e.rows ? chunks : 0;
         compute_t<T> dot = 0;
 #pragma unroll 1
@@ -96,10 +154,8 @@ template <typename T> struct term {
 template <typename T, bool of_bags>
 GPU_INLINE term<T> term_at(const embedding_sum_job &job, int64_t i) {
     if constexpr (of_bags) {
-        /* A bad index reads row 0. embedding_check refuses the request. */
         const embedding &e = job.embedding;
-        uint64_t row = index_at(e, i);
-        return {row < e.rows ? (int64_t)row : 0,
+        return {checked_row(e, i, job.refusal, 0),
                 e.weights ? gpu::widen(((const T *)e.weights)[i]) : 1};
     } else {
         const scatter &s = job.scatter;
@@ -108,10 +164,8 @@ GPU_INLINE term<T> term_at(const embedding_sum_job &job, int64_t i) {
     }
 }
 
-/* Takes four entries at a time, so that their loads are in flight together. */
 template <typename T, int N, bool of_bags>
 GPU_INLINE chunk<T, N> sum_entries(const embedding_sum_job &job, range entries, int64_t column) {
-    constexpr int GROUP = 4;
     chunk<T, N> sum = {};
 #pragma unroll 1
     for (int64_t first = entries.begin; first < entries.end; first += GROUP) {
@@ -167,9 +221,7 @@ GPU_INLINE void sum_segments(const embedding_sum_job &job) {
 #pragma unroll 1
         for (int64_t span = FAN; span < entries.end - entries.begin; span *= FAN)
             add_pieces(job, entries, span, column, sum);
-#pragma unroll
-        for (int j = 0; j < N; j++)
-            sum.values[j] = job.divisor == 1 ? sum.values[j] : sum.values[j] / job.divisor;
+        divide(sum, job.divisor);
         gpu::store_chunk(job.output, i, sum);
     }
 }
@@ -206,6 +258,17 @@ extern "C" __global__ void __launch_bounds__(EMBEDDING_THREADS)
     fold_pieces<double>(job);
 }
 
+#define EMBEDDING_WARP_KERNEL(type, T)                                     \
+    extern "C" __global__ void __launch_bounds__(EMBEDDING_THREADS, 3)     \
+        embedding_sum_by_warp_##type(embedding_entries_job job) {          \
+        for (int64_t i = gpu::thread_index(); i / 32 < job.embedding.bags; \
+             i += gpu::thread_count())                                     \
+            sum_bag_by_warp<T>(job, i / 32);                               \
+    }
+
+EMBEDDING_WARP_KERNEL(f16, gpu::f16)
+EMBEDDING_WARP_KERNEL(f32, float)
+EMBEDDING_WARP_KERNEL(f64, double)
 GPU_ROW_KERNELS(embedding_dots, dot_entries, embedding_entries_job, EMBEDDING_THREADS)
 GPU_ROW_KERNELS(embedding_sum_bags, sum_bags, embedding_sum_job, EMBEDDING_THREADS)
 GPU_ROW_KERNELS(embedding_sum_records, sum_records, embedding_sum_job, EMBEDDING_THREADS)

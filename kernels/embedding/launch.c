@@ -68,22 +68,42 @@ gpud_status scatter_finish(gpud_call *call, const struct scatter *scatter) {
                         scatter->dtype);
 }
 
-/* Checks the indices. If that leaves nothing to add up, it clears the outputs and returns false. */
-static bool check_and_find_terms(gpud_call *call, const struct embedding *e, uint32_t outputs) {
+/* If there is nothing to add up, this checks the indices, clears the outputs and returns true. */
+static bool finish_if_empty(gpud_call *call, const struct embedding *e, uint32_t outputs) {
+    if (e->bags * e->length > 0 && e->rows * e->width > 0)
+        return false;
     struct embedding_entries_job job = {*e, .refusal = call->refusal};
     LAUNCH_THREADS(call, "embedding_check", e->bags * e->length, job);
-    if (e->bags * e->length > 0 && e->rows * e->width > 0)
-        return true;
     for (uint32_t i = 0; i < outputs; i++)
         call->host->fill(call, call->outputs[i].data, 0, gpud_tensor_bytes(&call->outputs[i]));
-    return false;
+    return true;
+}
+
+/* Whether a bag has enough packets for a warp, and few enough. The order of a sum follows from
+ * this, so the number of bags has no say: requests may be joined. */
+static bool suits_a_warp(const struct embedding *e) {
+    int64_t chunks = row_chunks(e->width, e->dtype);
+    return chunks != e->width && chunks <= 32 && e->length <= 1 << EMBEDDING_FAN_BITS &&
+           chunks * e->length > 64 && chunks * e->rows <= UINT32_MAX;
+}
+
+static gpud_status sum_by_warps(gpud_call *call, const struct embedding *e) {
+    static const char *const kernels[] = {[2] = "embedding_sum_by_warp_f16",
+                                          [4] = "embedding_sum_by_warp_f32",
+                                          [8] = "embedding_sum_by_warp_f64"};
+    struct embedding_entries_job job = {*e, .refusal = call->refusal,
+                                        .team_bits = row_team_bits(e->width, e->dtype, 1)};
+    return LAUNCH_THREADS(call, kernels[gpud_dtype_bytes(e->dtype)], 32 * e->bags, job);
 }
 
 gpud_status embedding_gpu(gpud_call *call) {
     struct embedding e = embedding_of(call);
-    if (!check_and_find_terms(call, &e, 1))
+    if (finish_if_empty(call, &e, 1))
         return GPUD_OK;
+    if (suits_a_warp(&e))
+        return sum_by_warps(call, &e);
     struct embedding_sum_job job = {.embedding = e,
+                                    .refusal = call->refusal,
                                     .sources = e.params,
                                     .output = e.output,
                                     .entries = e.bags * e.length,
@@ -95,12 +115,13 @@ gpud_status embedding_gpu(gpud_call *call) {
 
 gpud_status embedding_grad_gpu(gpud_call *call) {
     struct embedding e = embedding_of(call);
-    if (!check_and_find_terms(call, &e, 2))
+    if (finish_if_empty(call, &e, 2))
         return GPUD_OK;
     struct embedding_entries_job job = {.embedding = e,
                                         .scatter = {e.grads, e.output, e.bags * e.length, e.length,
                                                     e.rows, e.width, e.divisor, e.dtype},
-                                        .team_bits = row_team_bits(e.width, e.dtype)};
+                                        .refusal = call->refusal,
+                                        .team_bits = row_team_bits(e.width, e.dtype, 4)};
     gpud_status status = scatter_begin(call, &job.scatter);
     if (status)
         return status;

@@ -67,11 +67,11 @@ template <typename T> GPU_INLINE packet<T> load_packet(const T *from) {
     return loaded;
 }
 
-/* `to` is aligned to 16 bytes. */
+/* `to` is aligned to 16 bytes, in global memory. A plain store can get split, as loads can. */
 template <typename T> GPU_INLINE void store_packet(T *to, const packet<T> &stored) {
     uint4 bits;
     memcpy(&bits, &stored, sizeof bits);
-    *(uint4 *)to = bits;
+    __stwb((uint4 *)to, bits);
 }
 
 } // namespace gpu

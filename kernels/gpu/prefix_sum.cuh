@@ -1,4 +1,5 @@
-/* Exclusive prefix sums of integers. Every thread of a block of THREADS must make the call. */
+/* Exclusive prefix sums of integers. Every thread of the block must make the call. It is made of
+ * whole warps, and has at most THREADS threads. */
 #ifndef GPUD_GPU_PREFIX_SUM_CUH
 #define GPUD_GPU_PREFIX_SUM_CUH
 
@@ -26,7 +27,7 @@ template <int THREADS, typename T> GPU_INLINE prefix<T> block_prefix_sum(T value
     if (lane == 31)
         warp_totals[warp] = running;
     __syncthreads();
-    T warps = warp_running_sum<T>(lane < THREADS / 32 ? warp_totals[lane] : 0);
+    T warps = warp_running_sum<T>(lane < blockDim.x / 32 ? warp_totals[lane] : 0);
     T through_warp = __shfl_sync(~0u, warps, warp), own_warp = __shfl_sync(~0u, running, 31);
     __syncthreads(); /* The next call may reuse the totals. */
     return {through_warp - own_warp + running - value, __shfl_sync(~0u, warps, 31)};
@@ -35,7 +36,8 @@ template <int THREADS, typename T> GPU_INLINE prefix<T> block_prefix_sum(T value
 /* One block replaces each value with the sum of those before it, and returns the sum of all. */
 template <int THREADS, typename T> GPU_INLINE T prefix_sum_in_place(T *values, int64_t count) {
     T total = 0;
-    for (int64_t first = 0; first < count; first += THREADS) {
+#pragma unroll 1
+    for (int64_t first = 0; first < count; first += blockDim.x) {
         int64_t i = first + threadIdx.x;
         prefix<T> sums = block_prefix_sum<THREADS, T>(i < count ? values[i] : 0);
         if (i < count)

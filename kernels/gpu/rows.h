@@ -19,10 +19,11 @@ static inline const char *row_kernel(const char *const *names, int64_t width, gp
     return names[gpud_dtype_bytes(dtype) / 4 * 2 + (row_chunks(width, dtype) != width)];
 }
 
-/* A team of 2^bits threads of a warp shares a row. */
-static inline int32_t row_team_bits(int64_t width, gpud_dtype dtype) {
-    int32_t bits = 0;
-    while (bits < 5 && row_chunks(width, dtype) > 1 << bits)
+/* A team of 2^bits threads of a warp shares a row, with up to `each` chunks for a thread unless a
+ * warp is too few. A row of several chunks gets two threads at least, to read whole sectors. */
+static inline int32_t row_team_bits(int64_t width, gpud_dtype dtype, int64_t each) {
+    int32_t bits = row_chunks(width, dtype) > 1;
+    while (bits < 5 && row_chunks(width, dtype) > each << bits)
         bits++;
     return bits;
 }

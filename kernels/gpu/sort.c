@@ -9,11 +9,13 @@ uint64_t *gpu_sort(gpud_call *call, uint64_t *records, int64_t count, int first_
     if (!job.to || !job.totals)
         return NULL;
     job.counts = job.totals + SORT_DIGITS;
+    uint32_t scan_threads =
+        job.tiles < SORT_THREADS ? 32 * blocks_for(job.tiles, 32) : SORT_THREADS;
     for (job.shift = first_bit; job.shift < end_bit; job.shift += SORT_DIGIT_BITS) {
         job.from = records;
         LAUNCH(call, "sort_count", job.tiles, SORT_THREADS, job);
         if (job.tiles > SORT_FEW_TILES)
-            LAUNCH(call, "sort_scan", SORT_DIGITS, SORT_THREADS, job);
+            LAUNCH(call, "sort_scan", SORT_DIGITS, scan_threads, job);
         LAUNCH(call, "sort_move", job.tiles, SORT_THREADS, job);
         uint64_t *spare = records;
         records = job.to;

@@ -1,5 +1,6 @@
 /* Neighbouring threads take neighbouring chunks of a pixel's channels, and then the next point's.
- * Which pixels points share depends on the data, so their reuse is left to the caches. */
+ * A block samples a tile of the points, since those of a flow share pixels with their neighbours.
+ */
 #include "gpu/rows.cuh"
 #include "resampler/gpu.h"
 
@@ -51,20 +52,26 @@ GPU_INLINE void load_taps(const resampler &r, const int64_t *pixels, int64_t at,
     }
 }
 
-template <typename T, int N> GPU_INLINE void sample(const resampler_job &job) {
-    const resampler &r = job.resampler;
-    int64_t chunks = r.channels / N, count = r.images * r.points * chunks;
-#pragma unroll 1
-    for (int64_t i = gpu::thread_index(); i < count; i += gpu::thread_count()) {
-        int64_t point = i / chunks;
-        auto cell = find_cell<T>(r, point);
-        chunk<T, N> taps[RESAMPLER_TAPS], sum = {};
-        load_taps(r, cell.pixels, i - point * chunks, taps);
+/* Chunk number `i` of the output. */
+template <typename T, int N> GPU_INLINE void sample_chunk(const resampler &r, int64_t i) {
+    int64_t chunks = r.channels / N, point = i / chunks;
+    auto cell = find_cell<T>(r, point);
+    chunk<T, N> taps[RESAMPLER_TAPS], sum = {};
+    load_taps(r, cell.pixels, i - point * chunks, taps);
 #pragma unroll
-        for (int tap = 0; tap < RESAMPLER_TAPS; tap++)
-            gpu::add_weighted(sum, cell.weight(tap), taps[tap]);
-        gpu::store_chunk(r.output, i, sum);
-    }
+    for (int tap = 0; tap < RESAMPLER_TAPS; tap++)
+        gpu::add_weighted(sum, cell.weight(tap), taps[tap]);
+    gpu::store_chunk(r.output, i, sum);
+}
+
+template <typename T, int N> GPU_INLINE void sample(const resampler_job &job) {
+    int64_t column = (int64_t)blockIdx.y * RESAMPLER_TILE_CHUNKS + threadIdx.x;
+    int64_t first = (int64_t)blockIdx.x * job.tile_lines * job.line_chunks;
+    int64_t end = min(first + job.tile_lines * job.line_chunks, job.chunks);
+#pragma unroll 1
+    for (int64_t i = first + threadIdx.y * job.line_chunks + column;
+         column < job.line_chunks && i < end; i += blockDim.y * job.line_chunks)
+        sample_chunk<T, N>(job.resampler, i);
 }
 
 /* Gives a point's grad_warp, and hands its taps to the scatter. */

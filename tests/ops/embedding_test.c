@@ -1,3 +1,4 @@
+#include "runtime/element.h"
 #include "support/gradient_check.h"
 
 static const gpud_dtype dtypes[] = {GPUD_F16, GPUD_F32, GPUD_F64};
@@ -105,6 +106,27 @@ static void large_shapes_match_the_reference(void **state) {
         check_both(state, random_case(dtypes[i % 3], shapes[i], random_combiner()));
 }
 
+/* The GPU gives these a warp each, up to 64 entries, and sums longer ones in pieces. */
+static void bags_of_narrow_rows_match_the_reference(void **state) {
+    random_seed(20);
+    static const int64_t lengths[] = {3, 17, 32, 33, 64, 65, 200};
+    for (size_t i = 0; i < 2 * COUNT_OF(dtypes) * COUNT_OF(lengths); i++) {
+        gpud_dtype dtype = dtypes[i % 3];
+        int64_t length = lengths[i / 6], packets = random_int(64 / length + 1, 32);
+        struct sizes n = {random_int(1, 9), length, random_int(1, 4),
+                          packets * 16 / (int64_t)gpud_dtype_bytes(dtype)};
+        struct op_case test = random_case(dtype, n, i / 3 % 2 ? "sum" : "mean");
+        struct op_case forward = forward_of(test);
+        op_check(state, &forward);
+        if (length > 64)
+            op_check(state, &test);
+        element_set(&test.inputs[INDICES], n.bags * length - 1, -7);
+        op_check_refused(state, &forward, "is -7");
+        op_check_refused(state, &test, "is -7");
+        tensors_free();
+    }
+}
+
 static void threads_share_a_sort_of_skewed_indices(void **state) {
     random_seed(4);
     struct sizes n = {*state == &op_check_gpu ? 400 : 3100, 33, 900, 5};
@@ -203,6 +225,7 @@ int main(void) {
                                        OP_TEST(gradients_match_finite_differences),
                                        ON_CPU_AND_GPU(every_width_matches_the_reference),
                                        ON_CPU_AND_GPU(large_shapes_match_the_reference),
+                                       ON_CPU_AND_GPU(bags_of_narrow_rows_match_the_reference),
                                        ON_CPU_AND_GPU(threads_share_a_sort_of_skewed_indices),
                                        ON_CPU_AND_GPU(one_index_throughout_is_summed_accurately),
                                        ON_CPU_AND_GPU(special_values_stay_in_their_own_sums),

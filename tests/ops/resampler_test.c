@@ -121,6 +121,22 @@ static void smooth_flows_match_the_reference(void **state) {
     }
 }
 
+/* The GPU takes such points in tiles, which here overhang the rows and straddle the images. */
+static void points_may_form_a_picture(void **state) {
+    random_seed(20);
+    static const int64_t channel_counts[] = {3, 40, 7};
+    for (size_t type = 0; type < COUNT_OF(dtypes); type++) {
+        int64_t rows = random_int(17, 19), columns = 300 / (type == 1 ? 10 : channel_counts[type]);
+        struct sizes n = {2, 9, 11, channel_counts[type], rows * columns};
+        struct op_case test = random_case(dtypes[type], n);
+        gpud_tensor *warp = &test.inputs[WARP];
+        *warp = (gpud_tensor){warp->data, warp->dtype, 4, {2, rows, columns, 2}};
+        test = forward_of(test);
+        op_check(state, &test);
+        tensors_free();
+    }
+}
+
 /* Added one at a time in their own precision, these terms would drift or stall. */
 static void one_point_throughout_is_summed_accurately(void **state) {
     random_seed(5);
@@ -226,6 +242,7 @@ int main(void) {
                                        ON_CPU_AND_GPU(every_channel_count_matches_the_reference),
                                        ON_CPU_AND_GPU(large_shapes_match_the_reference),
                                        ON_CPU_AND_GPU(smooth_flows_match_the_reference),
+                                       ON_CPU_AND_GPU(points_may_form_a_picture),
                                        ON_CPU_AND_GPU(one_point_throughout_is_summed_accurately),
                                        ON_CPU_AND_GPU(edges_and_special_values_match_the_reference),
                                        ON_CPU_AND_GPU(a_very_wide_image_is_addressed_exactly),
