@@ -1,7 +1,6 @@
 /* A walk is a chain of dependent loads, so the steps are cut into segments that are walked at the
  * same time. Neighbouring threads take neighbouring beams, which keeps their accesses together. */
-#include "gather_tree/gpu.h"
-#include "gpu/common.cuh"
+#include "gather_tree/block.cuh"
 
 namespace beams {
 

@@ -22,10 +22,28 @@ static gpud_status launch_segments(gpud_call *call, const char *kernel, int64_t 
                   GATHER_TREE_THREADS, job);
 }
 
+/* The batches of a block that traces them alone, or 0 if the tree is too large for that. They fill
+ * a sector of each step if they can, and a block of the usual size. */
+static int64_t block_batches(const struct gather_tree *tree, int64_t segments) {
+    enum { MOST_SEGMENTS = 128, SECTOR_BEAMS = 8, USUAL_THREADS = 256 };
+    if (segments > MOST_SEGMENTS || tree->row > INT32_MAX)
+        return 0;
+    int64_t threads = segments * tree->width, most = GATHER_TREE_BLOCK_THREADS / threads;
+    int64_t batches = (SECTOR_BEAMS - 1) / tree->width + 1;
+    batches = batches < most ? batches : most;
+    return batches > USUAL_THREADS / threads ? batches : USUAL_THREADS / threads;
+}
+
 gpud_status gather_tree_gpu(gpud_call *call) {
     struct gather_tree_job job = {gather_tree_of(call), call->refusal};
     if (job.tree.steps == 0 || job.tree.row == 0)
         return GPUD_OK;
+    int64_t short_segments = (job.tree.steps - 1) / GATHER_TREE_BLOCK_STEPS + 1;
+    job.block_beams = (uint32_t)block_batches(&job.tree, short_segments) * job.tree.width;
+    if (job.block_beams)
+        return LAUNCH(call, "gather_tree_by_block", blocks_for(job.tree.row, job.block_beams),
+                      (uint32_t)short_segments * job.block_beams, job);
+
     job.segment_steps = segment_steps(&job.tree);
     job.segments = (job.tree.steps - 1) / job.segment_steps + 1;
     job.first_ends = call->host->scratch(call, job.segments * job.tree.row * sizeof(uint32_t));

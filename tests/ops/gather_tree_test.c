@@ -52,8 +52,9 @@ static void small_trees_match_the_reference(void **state) {
 
 static void large_trees_match_the_reference(void **state) {
     random_seed(2);
-    static const int64_t shapes[][3] = {{150, 301, 8}, {140, 450, 5}, {9, 2, 3001},
-                                        {5000, 1, 3},  {2, 9001, 1},  {400, 41, 17}};
+    static const int64_t shapes[][3] = {{150, 301, 8}, {140, 450, 5}, {9, 2, 3001}, {5000, 1, 3},
+                                        {2, 9001, 1},  {400, 41, 17}, {300, 7, 70}, {2048, 9, 1},
+                                        {2050, 5, 2},  {128, 2, 128}};
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
         struct op_case test = random_case(shapes[i][0] / (*state == &op_check_gpu ? 2 : 1),
                                           shapes[i][1], shapes[i][2]);
@@ -106,7 +107,8 @@ static void every_path_names_the_same_of_many_bad_parents(void **state) {
     random_seed(5);
     static const int32_t bad[] = {-1, INT32_MIN, INT32_MAX, 40};
     for (int round = 0; round < 12; round++) {
-        int64_t steps = random_int(20, 150), width = random_int(1, 24);
+        /* The longest are more than a block of the GPU traces alone. */
+        int64_t steps = random_int(20, 150) + (round % 4 ? 0 : 1024), width = random_int(1, 24);
         int64_t batches = (*state == &op_check_gpu ? 100 : 4000) / width;
         struct op_case test = random_case(steps, batches, width);
         ((int32_t *)test.inputs[2].data)[0] = steps;
