@@ -1,6 +1,7 @@
-/* Run-based union-find over the batch as one sequence of pixels. A run goes by the number of its
- * first pixel. Parents only ever move to an earlier run of the same component, so a stale read
- * costs a step and nothing depends on the order in which threads see each other's writes. */
+/* Run-based union-find over the batch as one sequence of pixels. The runs of a word of 32 pixels
+ * are numbered on from its first pixel, which keeps their parents close together. Parents only ever
+ * move to an earlier run of the same component, so a stale read costs a step and nothing depends on
+ * the order in which threads see each other's writes. */
 #include "components/gpu.h"
 #include "gpu/prefix_sum.cuh"
 
@@ -37,16 +38,78 @@ template <typename T> GPU_INLINE void find_runs(const components_job &job) {
         word.starts = word.foreground & (~word.left | 1);
         if (lane == 0)
             job.words[pixel / WORD] = word;
-        if (word.starts >> lane & 1)
+        if (lane < __popc(word.starts))
             job.parents[pixel] = pixel;
         column = advance(column, column_step, width);
         in_image = advance(in_image, image_step, area);
     }
 }
 
+/* The eight bytes from `first`, a multiple of 8, on. Those outside the images are 0. */
+GPU_INLINE uint64_t load_group(const components_job &job, int64_t first) {
+    const uint8_t *images = (const uint8_t *)job.images;
+    if (first >= 0 && first + GROUP <= job.view.pixels)
+        return __ldg((const unsigned long long *)(images + first));
+    uint64_t bytes = 0;
+#pragma unroll 1
+    for (int64_t pixel = job.view.pixels - 1; first >= 0 && pixel >= first; pixel--)
+        bytes = bytes << 8 | __ldg(images + pixel);
+    return bytes;
+}
+
+/* Makes each byte 1 unless it is 0. */
+GPU_INLINE uint64_t truths(uint64_t bytes) {
+    constexpr uint64_t ones = 0x0101010101010101, low = 0x7f * ones;
+    return (((bytes & low) + low) | bytes) >> 7 & ones;
+}
+
+/* A bit for each byte that is not 0. */
+GPU_INLINE uint32_t nonzero_bits(uint64_t bytes) {
+    return truths(bytes) * 0x0102040810204080 >> 56;
+}
+
+/* A bit for each pixel of a group that comes before number `count`. */
+GPU_INLINE uint32_t bits_below(uint32_t count) {
+    return (1u << min(count, GROUP)) - 1;
+}
+
+/* The bits of all the groups of a word. */
+GPU_INLINE uint32_t whole_word(uint32_t bits) {
+    bits |= __shfl_xor_sync(~0u, bits, 1);
+    return bits | __shfl_xor_sync(~0u, bits, 2);
+}
+
+/* find_runs() for bytes in rows of at least a group. A thread compares a whole group at once. */
+GPU_INLINE void find_runs_by_groups(const components_job &job) {
+    uint32_t width = job.view.width, area = job.view.area, first = gpu::thread_index() * GROUP;
+    uint32_t skipped = -width % GROUP * 8;
+    int64_t above = (int64_t)first - width - skipped / 8;
+    uint64_t here = load_group(job, first), up = load_group(job, above) >> skipped;
+    if (skipped)
+        up |= load_group(job, above + GROUP) << (64 - skipped);
+    uint64_t left = here << 8 | load_group(job, (int64_t)first - GROUP) >> 56;
+    if (job.view.is_bool)
+        here = truths(here), left = truths(left), up = truths(up);
+
+    uint32_t column = first % width, in_image = first % area, shift = first % WORD;
+    uint32_t row_start = column ? bits_below(width - column) + 1 : 1;
+    uint32_t below_top = bits_below(area - in_image) & ~bits_below(width - min(in_image, width));
+    uint32_t foreground = nonzero_bits(here);
+    components_word word = {
+        whole_word(foreground << shift),
+        whole_word((foreground & ~nonzero_bits(here ^ left) & ~row_start) << shift),
+        whole_word((foreground & ~nonzero_bits(here ^ up) & below_top) << shift)};
+    word.starts = word.foreground & (~word.left | 1);
+    if (shift == 0)
+        job.words[first / WORD] = word;
+#pragma unroll 1
+    for (uint32_t number = shift / GROUP; number < __popc(word.starts); number += WORD / GROUP)
+        job.parents[first - shift + number] = first - shift + number;
+}
+
 /* The run of a foreground pixel, given the starts of its word. */
 GPU_INLINE uint32_t run_of(uint32_t pixel, uint32_t starts) {
-    return pixel - __clz(starts << (WORD - 1 - pixel % WORD));
+    return pixel / WORD * WORD + __popc(starts << (WORD - 1 - pixel % WORD)) - 1;
 }
 
 /* Points each run on the way at its grandparent, so that long chains collapse for everyone. */
@@ -77,15 +140,20 @@ GPU_INLINE void unite(uint32_t *parents, uint32_t a, uint32_t b) {
 }
 
 GPU_INLINE uint32_t label_of(const components_job &job, uint32_t run) {
-    uint32_t root = __ldg(job.parents + run), roots = __ldg(job.roots + root / GROUP);
-    return __ldg(job.tile_roots + root / COMPONENTS_TILE) + (roots >> GROUP) +
-           __popc(roots << (31 - root % GROUP));
+    uint32_t root = __ldg(job.parents + run);
+    uint2 roots = __ldg((const uint2 *)job.roots + root / WORD);
+    return __ldg(job.tile_roots + root / COMPONENTS_TILE) + roots.y +
+           __popc(roots.x << (WORD - 1 - root % WORD));
 }
 
 } // namespace components
 
 #define COMPONENTS_KERNEL(name) \
     extern "C" __global__ void __launch_bounds__(COMPONENTS_THREADS) name(components_job job)
+
+COMPONENTS_KERNEL(components_find_runs_by_groups) {
+    components::find_runs_by_groups(job);
+}
 
 COMPONENTS_KERNEL(components_find_runs_8) {
     components::find_runs<uint8_t>(job);
@@ -121,21 +189,23 @@ COMPONENTS_KERNEL(components_join) {
     }
 }
 
-/* Also points every run straight at its root. */
+/* The threads of a word take its runs in turn, and also point each straight at its root. */
 COMPONENTS_KERNEL(components_count_roots) {
     using namespace components;
-    uint32_t group = gpu::thread_index(), first = group * GROUP, roots = 0;
-    uint32_t starts = job.words[first / WORD].starts >> first % WORD & GROUP_BITS;
-    for (; starts; starts &= starts - 1) {
-        uint32_t bit = __ffs(starts) - 1, run = first + bit;
+    uint32_t word = gpu::thread_index() * GROUP / WORD, turn = threadIdx.x % (WORD / GROUP);
+    uint32_t runs = __popc(job.words[word].starts), roots = 0;
+#pragma unroll 1
+    for (uint32_t number = turn; number < runs; number += WORD / GROUP) {
         /* The root is the least ancestor, so no other thread's shortcut can replace it. */
-        uint32_t root = find_root(job.parents, run);
+        uint32_t run = word * WORD + number, root = find_root(job.parents, run);
         if (root != run)
             atomicMin(job.parents + run, root);
-        roots |= (uint32_t)(root == run) << bit;
+        roots |= (uint32_t)(root == run) << number;
     }
     gpu::prefix<uint32_t> sums = gpu::block_prefix_sum<COMPONENTS_THREADS, uint32_t>(__popc(roots));
-    job.roots[group] = sums.before << GROUP | roots;
+    roots = whole_word(roots);
+    if (turn == 0)
+        job.roots[word] = {roots, sums.before};
     if (threadIdx.x == 0)
         job.tile_roots[blockIdx.x] = sums.total;
 }

@@ -59,10 +59,11 @@ template <typename Range> GPU_INLINE void search_short_rows(const distance_job &
     }
 }
 
-/* One row of a group of channels, with its gaps in global memory. A bid is an offer less some
- * amount that depends on the pixel alone. */
+/* One row of a group of channels, with its gaps in global memory. Its columns are taken `grain` at
+ * a time. Their bid is their least offer, less rebate(x). */
 template <typename Range> struct row {
     using square = typename Range::square;
+    static constexpr int grain = 1;
     const typename Range::gap *gaps;
     int64_t stride;
 
@@ -75,17 +76,14 @@ template <typename Range> struct row {
                squared<Range>(__ldg(gaps + column * stride + channel));
     }
 
-    GPU_INLINE square least_offer(int channel, int32_t first, int32_t last, int32_t x) const {
-        square least = bid(channel, first, x);
-#pragma unroll 4
-        for (int32_t column = first + 1; column <= last; column++)
-            least = min(least, bid(channel, column, x));
-        return least;
+    static GPU_INLINE square rebate(int32_t) {
+        return 0;
     }
 };
 
-/* The same with column^2 + gap^2 staged in shared memory, so that a bid is one multiply-add. */
+/* The same with column^2 + gap^2 staged in shared memory, so that one load brings four. */
 template <> struct row<near> {
+    static constexpr int grain = 4;
     int32_t *staged;
     int32_t pitch;
 
@@ -104,29 +102,37 @@ template <> struct row<near> {
     }
 
     GPU_INLINE int32_t bid(int channel, int32_t column, int32_t x) const {
-        return staged[channel * pitch + column] - 2 * x * column;
+        int4 four = *(const int4 *)&staged[channel * pitch + column];
+        int32_t slope = -2 * x;
+        return min(min(four.x, four.y + slope), min(four.z + 2 * slope, four.w + 3 * slope)) +
+               column * slope;
     }
 
-    GPU_INLINE int32_t least_offer(int channel, int32_t first, int32_t last, int32_t x) const {
-        int32_t least = INT32_MAX, slope = -2 * x;
-#pragma unroll 2
-        for (int32_t column = first & ~3; column <= last; column += 4) {
-            int4 four = *(const int4 *)&staged[channel * pitch + column];
-            int32_t best =
-                min(min(four.x, four.y + slope), min(four.z + 2 * slope, four.w + 3 * slope));
-            least = min(least, best + column * slope);
-        }
-        return least + x * x;
+    static GPU_INLINE int32_t rebate(int32_t x) {
+        return x * x;
     }
 };
 
-/* A warp finds a best column for pixel x among `first` to `last`. */
+template <typename Range>
+GPU_INLINE typename Range::square least_offer(const row<Range> &gaps, int channel, int32_t first,
+                                              int32_t last, int32_t x) {
+    auto least = gaps.bid(channel, first, x);
+#pragma unroll 2
+    for (int32_t column = first + gaps.grain; column <= last; column += gaps.grain)
+        least = min(least, gaps.bid(channel, column, x));
+    return least + gaps.rebate(x);
+}
+
+/* Each team of `size` lanes finds the grain with a best column for its pixel x, among those from
+ * `first` to `last`. The whole warp calls this. */
 template <typename Range>
 GPU_INLINE int32_t find_winner(const row<Range> &gaps, int channel, int32_t first, int32_t last,
-                               int32_t x) {
-    int32_t winner = min(first + (int32_t)threadIdx.x % 32, last);
+                               int32_t x, uint32_t size) {
+    uint32_t member = threadIdx.x & (size - 1), step = size * gaps.grain;
+    int32_t winner = min(first + member * gaps.grain, (uint32_t)last);
     auto own = gaps.bid(channel, winner, x);
-    for (int32_t column = winner + 32; column <= last; column += 32) {
+#pragma unroll 1
+    for (uint32_t column = winner + step; column <= last; column += step) {
         auto bid = gaps.bid(channel, column, x);
         winner = bid < own ? column : winner;
         own = min(own, bid);
@@ -134,8 +140,9 @@ GPU_INLINE int32_t find_winner(const row<Range> &gaps, int channel, int32_t firs
     auto least = own;
 #pragma unroll
     for (int distance = 16; distance > 0; distance /= 2)
-        least = min(least, __shfl_xor_sync(WHOLE_WARP, least, distance));
-    return __shfl_sync(WHOLE_WARP, winner, __ffs(__ballot_sync(WHOLE_WARP, own == least)) - 1);
+        least = min(least, __shfl_xor_sync(WHOLE_WARP, least, distance & (size - 1)));
+    uint32_t winners = __ballot_sync(WHOLE_WARP, own == least) >> (threadIdx.x % 32 - member);
+    return __shfl_sync(WHOLE_WARP, winner, __ffs(winners) - 1, size);
 }
 
 /* The best column never moves left as x moves right, so the winners at the two ends of a stretch
@@ -144,19 +151,29 @@ GPU_INLINE int32_t find_winner(const row<Range> &gaps, int channel, int32_t firs
 template <typename Range>
 GPU_INLINE void find_bounds(const distance_job &job, const row<Range> &gaps, int channels,
                             int32_t *bounds) {
-    int32_t tiles = job.tiles, warp = threadIdx.x / 32, warps = blockDim.x / 32;
+    int32_t tiles = job.tiles;
     if (threadIdx.x < channels) {
         bounds[threadIdx.x * (tiles + 1)] = 0;
-        bounds[threadIdx.x * (tiles + 1) + tiles] = (int32_t)job.view.columns - 1;
+        bounds[threadIdx.x * (tiles + 1) + tiles] = (int32_t)(job.view.columns - 1) & -gaps.grain;
     }
     __syncthreads();
-    for (int32_t step = 1 << first_bit<false>(tiles - 1); step > 0; step /= 2) {
-        for (int channel = 0; channel < channels; channel++) {
-            int32_t *own = bounds + channel * (tiles + 1);
-            for (int32_t t = (2 * warp + 1) * step; t < tiles; t += 2 * warps * step) {
-                int32_t winner = find_winner(gaps, channel, own[t - step],
-                                             own[min(t + step, tiles)], t * DISTANCE_TILE);
-                if (threadIdx.x % 32 == 0)
+#pragma unroll 1
+    for (int level = first_bit<false>(tiles - 1); level >= 0; level--) {
+        /* A lane gets two grains of a stretch of the usual length, or more. */
+        int bits = gaps.grain == 1 ? 5 : min(level + 3, 5), step = 1 << level;
+        int32_t ahead = (threadIdx.x % 32 >> bits) * 2 * step;
+#pragma unroll 1
+        for (int32_t first = ((threadIdx.x & ~31) >> bits) * 2 * step + step; first < tiles;
+             first += (blockDim.x >> bits) * 2 * step) {
+            /* A team without a stretch repeats the warp's first. */
+            int32_t t = first + ahead < tiles ? first + ahead : first;
+#pragma unroll 1
+            for (int channel = 0; channel < channels; channel++) {
+                int32_t *own = bounds + channel * (tiles + 1);
+                int32_t winner =
+                    find_winner(gaps, channel, own[t - step], own[min(t + step, tiles)],
+                                t * DISTANCE_TILE, 1 << bits);
+                if (t == first + ahead && (threadIdx.x & ((1 << bits) - 1)) == 0)
                     own[t] = winner;
             }
         }
@@ -171,13 +188,15 @@ GPU_INLINE void search_tiles(const distance_job &job, const row<Range> &gaps, in
     int32_t lane = threadIdx.x % 32, warp = threadIdx.x / 32, shift = job.group_shift;
     auto *squares = (typename Range::square *)shared + (warp << shift) * DISTANCE_TILE_PITCH;
     for (int32_t t = warp; t < job.tiles; t += blockDim.x / 32) {
+#pragma unroll 1
         for (int channel = 0; channel < channels; channel++) {
             const int32_t *own = bounds + channel * (job.tiles + 1) + t;
             squares[channel * DISTANCE_TILE_PITCH + lane] =
-                gaps.least_offer(channel, own[0], own[1], t * DISTANCE_TILE + lane);
+                least_offer(gaps, channel, own[0], own[1], t * DISTANCE_TILE + lane);
         }
         __syncwarp();
         int channel = lane & ((1 << shift) - 1);
+#pragma unroll 1
         for (int32_t pixel = lane >> shift; pixel < DISTANCE_TILE; pixel += 32 >> shift) {
             int32_t x = t * DISTANCE_TILE + pixel;
             if (channel < channels && x < job.view.columns)
