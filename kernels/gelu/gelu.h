@@ -6,12 +6,13 @@
 
 enum { GELU_APPROXIMATE };
 
-/* On the GPU a thread takes two 16-byte packets of each input, to keep enough loads in flight. */
-enum {
-    GELU_BLOCK_THREADS = 256,
-    GELU_THREAD_PACKETS = 2,
-    GELU_BLOCK_BYTES = GELU_BLOCK_THREADS * GELU_THREAD_PACKETS * 16
-};
+enum { GELU_BLOCK_THREADS = 256 };
+
+/* On the GPU a thread takes two 16-byte packets of each input, to keep enough loads in flight. Of
+ * halves it takes one, or there would be too few threads. */
+#define GELU_THREAD_PACKETS(element_bytes) ((element_bytes) == 2 ? 1 : 2)
+#define GELU_BLOCK_ELEMENTS(element_bytes) \
+    (GELU_BLOCK_THREADS * GELU_THREAD_PACKETS(element_bytes) * 16 / (element_bytes))
 
 /* The one parameter of every kernel. */
 struct gelu_job {

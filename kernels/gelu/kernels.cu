@@ -7,6 +7,14 @@ namespace gelu {
 
 using gpu::packet;
 
+/* Takes its terms lowest power first. */
+template <typename R, typename... Terms> GPU_INLINE R polynomial(R x, double first, Terms... rest) {
+    if constexpr (sizeof...(rest) == 0)
+        return R(first);
+    else
+        return fma(polynomial(x, rest...), x, R(first));
+}
+
 /* In f32 these are the hardware's approximations, good to about 2^-22. No operand or result of
  * theirs is subnormal here. */
 GPU_INLINE float power_of_two(float x) {
@@ -21,8 +29,13 @@ GPU_INLINE float reciprocal(float x) {
     return inverse;
 }
 
+/* Every power is normal, which spares the branches of exp2(). */
 GPU_INLINE double power_of_two(double x) {
-    return exp2(x);
+    int whole = __double2int_rn(x);
+    return polynomial((x - whole) * M_LN2, 1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720,
+                      1. / 5040, 1. / 40320, 1. / 362880, 1. / 3628800, 1. / 39916800,
+                      1. / 479001600) *
+           __longlong_as_double((uint64_t)(whole + 1023u) << 52);
 }
 
 /* Every divisor is within the range of f32, so two Newton steps replace a division's branches. */
@@ -30,14 +43,6 @@ GPU_INLINE double reciprocal(double x) {
     double inverse = reciprocal((float)x);
     inverse = fma(fma(-x, inverse, 1.0), inverse, inverse);
     return fma(fma(-x, inverse, 1.0), inverse, inverse);
-}
-
-/* Takes its terms lowest power first. */
-template <typename R, typename... Terms> GPU_INLINE R polynomial(R x, double first, Terms... rest) {
-    if constexpr (sizeof...(rest) == 0)
-        return R(first);
-    else
-        return fma(polynomial(x, rest...), x, R(first));
 }
 
 GPU_INLINE float scaled_erfc(float a) {
@@ -84,15 +89,16 @@ GPU_INLINE T evaluate(T element, T gradient) {
 template <typename T, bool approximate, bool is_gradient>
 GPU_INLINE void run_packets(const gelu_job &job, int64_t first) {
     constexpr int stride = GELU_BLOCK_THREADS * packet<T>::size;
-    packet<T> x[GELU_THREAD_PACKETS], gradients[GELU_THREAD_PACKETS] = {};
+    constexpr int packets = GELU_THREAD_PACKETS(sizeof(T));
+    packet<T> x[packets], gradients[packets] = {};
 #pragma unroll
-    for (int p = 0; p < GELU_THREAD_PACKETS; p++) {
+    for (int p = 0; p < packets; p++) {
         x[p] = gpu::load_packet((const T *)job.x + first + p * stride);
         if (is_gradient)
             gradients[p] = gpu::load_packet((const T *)job.gradients + first + p * stride);
     }
 #pragma unroll
-    for (int p = 0; p < GELU_THREAD_PACKETS; p++) {
+    for (int p = 0; p < packets; p++) {
 #pragma unroll
         for (int i = 0; i < packet<T>::size; i++)
             x[p].elements[i] =
@@ -103,7 +109,7 @@ GPU_INLINE void run_packets(const gelu_job &job, int64_t first) {
 
 /* Blocks take whole tiles. What is left is less than one, and all threads share it singly. */
 template <typename T, bool approximate, bool is_gradient> GPU_INLINE void run(const gelu_job &job) {
-    constexpr int64_t tile = GELU_BLOCK_BYTES / sizeof(T);
+    constexpr int64_t tile = GELU_BLOCK_ELEMENTS(sizeof(T));
     int64_t tiled = job.count & -tile;
 #pragma unroll 1
     for (int64_t start = blockIdx.x * tile; start < tiled; start += gridDim.x * tile)

@@ -17,6 +17,7 @@ gpud_status gelu_gpu(gpud_call *call) {
     int type = x->dtype == GPUD_F16 ? 0 : x->dtype == GPUD_F32 ? 1 : 2;
     struct gelu_job job = {x->data, is_gradient ? call->inputs[0].data : NULL,
                            call->outputs[0].data, gpud_tensor_elements(x)};
-    uint32_t blocks = blocks_for((int64_t)gpud_tensor_bytes(x), GELU_BLOCK_BYTES);
+    uint32_t blocks =
+        blocks_for(job.count, GELU_BLOCK_ELEMENTS((int64_t)gpud_dtype_bytes(x->dtype)));
     return LAUNCH(call, kernels[type][approximate][is_gradient], blocks, GELU_BLOCK_THREADS, job);
 }

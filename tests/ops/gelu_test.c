@@ -96,7 +96,7 @@ static void random_shapes_match_the_reference(void **state) {
 /* On the CPU these reach the threads and the streaming stores, and on the GPU several blocks. */
 static void large_tensors_match_the_reference(void **state) {
     random_seed(2);
-    int64_t bytes = *state == &op_check_gpu ? 3 * GELU_BLOCK_BYTES : 8 << 20;
+    int64_t bytes = *state == &op_check_gpu ? 3 * 4 * GELU_BLOCK_ELEMENTS(4) : 8 << 20;
     for (size_t i = 0; i < COUNT_OF(dtypes); i++) {
         int64_t count = dtypes[i] == GPUD_F64 ? bytes / 8 : bytes / 4;
         gpud_tensor x = TENSOR(dtypes[i], count + 2 * random_int(0, 400) + 1);
