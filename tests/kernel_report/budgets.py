@@ -1,0 +1,61 @@
+"""The rules that kernels must keep, and the budgets that hold their figures where they are."""
+
+import json
+import math
+from pathlib import Path
+
+PATH = Path(__file__).with_name("budgets.json")
+CEILINGS = ("launches", "memory", "l2", "l1", "conflicts", "atomics", "instructions")
+FLOORS = ("width", "lanes", "occupancy_80", "occupancy_90", "waves")
+SLACK = 0.03  # A budget's room for another order of blocks, or another NumPy's random numbers.
+
+STREAMING = ("gelu", "hsv", "projective", "resampler_f", "embedding_bag_f")
+MOST_STREAMED = 1.25
+FEWEST_WAVES = 0.9
+
+
+def budget_for(figures):
+    """Launches and occupancy are exact, and get no room."""
+    budget = {}
+    for name in CEILINGS + FLOORS:
+        slack = 0 if name == "launches" or name.startswith("occupancy") else SLACK
+        if name in CEILINGS:
+            budget[name] = math.ceil(100 * figures[name] * (1 + slack)) / 100
+        else:
+            budget[name] = math.floor(100 * figures[name] * (1 - slack)) / 100
+    return {name: int(value) if value % 1 == 0 else value for name, value in budget.items()}
+
+
+def read():
+    return json.loads(PATH.read_text())
+
+
+def write(budgets):
+    lines = [f"  {json.dumps(name)}: {json.dumps(budget)}" for name, budget in budgets.items()]
+    PATH.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def check_resources(resources):
+    for architecture, kernels in resources.items():
+        for name, kernel in kernels.items():
+            if kernel.local_bytes:
+                yield f"{name} spills or uses local memory on sm_{architecture}"
+
+
+def check_request(name, figures, budget, excused):
+    """`excused` names the requests for which the docs say why they cannot fill an H100."""
+    if name.startswith(STREAMING) and figures["memory"] > MOST_STREAMED:
+        yield f"{name} moves {figures['memory']:.2f} times the least bytes, over {MOST_STREAMED}"
+    if figures["waves"] < FEWEST_WAVES and name not in excused:
+        yield f"{name} fills {figures['waves']:.2f} of an H100, and the docs do not say why"
+    if figures["waves"] >= FEWEST_WAVES + SLACK and name in excused:
+        yield f"{name} fills an H100, but the docs say that it cannot"
+    if budget is None:
+        yield f"{name} has no budget"
+        return
+    for figure in CEILINGS:
+        if figures[figure] > budget[figure]:
+            yield f"{name}: {figure} is {figures[figure]:.4g}, over its budget of {budget[figure]}"
+    for figure in FLOORS:
+        if figures[figure] < budget[figure]:
+            yield f"{name}: {figure} is {figures[figure]:.4g}, under its budget of {budget[figure]}"

@@ -1,0 +1,119 @@
+"""Measures the GPU kernels on simgpu and with ptxas, and checks them against their budgets.
+
+docs/kernels.md explains the columns. Exits 1 if a rule or a budget is broken.
+"""
+
+import argparse
+import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from kernel_report import budgets, figures, profiler, resources
+from kernel_report.workloads import WORKLOADS
+from support.programs import ROOT, SIMGPU
+
+PAGE = ROOT / "docs/kernels.md"
+COLUMNS = {
+    "Launches": "{launches}",
+    "Memory": "{memory:.2f}",
+    "L2": "{l2:.2f}",
+    "L1": "{l1:.1f}",
+    "Sectors": "{sectors:.1f}",
+    "Width": "{width:.0f}",
+    "Conflicts": "{conflicts:.2f}",
+    "Atomics": "{atomics:.1f}",
+    "Instructions": "{instructions:.0f}",
+    "Lanes": "{lanes:.1f}",
+    "Threads": "{threads:,}",
+    "Registers": "{registers_80}/{registers_90}",
+    "Occupancy": "{occupancy_80:.0%}/{occupancy_90:.0%}",
+    "Waves": "{waves:.2f}",
+}
+
+
+def cells_of(rows):
+    """`rows` has pairs of a name and its figures."""
+    body = [[name, *(form.format(**row) for form in COLUMNS.values())] for name, row in rows]
+    return [["Request", *COLUMNS], *body]
+
+
+def print_table(rows):
+    cells = cells_of(rows)
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for name, *rest in cells:
+        print(name.ljust(widths[0]), *map(str.rjust, rest, widths[1:]))
+
+
+def write_page(rows):
+    header, *body = ["| " + " | ".join(cells) + " |\n" for cells in cells_of(rows)]
+    table = header + "|---|" + "--:|" * len(COLUMNS) + "\n" + "".join(body)
+    PAGE.write_text(re.sub(r"^\| Request \|.*\n(\|.*\n)*", table, PAGE.read_text(), flags=re.M))
+
+
+def excused_requests():
+    """Those in the first column of the page's list of requests that do not fill an H100."""
+    table = PAGE.read_text().partition("| Too small |")[2].partition("\n\n")[0]
+    return set(re.findall(r"`(\w+)`", "".join(re.findall(r"^\|[^|]*", table, re.M))))
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser("./dev kernel-report", description=__doc__)
+    parser.add_argument("only", nargs="*", metavar="PREFIX", help="of the requests to measure")
+    parser.add_argument("--launches", action="store_true", help="also show each launch")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument(
+        "--update", action="store_true", help="rewrite the budgets and the table in the docs"
+    )
+    mode.add_argument(
+        "--full", action="store_true", help="simulate the full sizes, slowly, with no budgets"
+    )
+    arguments = parser.parse_args()
+    for prefix in arguments.only:
+        if not any(name.startswith(prefix) for name in WORKLOADS):
+            parser.error(f"no request begins with {prefix!r}; there are {', '.join(WORKLOADS)}")
+    if arguments.update and arguments.only:
+        parser.error("--update measures every request, so it takes no PREFIX")
+    if not SIMGPU.exists():
+        parser.error(f"there is no {SIMGPU}: the build needs its tests and a CUDA toolkit")
+    return arguments
+
+
+def main():
+    arguments = parse_arguments()
+    names = [name for name in WORKLOADS if name.startswith(tuple(arguments.only) or "")]
+    with ThreadPoolExecutor() as pool:
+        assembled = pool.submit(resources.built_resources)
+        counted, grids = profiler.profile(names, arguments.full)
+    kernels = assembled.result()
+
+    results, rows = {}, []
+    for name in names:
+        results[name] = figures.request_figures(counted[name], grids[name], kernels)
+        rows.append((name, results[name]))
+        if arguments.launches:
+            launches = figures.launch_figures(counted[name], grids[name], kernels)
+            rows += [(f"  {kernel}", row) for kernel, row in launches]
+    print_table(rows)
+
+    own_budgets = {name: budgets.budget_for(row) for name, row in results.items()}
+    if arguments.update:
+        budgets.write(own_budgets)
+        write_page(results.items())
+    held, excused = own_budgets if arguments.full else budgets.read(), excused_requests()
+    spills = list(budgets.check_resources(kernels))
+    print(f"{len(kernels[90])} kernels; {len(spills)} cases of spills or local memory")
+    broken = spills + [
+        message
+        for name, row in results.items()
+        for message in budgets.check_request(name, row, held.get(name), excused)
+    ]
+    for message in broken:
+        print(f"FAILED: {message}", file=sys.stderr)
+    return 1 if broken else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
