@@ -1,8 +1,9 @@
-/* Judges a library from its file. Loading a damaged one would crash, or give a misleading error. */
+/* What to know before loading a library. A damaged one would crash, or give a misleading error. */
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -60,4 +61,28 @@ void library_inspect(struct library *library) {
     }
     library->defect = find_defect(file);
     close(file);
+}
+
+static void prepend_folder(char **list, const char *path) {
+    const char *slash = strrchr(path, '/');
+    char *longer;
+    if (!*list || !slash || strcspn(path, ":;") < (size_t)(slash - path))
+        return;
+    if (asprintf(&longer, "%.*s%s%s", (int)(slash - path), path, **list ? ":" : "", *list) < 0)
+        longer = NULL;
+    free(*list);
+    *list = longer;
+}
+
+char *library_path_variable(const struct library *library) {
+    const char *inherited = getenv("LD_LIBRARY_PATH");
+    char *list = strdup(inherited ? inherited : ""), *variable;
+    if (!library->is_loaders_pick) {
+        prepend_folder(&list, library->real_path);
+        prepend_folder(&list, library->path);
+    }
+    if (!list || asprintf(&variable, "LD_LIBRARY_PATH=%s", list) < 0)
+        variable = NULL;
+    free(list);
+    return variable;
 }

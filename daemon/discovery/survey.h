@@ -68,6 +68,10 @@ void host_read(struct host *host);
 /* Fills in all that follows from the library's path. */
 void library_inspect(struct library *library);
 
+/* "LD_LIBRARY_PATH=..." for a process that loads the library, which in turn loads its siblings by
+ * name and must get its own. To be freed; NULL without memory. */
+char *library_path_variable(const struct library *library);
+
 /* Calls `take` with each path that the loader's cache has for a library's name. */
 void loader_cache_find(const char *name, void (*take)(void *context, const char *path),
                        void *context);

@@ -136,31 +136,6 @@ static void on_surveyor_gone(struct device *device) {
 
 /* ---- The GPUs ---- */
 
-static void prepend_folder(char **list, const char *path) {
-    const char *slash = strrchr(path, '/');
-    char *longer;
-    if (!*list || !slash || strcspn(path, ":;") < (size_t)(slash - path))
-        return;
-    if (asprintf(&longer, "%.*s%s%s", (int)(slash - path), path, **list ? ":" : "", *list) < 0)
-        longer = NULL;
-    free(*list);
-    *list = longer;
-}
-
-/* The driver loads its sibling libraries by name, and must get its own. */
-static char *library_path_variable(const struct library *driver) {
-    const char *inherited = getenv("LD_LIBRARY_PATH");
-    char *list = strdup(inherited ? inherited : ""), *variable;
-    if (!driver->is_loaders_pick) {
-        prepend_folder(&list, driver->real_path);
-        prepend_folder(&list, driver->path);
-    }
-    if (!list || asprintf(&variable, "LD_LIBRARY_PATH=%s", list) < 0)
-        variable = NULL;
-    free(list);
-    return variable;
-}
-
 /* Once a worker has named its GPU, the next asks for it by UUID: indices shift when one is lost. */
 static struct process *start_gpu_worker(struct device *gpu, const struct process_events *handlers,
                                         struct error *error) {

@@ -9,7 +9,7 @@
 
 /* `devices` has room for MAX_GPUS; the first is in slot `first_slot`. The selection is borrowed. */
 void search_init(uv_loop_t *loop, struct device *devices, size_t first_slot,
-                 const struct selection *selection, const struct device_events *events);
+                 const struct selection *chosen, const struct device_events *fleet_events);
 
 /* How many of the devices are in use: at least one. */
 size_t search_gpu_count(void);
