@@ -42,6 +42,7 @@
     X(event_record, "cuEventRecord", PFN_cuEventRecord_v2000)                                \
     X(event_wait, "cuEventSynchronize", PFN_cuEventSynchronize_v2000)                        \
     X(event_elapsed, "cuEventElapsedTime", PFN_cuEventElapsedTime_v2000)                     \
+    X(device_copy, "cuMemcpyDtoDAsync_v2", PFN_cuMemcpyDtoDAsync_v3020)                      \
     X(host_alloc, "cuMemHostAlloc", PFN_cuMemHostAlloc_v2020)                                \
     X(host_release, "cuMemFreeHost", PFN_cuMemFreeHost_v2000)                                \
     X(pin, "cuMemHostRegister_v2", PFN_cuMemHostRegister_v6050)                              \
