@@ -204,6 +204,7 @@ void gpu_init_backend(struct gpu *gpu) {
                                     .finish = gpu_finish,
                                     .constant = gpu_constant,
                                     .forget_constant = gpu_forget_constant,
+                                    .time_floors = gpu_time_floors,
                                     .queue = &gpu->queue};
     list_init(&gpu->modules);
     list_init(&gpu->constants);

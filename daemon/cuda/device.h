@@ -71,6 +71,9 @@ gpud_status gpu_download(struct gpu *gpu, void *host, const void *device, size_t
 /* queue.c */
 void gpu_init_queue(struct gpu *gpu);
 
+/* floors.c */
+gpud_status gpu_time_floors(gpud_call *api);
+
 /* constants.c */
 void *gpu_constant(struct backend *backend, const struct value *value, struct error *error);
 void gpu_forget_constant(struct backend *backend, uint64_t constant_id);

@@ -31,7 +31,8 @@ struct backend {
     /* The device's own copy of a constant, which stays until the run ends at least. */
     void *(*constant)(struct backend *backend, const struct value *value, struct error *error);
     void (*forget_constant)(struct backend *backend, uint64_t constant_id);
-    struct gpu_queue *queue; /* Runs many programs at once; see cuda/queue.h. */
+    gpud_callback *time_floors; /* See runtime/floors.h. */
+    struct gpu_queue *queue;    /* Runs many programs at once; see cuda/queue.h. */
 };
 
 /* The process's CPU, within GPUD_ISA and GPUD_THREADS. NULL if one of those is not valid. */
