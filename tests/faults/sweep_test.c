@@ -29,7 +29,7 @@ static const struct sweep {
     enum party party;
     enum call_kind kind;
     enum with_gpu gpu;
-    long stride;
+    int stride;
     /* Each fault meets a new daemon: its caches are empty, and its workers' start counts too. */
     bool is_cold;
     const char *driver_fault;

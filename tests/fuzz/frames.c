@@ -184,37 +184,39 @@ static size_t pick_frame(const uint8_t *data, size_t size) {
     return picked;
 }
 
-size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed) {
-    random_seed(seed);
-    arena_used = 0;
-    size_t at = pick_frame(data, size), old_bytes = frame_bytes(data + at, size - at);
-    envelope *message = NULL;
-    if (old_bytes >= FRAME_HEADER_BYTES && !one_in(6))
-        message =
-            gpud__envelope__unpack(&(ProtobufCAllocator){arena_alloc, arena_keep},
-                                   old_bytes - FRAME_HEADER_BYTES, data + at + FRAME_HEADER_BYTES);
-    if (!message)
-        return LLVMFuzzerMutate(data, size, most);
-    if (one_in(16))
-        return splice(data, size, most, at, old_bytes, data, 0);
-
-    bool is_copy = one_in(6);
-    if (is_copy && one_in(2))
+/* Returns the new length, and packs the message only if that fits. */
+static size_t mutate_field(envelope *message, uint8_t *body, size_t room) {
+    if (one_in(12))
         message->id++;
     else
         mutate_message(&message->base);
     size_t length = gpud__envelope__get_packed_size(message);
-    if (length > most)
-        return size;
-    uint8_t *frame = arena_alloc(NULL, FRAME_HEADER_BYTES + length);
+    return length > room ? length : gpud__envelope__pack(message, body);
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed) {
+    random_seed(seed);
+    arena_used = 0;
+    size_t at = pick_frame(data, size), old_bytes = frame_bytes(data + at, size - at);
+    if (old_bytes <= FRAME_HEADER_BYTES || one_in(12))
+        return LLVMFuzzerMutate(data, size, most);
+    if (one_in(16))
+        return splice(data, size, most, at, old_bytes, data, 0);
+
+    uint8_t *frame = memcpy(arena_alloc(NULL, FRAME_HEADER_BYTES + most), data + at, old_bytes);
+    uint8_t *body = frame + FRAME_HEADER_BYTES;
+    size_t length = old_bytes - FRAME_HEADER_BYTES;
+    envelope *message =
+        gpud__envelope__unpack(&(ProtobufCAllocator){arena_alloc, arena_keep}, length, body);
+    length = message && !one_in(5) ? mutate_field(message, body, most)
+                                   : LLVMFuzzerMutate(body, length, most);
     uint32_t header[] = {htole32((uint32_t)length),
-                         htole32(message->body_case == GPUD__ENVELOPE__BODY_ADD_REGION)};
+                         htole32(message && message->body_case == GPUD__ENVELOPE__BODY_ADD_REGION)};
     memcpy(frame, header, sizeof header);
-    gpud__envelope__pack(message, frame + FRAME_HEADER_BYTES);
-    if (is_copy) {
+    if (one_in(6)) { /* The old frame stays, and the new one follows any. */
         at = pick_frame(data, size);
         at += frame_bytes(data + at, size - at);
+        old_bytes = 0;
     }
-    return splice(data, size, most, at, is_copy ? 0 : old_bytes, frame,
-                  FRAME_HEADER_BYTES + length);
+    return splice(data, size, most, at, old_bytes, frame, FRAME_HEADER_BYTES + length);
 }
