@@ -37,11 +37,12 @@ def repository(tmp_path_factory):
     return f"git+file://{folder}"
 
 
-def check_installation(venv, simgpu):
-    """Returns what gpud --version says."""
+def check_installation(venv, simgpu, capability, cuda_version):
+    """Runs it without a GPU and with such a one, and returns what gpud --version says."""
     driver = shutil.copy(simgpu, venv.parent / "libcuda.so.1")
     findings = venv.parent / "findings"
     variables = {"GPUD_CUDA_DRIVER": driver, "SIMGPU_FINDINGS": findings, "PATH": "/usr/bin"}
+    variables |= {"SIMGPU_CAPABILITY": capability, "SIMGPU_DRIVER_VERSION": cuda_version}
     said = output_of(*AWAY, venv / "python", "-c", SCRIPT, GPUD_ON=None, **variables)
     assert said.splitlines() == ["[50.0] local_cpu", "[50.0] gpu", "[50.0] gpu"]
     assert not findings.exists() or not findings.read_text()
@@ -72,7 +73,8 @@ def test_the_wheel_is_small_portable_and_complete(wheel, release_tree):
 
 def test_the_wheel_runs_operators_with_only_its_own_libraries(wheel, venv, release_simgpu):
     output_of(venv / "pip", "install", wheel)
-    assert "drivers from 525" in check_installation(venv, release_simgpu)
+    oldest_gpu_and_driver = "7.0", 12000
+    assert "drivers from 525" in check_installation(venv, release_simgpu, *oldest_gpu_and_driver)
     (package,) = venv.parent.glob("lib/*/site-packages/gpud")
     for binary in [*package.glob("bin/*"), *package.glob("*.so")]:
         for name, path in re.findall(r"(\S+) => (.*)", output_of(*AWAY, "ldd", binary)):
@@ -95,7 +97,7 @@ def test_the_repository_builds_gpu_kernels_without_a_toolkit(repository, venv, r
         GPUD_CUDA_ARCHITECTURES="8.0",  # simgpu runs the PTX, so more would only take longer.
         timeout=LONG,
     )
-    version = check_installation(venv, release_simgpu)
+    version = check_installation(venv, release_simgpu, "8.0", 13000)
     assert "sm_80" in version and "CUDA 13.3" in version
 
 
