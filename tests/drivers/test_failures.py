@@ -9,19 +9,12 @@ Every one is staged. These come only close, for want of a GPU and its kernel mod
 import pytest
 from drivers import life_rows, start_rows
 
-WITH_TIMEOUTS = (37, 38)
+pytestmark = pytest.mark.once
 
 
 def named(rows):
     return [
-        pytest.param(
-            *rest,
-            id=f"{number or 'other'}-{rest[0].__name__}",
-            marks=[pytest.mark.once]
-            if number in WITH_TIMEOUTS or "real_" in rest[0].__name__
-            else [],
-        )
-        for number, *rest in rows
+        pytest.param(*rest, id=f"{number or 'other'}-{rest[0].__name__}") for number, *rest in rows
     ]
 
 
@@ -45,7 +38,6 @@ def test_while_running(machine, story):
     story(machine)
 
 
-@pytest.mark.once
 def test_the_real_driver_has_every_symbol_and_sees_no_gpu(machine):
     driver = machine.real_driver()
     machine.start()
