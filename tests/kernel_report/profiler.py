@@ -34,7 +34,9 @@ def run_request(request, lines):
 def run_requests(socket, names, is_full, run_only=None):
     path = socket.with_name("profile")
     with path.open("w+") as lines:
-        daemon = Daemon(socket, SIMGPU, {"SIMGPU_PROFILE": path, "SIMGPU_RUN_ONLY": run_only})
+        variables = {"SIMGPU_PROFILE": path, "SIMGPU_RUN_ONLY": run_only}
+        # A simulated launch can take as long as a real one that hangs.
+        daemon = Daemon(socket, SIMGPU, {**variables, "GPUD_HANG_TIMEOUT": 3600})
         try:
             daemon.settled_device("gpu")
             return {name: run_request(workloads.build(name, is_full), lines) for name in names}

@@ -68,7 +68,10 @@ def parse_arguments():
         "--update", action="store_true", help="rewrite the budgets and the table in the docs"
     )
     mode.add_argument(
-        "--full", action="store_true", help="simulate the full sizes, slowly, with no budgets"
+        "--full", action="store_true", help="simulate the full sizes, slowly, and only print"
+    )
+    mode.add_argument(
+        "--spills", action="store_true", help="only look for spills, which needs no simgpu"
     )
     arguments = parser.parse_args()
     for prefix in arguments.only:
@@ -76,17 +79,17 @@ def parse_arguments():
             parser.error(f"no request begins with {prefix!r}; there are {', '.join(WORKLOADS)}")
     if arguments.update and arguments.only:
         parser.error("--update measures every request, so it takes no PREFIX")
-    if not SIMGPU.exists():
-        parser.error(f"there is no {SIMGPU}: the build needs its tests and a CUDA toolkit")
+    if not resources.FATBIN.exists():
+        parser.error(f"there is no {resources.FATBIN}: the build needs a CUDA toolkit")
+    if not arguments.spills and not SIMGPU.exists():
+        parser.error(f"there is no {SIMGPU}: the build needs -DGPUD_TESTS=ON")
     return arguments
 
 
-def main():
-    arguments = parse_arguments()
+def report_requests(arguments, assembled):
+    """Prints the table, and gives what breaks a rule or a budget."""
     names = [name for name in WORKLOADS if name.startswith(tuple(arguments.only) or "")]
-    with ThreadPoolExecutor() as pool:
-        assembled = pool.submit(resources.built_resources)
-        counted, grids = profiler.profile(names, arguments.full)
+    counted, grids = profiler.profile(names, arguments.full)
     kernels = assembled.result()
 
     results, rows = {}, []
@@ -98,21 +101,29 @@ def main():
             rows += [(f"  {kernel}", row) for kernel, row in launches]
     print_table(rows)
 
-    own_budgets = {name: budgets.budget_for(row) for name, row in results.items()}
+    if arguments.full:
+        return []
     if arguments.update:
-        budgets.write(own_budgets)
+        budgets.write({name: budgets.budget_for(row) for name, row in results.items()})
         write_page(results.items())
-    held, excused = own_budgets if arguments.full else budgets.read(), excused_requests()
-    spills = list(budgets.check_resources(kernels))
-    print(f"{len(kernels[90])} kernels; {len(spills)} cases of spills or local memory")
-    broken = spills + [
+    held, excused = budgets.read(), excused_requests()
+    return [
         message
         for name, row in results.items()
         for message in budgets.check_request(name, row, held.get(name), excused)
     ]
-    for message in broken:
+
+
+def main():
+    arguments = parse_arguments()
+    with ThreadPoolExecutor() as pool:
+        assembled = pool.submit(resources.built_resources)
+        broken = [] if arguments.spills else report_requests(arguments, assembled)
+    spills = list(budgets.check_resources(assembled.result()))
+    print(f"{len(assembled.result()[90])} kernels; {len(spills)} cases of spills or local memory")
+    for message in spills + broken:
         print(f"FAILED: {message}", file=sys.stderr)
-    return 1 if broken else 0
+    return 1 if spills or broken else 0
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from support.programs import BUILD
 
+FATBIN = BUILD / "kernels/builtin_fatbin.fatbin"
 ARCHITECTURES = (80, 90)
 SHARED_BYTES = {80: 164 << 10, 90: 228 << 10}  # Of a multiprocessor.
 H100_MULTIPROCESSORS = 132
@@ -39,7 +40,7 @@ def round_up(value, unit):
 
 def built_ptx():
     """The text in the fatbin, which is not compressed."""
-    fatbin = (BUILD / "kernels/builtin_fatbin.fatbin").read_bytes()
+    fatbin = FATBIN.read_bytes()
     version = fatbin.index(b"\n.version ")
     return fatbin[fatbin.rindex(b"\0", 0, version) + 1 : fatbin.index(b"\0", version)].decode()
 
