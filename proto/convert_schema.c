@@ -47,6 +47,9 @@ Gpud__Schema *schema_to_wire(struct program *memory, const gpud_schema *schema) 
     wire->optional_inputs = schema->optional_inputs;
     wire->n_outputs = schema->output_count;
     wire->outputs = (char **)schema->outputs;
+    wire->examples = (char **)schema->examples;
+    while (schema->examples && schema->examples[wire->n_examples])
+        wire->n_examples++;
     wire->n_inputs = schema->input_count;
     wire->inputs = program_alloc(memory, wire->n_inputs * sizeof(Gpud__InputSchema *));
     wire->n_attrs = schema->attr_count;
@@ -93,7 +96,10 @@ gpud_status schema_from_wire(struct program *memory, const Gpud__Schema *wire, g
                              struct error *error) {
     gpud_input_schema *inputs = program_alloc(memory, wire->n_inputs * sizeof *inputs);
     gpud_attr_schema *attrs = program_alloc(memory, wire->n_attrs * sizeof *attrs);
-    if (!inputs || !attrs)
+    size_t example_count =
+        wire->n_examples < GPUD_MAX_EXAMPLES ? wire->n_examples : GPUD_MAX_EXAMPLES;
+    const char **examples = terminated(memory, wire->examples, example_count, sizeof(char *));
+    if (!inputs || !attrs || !examples)
         return fail_no_memory(error);
     for (size_t i = 0; i < wire->n_inputs; i++) {
         const Gpud__InputSchema *input = wire->inputs[i];
@@ -124,6 +130,7 @@ gpud_status schema_from_wire(struct program *memory, const Gpud__Schema *wire, g
                             .optional_inputs = wire->optional_inputs,
                             .output_count = (uint32_t)wire->n_outputs,
                             .attr_count = (uint32_t)wire->n_attrs,
-                            .flags = wire->flags & (GPUD_OP_JOINABLE | GPUD_OP_VARIES)};
-    return schema_check(schema, error);
+                            .flags = wire->flags & (GPUD_OP_JOINABLE | GPUD_OP_VARIES),
+                            .examples = example_count ? examples : NULL};
+    return schema_check(schema, true, error);
 }

@@ -58,6 +58,11 @@ static const gpud_dtype dtypes[] = {GPUD_BOOL, GPUD_U8,  GPUD_I16, GPUD_I32, GPU
 
 static const gpud_input_schema inputs[] = {{"images", dtypes, 2, 3}};
 
+static const char *const examples[] = {
+    "images={uint8|bool|int16|int32|int64|float16|float32|float64}[N,2N+1]:{0..2|0..2|0..3|0..3|0.."
+    "3|1,0,1,1,2,1,1|1,1,0,1,1|1,1,1,0,2,2,1}",
+    "images=uint8[3,N+1,N]:0..2,1,0..2", NULL};
+
 /* Labels count on through the batch, so requests cannot be joined. */
 const gpud_op connected_components_op = {
     .size = sizeof(gpud_op),
@@ -69,7 +74,8 @@ const gpud_op connected_components_op = {
                                    .inputs = inputs,
                                    .input_count = 1,
                                    .outputs = (const char *const[]){"output"},
-                                   .output_count = 1},
+                                   .output_count = 1,
+                                   .examples = examples},
     .infer = infer,
     .cost = cost,
     .reference = components_reference,

@@ -42,6 +42,21 @@ static const gpud_dtype dtypes[] = {GPUD_F32, 0};
 static const gpud_input_schema inputs[] = {
     {"input_a", dtypes, 4, 4}, {"input_b", dtypes, 4, 4}, {"grad_output", dtypes, 4, 4}};
 
+static const char *const examples[] = {
+    "input_a=float32[1,N,N+3,64] input_b=float32[1,N,N+3,64] kernel_size=1 max_displacement=4 "
+    "stride_1=1 stride_2=1 pad=4 ~abs=2e-5 ~rel=2e-5",
+    "input_a=float32[2,5,2N,2N+4] input_b=float32[2,5,2N,2N+4] kernel_size=3 max_displacement=4 "
+    "stride_1=2 stride_2=2 pad=5 data_format=channels_first ~abs=2e-5 ~rel=2e-5",
+    NULL};
+
+static const char *const grad_examples[] = {
+    "input_a=float32[1,N,N+3,64] input_b=float32[1,N,N+3,64] grad_output=float32[1,N,N+3,81] "
+    "kernel_size=1 max_displacement=4 stride_1=1 stride_2=1 pad=4 ~abs=2e-5 ~rel=2e-5",
+    "input_a=float32[2,5,2N,2N+4] input_b=float32[2,5,2N,2N+4] grad_output=float32[2,25,N,N+2] "
+    "kernel_size=3 max_displacement=4 stride_1=2 stride_2=2 pad=5 data_format=channels_first "
+    "~abs=2e-5 ~rel=2e-5",
+    NULL};
+
 const gpud_op correlation_cost_op = {
     .size = sizeof(gpud_op),
     .schema =
@@ -55,7 +70,8 @@ const gpud_op correlation_cost_op = {
                              .output_count = 1,
                              .attrs = attrs,
                              .attr_count = CORRELATION_ATTRS,
-                             .flags = GPUD_OP_JOINABLE},
+                             .flags = GPUD_OP_JOINABLE,
+                             .examples = examples},
     .infer = correlation_infer,
     .cost = cost,
     .reference = correlation_reference,
@@ -74,7 +90,8 @@ const gpud_op correlation_cost_grad_op = {
                                    .output_count = 2,
                                    .attrs = attrs,
                                    .attr_count = CORRELATION_ATTRS,
-                                   .flags = GPUD_OP_JOINABLE},
+                                   .flags = GPUD_OP_JOINABLE,
+                                   .examples = grad_examples},
     .infer = correlation_infer,
     .cost = cost,
     .reference = correlation_grad_reference,

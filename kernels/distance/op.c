@@ -62,6 +62,10 @@ static const gpud_attr_schema attrs[] = {[DISTANCE_DTYPE] = {"dtype", "The outpu
 
 static const gpud_input_schema inputs[] = {{"images", (const gpud_dtype[]){GPUD_U8, 0}, 2, 4}};
 
+static const char *const examples[] = {
+    "images=uint8[N,N+3]:0..{50|3|256} dtype={float32|float16|float64} ~abs=0",
+    "images=uint8[2,N+1,N,3]:0..20 ~abs=0", NULL};
+
 const gpud_op euclidean_distance_transform_op = {
     .size = sizeof(gpud_op),
     .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
@@ -74,7 +78,8 @@ const gpud_op euclidean_distance_transform_op = {
                                    .outputs = (const char *const[]){"output"},
                                    .output_count = 1,
                                    .attrs = attrs,
-                                   .attr_count = 1},
+                                   .attr_count = 1,
+                                   .examples = examples},
     .infer = infer,
     .cost = cost,
     .reference = distance_reference,

@@ -107,6 +107,22 @@ static const gpud_attr_schema attrs[] = {
                             GPUD_ATTR_CHOICE,
                             .choices = (const char *const[]){"sum", "mean", NULL}}};
 
+static const char *const examples[] = {
+    "indices={int64|int32}[N,32]:0..32N params={float32|float16|float64}[32N,64] "
+    "weights={float32|float16|float64}[N,32] ~abs={1e-4|1e-4|2e-13} ~rel={0|1e-3|0}",
+    "indices={int32|int64}[N,{5|300|70}]:0..N+9 params={float32|float16|float64}[N+9,{7|24}] "
+    "combiner=mean ~abs={1e-4|1e-4|2e-13} ~rel={0|1e-3|0}",
+    NULL};
+
+static const char *const grad_examples[] = {
+    "indices={int64|int32}[N,32]:0..32N params={float32|float16|float64}[32N,64] "
+    "weights={float32|float16|float64}[N,32] grads={float32|float16|float64}[N,64] "
+    "~abs={1e-4|1e-4|2e-13} ~rel={0|1e-3|0}",
+    "indices={int32|int64}[N,{5|70}]:0..N+9 params={float32|float16|float64}[N+9,{7|24}] "
+    "weights={float32|float16|float64}[N,{5|70}] grads={float32|float16|float64}[N,{7|24}] "
+    "combiner=mean ~abs={1e-4|1e-4|2e-13} ~rel={0|1e-3|0}",
+    NULL};
+
 const gpud_op embedding_bag_op = {
     .size = sizeof(gpud_op),
     .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
@@ -119,7 +135,8 @@ const gpud_op embedding_bag_op = {
                                    .outputs = (const char *const[]){"output"},
                                    .output_count = 1,
                                    .attrs = attrs,
-                                   .attr_count = 1},
+                                   .attr_count = 1,
+                                   .examples = examples},
     .infer = infer,
     .cost = cost,
     .reference = embedding_reference,
@@ -140,7 +157,8 @@ const gpud_op embedding_bag_grad_op = {
             .outputs = (const char *const[]){"params_grads", "weights_grads"},
             .output_count = 2,
             .attrs = attrs,
-            .attr_count = 1},
+            .attr_count = 1,
+            .examples = grad_examples},
     .infer = infer_grad,
     .cost = cost,
     .reference = embedding_grad_reference,

@@ -70,6 +70,12 @@ static const gpud_attr_schema attrs[] = {
 static const gpud_input_schema input = {"x", (const gpud_dtype[]){GPUD_C64, GPUD_C128, 0}, 1,
                                         GPUD_MAX_RANK};
 
+static const char *const examples[] = {
+    "x={complex64|complex128}[N,1024] fft_direction={forward|backward} ~l2={1.2e-6|2.3e-15}",
+    "x={complex64|complex128}[N,{18,35|18,35|6,5,8|6,5,8}] rank={2|2|3|3} "
+    "fft_direction={backward|forward} ~l2={1.1e-6|2e-15|9.6e-7|1.8e-15}",
+    "x={complex64|complex128}[N,{263|263|5000|5000}] ~l2={9.6e-7|1.8e-15|1.5e-6|2.8e-15}", NULL};
+
 const gpud_op fft_op = {
     .size = sizeof(gpud_op),
     .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
@@ -81,7 +87,8 @@ const gpud_op fft_op = {
                                    .outputs = (const char *const[]){"output"},
                                    .output_count = 1,
                                    .attrs = attrs,
-                                   .attr_count = 2},
+                                   .attr_count = 2,
+                                   .examples = examples},
     .infer = infer,
     .cost = cost,
     .reference = fft_reference,

@@ -66,6 +66,11 @@ static const gpud_input_schema inputs[] = {[STEP_IDS] = {"step_ids", dtypes, 3, 
                                            [PARENT_IDS] = {"parent_ids", dtypes, 3, 3},
                                            [LENGTHS] = {"max_sequence_lengths", dtypes, 1, 1}};
 
+static const char *const examples[] = {
+    "step_ids=int32[N+1,N,{8|3|40}]:0..1000 parent_ids=int32[N+1,N,{8|3|40}]:0..{8|3|40} "
+    "max_sequence_lengths=int32[N]:0..2N end_token=2",
+    NULL};
+
 const gpud_op gather_tree_op = {
     .size = sizeof(gpud_op),
     .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
@@ -78,7 +83,8 @@ const gpud_op gather_tree_op = {
                                    .outputs = (const char *const[]){"beams"},
                                    .output_count = 1,
                                    .attrs = attrs,
-                                   .attr_count = 1},
+                                   .attr_count = 1,
+                                   .examples = examples},
     .infer = infer,
     .cost = cost,
     .reference = gather_tree_reference,

@@ -29,6 +29,17 @@ static const gpud_attr_schema attrs[] = {
 static const gpud_input_schema inputs[] = {{"gradients", float_dtypes, 0, GPUD_MAX_RANK},
                                            {"x", float_dtypes, 0, GPUD_MAX_RANK}};
 
+static const char *const examples[] = {
+    "x={float32|float16|float64}[N+1]:-6..6 approximate={true|true|true|false|false|false} "
+    "~abs={5e-6|5e-6|1e-12} ~rel={1e-5|1e-3|1e-12}",
+    NULL};
+
+static const char *const grad_examples[] = {
+    "gradients={float32|float16|float64}[N+1] x={float32|float16|float64}[N+1]:-6..6 "
+    "approximate={true|true|true|false|false|false} ~abs={3e-5|3e-5|1e-12} "
+    "~rel={1e-5|1e-3|1e-12}",
+    NULL};
+
 const gpud_op gelu_op = {
     .size = sizeof(gpud_op),
     .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
@@ -41,7 +52,8 @@ const gpud_op gelu_op = {
                                    .output_count = 1,
                                    .attrs = attrs,
                                    .attr_count = 1,
-                                   .flags = GPUD_OP_JOINABLE},
+                                   .flags = GPUD_OP_JOINABLE,
+                                   .examples = examples},
     .infer = infer,
     .cost = cost,
     .reference = gelu_reference,
@@ -60,7 +72,8 @@ const gpud_op gelu_grad_op = {
                                    .output_count = 1,
                                    .attrs = attrs,
                                    .attr_count = 1,
-                                   .flags = GPUD_OP_JOINABLE},
+                                   .flags = GPUD_OP_JOINABLE,
+                                   .examples = grad_examples},
     .infer = infer,
     .cost = cost,
     .reference = gelu_reference,

@@ -29,6 +29,11 @@ static const gpud_attr_schema attrs[] = {
 
 static const gpud_dtype dtypes[] = {GPUD_U8, GPUD_F16, GPUD_F32, GPUD_F64, 0};
 
+static const char *const examples[] = {
+    "image={float32|uint8|float16|float64}[N,N+1,3]:0..{1|256|1|1} delta_hue=0.4 "
+    "scale_saturation=1.2 scale_value=0.9 ~abs={2e-6|1|2e-6|2e-14} ~rel={0|0|1e-3|0}",
+    NULL};
+
 const gpud_op adjust_hsv_in_yiq_op = {
     .size = sizeof(gpud_op),
     .schema = &(
@@ -42,7 +47,8 @@ const gpud_op adjust_hsv_in_yiq_op = {
                            .output_count = 1,
                            .attrs = attrs,
                            .attr_count = 3,
-                           .flags = GPUD_OP_JOINABLE},
+                           .flags = GPUD_OP_JOINABLE,
+                           .examples = examples},
     .infer = infer,
     .cost = cost,
     .reference = hsv_reference,

@@ -44,6 +44,50 @@ static const gpud_attr_schema spread_attrs[] = {
 static const gpud_attr_schema type3_attrs[] = {
     [NUFFT_TOL] = TOL, [NUFFT_TYPE3_DIRECTION] = DIRECTION};
 
+static const char *const nufft_examples[] = {
+    "source={complex64|complex128}[N+8,N+8] points={float32|float64}[2NN+32,2]:-3.14..3.14 "
+    "tol={1e-4|1e-9} ~l2={5e-4|5e-9}",
+    "source={complex64|complex128}[2,N+32] points={float32|float64}[N+32,{2|2|1|3}]:-3.14..3.14 "
+    "transform_type=type_1 grid_shape={24,17|24,17|300|9,12,10} "
+    "fft_direction={forward|backward|backward} tol={1e-4|1e-9} ~l2={5e-4|5e-9}",
+    "source={complex64|complex128}[2,{10,9,12|200}] "
+    "points={float32|float64}[2,N+32,{3|1}]:-3.14..3.14 fft_direction=backward "
+    "check_points_range=true tol={1e-4|1e-9} ~l2={5e-4|5e-9}",
+    NULL};
+
+static const char *const nufft_grad_examples[] = {
+    "source={complex64|complex128}[N+8,N+8] points={float32|float64}[2NN+32,2]:-3.14..3.14 "
+    "grad_target={complex64|complex128}[2NN+32] tol={1e-4|1e-9} ~l2={5e-4|5e-9}",
+    "source={complex64|complex128}[2,N+32] points={float32|float64}[N+32,{2|2|1|3}]:-3.14..3.14 "
+    "grad_target={complex64|complex128}[2,{24,17|24,17|300|9,12,10}] transform_type=type_1 "
+    "grid_shape={24,17|24,17|300|9,12,10} fft_direction={forward|backward|backward} "
+    "tol={1e-4|1e-9} ~l2={5e-4|5e-9}",
+    "source={complex64|complex128}[2,{10,9,12|200}] "
+    "points={float32|float64}[2,N+32,{3|1}]:-3.14..3.14 "
+    "grad_target={complex64|complex128}[2,N+32] fft_direction=backward check_points_range=true "
+    "tol={1e-4|1e-9} ~l2={5e-4|5e-9}",
+    NULL};
+
+static const char *const interp_examples[] = {
+    "source={complex64|complex128}[N+24,N+20] points={float32|float64}[2NN+32,2]:-3.14..3.14 "
+    "tol={1e-3|1e-9} ~l2={1e-3|1e-9}",
+    "source={complex64|complex128}[2,{12,10,11|100}] "
+    "points={float32|float64}[N+32,{3|1}]:-3.14..3.14 tol=1e-4 ~l2=1e-4",
+    NULL};
+
+static const char *const spread_examples[] = {
+    "source={complex64|complex128}[2NN+32] points={float32|float64}[2NN+32,2]:-3.14..3.14 "
+    "grid_shape=N+24,N+20 tol={1e-3|1e-9} ~l2={1e-3|1e-9}",
+    "source={complex64|complex128}[2,N+32] points={float32|float64}[N+32,{3|1}]:-3.14..3.14 "
+    "grid_shape={12,10,11|100} tol=1e-4 ~l2=1e-4",
+    NULL};
+
+static const char *const nufft_type3_examples[] = {
+    "source={complex64|complex128}[N+32] points={float32|float64}[N+32,{2|2|1|3}]:-3..3 "
+    "frequencies={float32|float64}[N+40,{2|2|1|3}]:{-20..20|-20..20|-50..50|-2..2} "
+    "fft_direction={forward|backward|backward} tol={1e-4|1e-9} ~l2={5e-4|5e-9}",
+    NULL};
+
 static const struct nufft_device *cpu_device(const gpud_call *call, gpud_isa isa) {
     bool is_single = call->inputs[0].dtype == GPUD_C64;
 #ifdef __x86_64__
@@ -82,6 +126,7 @@ enum { WIDE_SPEEDUP = 2 };
                              .schema = &(const gpud_schema){.size = sizeof(gpud_schema),         \
                                                             .version = 1,                        \
                                                             .name = #id,                         \
+                                                            .examples = id##_examples,           \
                                                             __VA_ARGS__},                        \
                              .infer = id##_op_infer,                                             \
                              .cost = id##_op_cost,                                               \

@@ -117,6 +117,16 @@ static const gpud_input_schema inputs[] = {
      2, 4},
     {"transforms", (const gpud_dtype[]){GPUD_F32, 0}, 1, 2}};
 
+static const char *const examples[] = {
+    "images={float32|uint8|float16|float64|int32|int64}[2,N,N+3,3]:0..{4|256|4|4|1000|1000} "
+    "transforms=float32[2,8]:0.9..1.1,-0.2..0.2,-3..3,-0.2..0.2,0.9..1.1,-3..3,0..1e-5,0..1e-5 "
+    "interpolation=bilinear fill_mode={constant|reflect|wrap|nearest} fill_value=1 "
+    "~abs={1e-6|1|6e-8|0|0|0} ~rel={0|0|1e-3|0|0|0}",
+    "images={uint8|float32|int32|int64|float16|float64}[N+2,N,{1|4}] "
+    "transforms=float32[8]:0.9..1.1,-0.2..0.2,-3..3,-0.2..0.2,0.9..1.1,-3..3,0..1e-5,0..1e-5 "
+    "fill_mode={constant|reflect|wrap|nearest} output_shape=N,N+7 ~abs=0",
+    NULL};
+
 const gpud_op projective_transform_op = {
     .size = sizeof(gpud_op),
     .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
@@ -128,7 +138,8 @@ const gpud_op projective_transform_op = {
                                    .outputs = (const char *const[]){"output"},
                                    .output_count = 1,
                                    .attrs = attrs,
-                                   .attr_count = 4},
+                                   .attr_count = 4,
+                                   .examples = examples},
     .infer = infer,
     .cost = cost,
     .reference = projective_reference,

@@ -90,6 +90,22 @@ static double cost(const gpud_call *call) {
 ISA_DISPATCHER(resampler_cpu)
 ISA_DISPATCHER(resampler_grad_cpu)
 
+static const char *const examples[] = {
+    "data={float32|float16|float64}[1,N,N+5,16] "
+    "warp={float32|float16|float64}[1,N,N+5,2]:-3..3@2,-3..3@1 ~abs={5e-7|5e-7|1e-15} "
+    "~rel={0|1e-3|0}",
+    "data={float32|float16|float64}[2,N,N+1,3] warp={float32|float16|float64}[2,NN,2]:-2..N+2 "
+    "~abs={5e-7|5e-7|1e-15} ~rel={0|1e-3|0}",
+    NULL};
+
+static const char *const grad_examples[] = {
+    "data={float32|float16|float64}[1,N,N+5,16] "
+    "warp={float32|float16|float64}[1,N,N+5,2]:-3..3@2,-3..3@1 "
+    "grad_output={float32|float16|float64}[1,N,N+5,16] ~abs={2e-5|2e-5|4e-14} ~rel={0|1e-3|0}",
+    "data={float32|float16|float64}[2,N,N+1,3] warp={float32|float16|float64}[2,NN,2]:-2..N+2 "
+    "grad_output={float32|float16|float64}[2,NN,3] ~abs={2e-5|2e-5|4e-14} ~rel={0|1e-3|0}",
+    NULL};
+
 const gpud_op resampler_op = {
     .size = sizeof(gpud_op),
     .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
@@ -100,7 +116,8 @@ const gpud_op resampler_op = {
                                    .input_count = 2,
                                    .outputs = (const char *const[]){"output"},
                                    .output_count = 1,
-                                   .flags = GPUD_OP_JOINABLE},
+                                   .flags = GPUD_OP_JOINABLE,
+                                   .examples = examples},
     .infer = infer,
     .cost = cost,
     .reference = resampler_reference,
@@ -118,7 +135,8 @@ const gpud_op resampler_grad_op = {
                              .input_count = 3,
                              .outputs = (const char *const[]){"grad_data", "grad_warp"},
                              .output_count = 2,
-                             .flags = GPUD_OP_JOINABLE},
+                             .flags = GPUD_OP_JOINABLE,
+                             .examples = grad_examples},
     .infer = infer_grad,
     .cost = cost,
     .reference = resampler_grad_reference,

@@ -15,8 +15,10 @@ extern const gpud_pack builtin_pack;
 struct op_entry {
     gpud_op op;
     gpud_schema schema;
+    const gpud_pack *pack; /* Only to tell packs apart. */
     const char *pack_name;
     const void *fatbin;
+    const struct variants *variants;
     bool is_builtin;
 };
 
@@ -29,7 +31,11 @@ struct registry {
 
 const struct registry *registry_get(void);
 
+/* Also finds OP.reference and OP.cpu, which have that one way to run, if OP has it. */
 const struct op_entry *registry_find(const char *name);
+
+/* For a worker that is starting, while it has one thread. */
+void registry_note_problem(const char *text);
 
 /* Says that there is no such operator, and names the nearest. Returns whether that is close. */
 bool registry_refuse(const char *name, struct error *error);

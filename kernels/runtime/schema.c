@@ -229,8 +229,24 @@ static bool has_distinct_names(const gpud_schema *schema) {
     return true;
 }
 
-static const char *broken_rule(const gpud_schema *schema) {
-    if (!is_name(schema->name))
+static bool has_short_examples(const gpud_schema *schema) {
+    for (size_t i = 0; schema->examples && schema->examples[i]; i++) {
+        if (i == GPUD_MAX_EXAMPLES || strlen(schema->examples[i]) >= EXAMPLE_BYTES)
+            return false;
+    }
+    return true;
+}
+
+static bool is_variant_name(const char *name) {
+    size_t length = strcspn(name, ".");
+    char base[MAX_NAME_LENGTH + 1] = "";
+    if (length < sizeof base)
+        memcpy(base, name, length);
+    return name[length] && is_name(base) && is_name(name + length + 1);
+}
+
+static const char *broken_rule(const gpud_schema *schema, bool may_be_variant) {
+    if (!is_name(schema->name) && !(may_be_variant && is_variant_name(schema->name)))
         return "its name must match [a-z][a-z0-9_]* and have at most 63 characters";
     if (schema->version == 0 || !schema->summary)
         return "it needs a summary, and a version from 1";
@@ -254,11 +270,13 @@ static const char *broken_rule(const gpud_schema *schema) {
     }
     if (!has_distinct_names(schema))
         return "its inputs and attributes need names of their own, and not on, out or timeout";
+    if (!has_short_examples(schema))
+        return "it may have at most 16 examples, of fewer than 1,024 characters";
     return NULL;
 }
 
-gpud_status schema_check(const gpud_schema *schema, struct error *error) {
-    const char *rule = broken_rule(schema);
+gpud_status schema_check(const gpud_schema *schema, bool may_be_variant, struct error *error) {
+    const char *rule = broken_rule(schema, may_be_variant);
     if (!rule)
         return GPUD_OK;
     return fail(error, GPUD_INVALID, "the schema of \"%.100s\" is not valid: %s",

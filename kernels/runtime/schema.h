@@ -4,9 +4,11 @@
 
 #include <gpud/pack.h>
 
+#include <stdbool.h>
+
 #include "runtime/error.h"
 
-enum { MAX_NAME_LENGTH = 63 };
+enum { MAX_NAME_LENGTH = 63, EXAMPLE_BYTES = 1024 };
 
 gpud_status schema_check_counts(const gpud_schema *schema, size_t inputs, size_t outputs,
                                 struct error *error);
@@ -19,6 +21,6 @@ gpud_status schema_resolve(const gpud_schema *schema, const gpud_attr *attrs, si
                            gpud_arg *args, struct error *error);
 
 /* For a schema from a pack or from the daemon. */
-gpud_status schema_check(const gpud_schema *schema, struct error *error);
+gpud_status schema_check(const gpud_schema *schema, bool may_be_variant, struct error *error);
 
 #endif

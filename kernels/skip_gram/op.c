@@ -107,6 +107,11 @@ static const gpud_attr_schema attrs[] = {
 static const gpud_input_schema inputs[] = {
     {"input_tensor", (const gpud_dtype[]){GPUD_I16, GPUD_I32, GPUD_I64, 0}, 1, 1}};
 
+static const char *const examples[] = {
+    "input_tensor={int32|int16|int64}[N+2]:0..30000 min_skips={1|2|0} max_skips={5|2|3} "
+    "start={0|1|0} emit_self_as_target={false|true|false} seed=N",
+    NULL};
+
 const gpud_op skip_gram_op = {
     .size = sizeof(gpud_op),
     .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
@@ -119,7 +124,8 @@ const gpud_op skip_gram_op = {
                                    .outputs = (const char *const[]){"tokens", "labels"},
                                    .output_count = 2,
                                    .attrs = attrs,
-                                   .attr_count = sizeof attrs / sizeof *attrs},
+                                   .attr_count = sizeof attrs / sizeof *attrs,
+                                   .examples = examples},
     .infer = infer,
     .cost = cost,
     .reference = skip_gram_reference,
