@@ -18,6 +18,8 @@ static const struct option {
                {"--quiet", FLAG_QUIET, 'q'},
                {"--wait", FLAG_WAIT, 0, "a number of seconds"},
                {"--duration", FLAG_DURATION, 0, "a number of seconds"},
+               {"--seed", FLAG_SEED, 0, "a number"},
+               {"--restart", FLAG_RESTART},
                {"--json", FLAG_JSON},
                {"--here", FLAG_HERE},
                {"--socket", FLAG_SOCKET, 0, "a path"},
@@ -62,6 +64,15 @@ static enum outcome parse_seconds(const struct option *option, const char *text,
                     text, takes_zero ? "0 or more" : "above 0");
 }
 
+static enum outcome parse_seed(const char *text, uint64_t *seed) {
+    errno = 0;
+    *seed = strtoull(text, NULL, 10);
+    if (!errno && !text[strspn(text, "0123456789")])
+        return DONE;
+    return complain(INVALID, "--seed is \"%.100s\"; it must be a whole number from 0 to 2^64 - 1",
+                    text);
+}
+
 static enum outcome store(const struct option *option, char *value, struct arguments *arguments) {
     switch (option->flag) {
     case FLAG_ATTR:
@@ -74,6 +85,8 @@ static enum outcome store(const struct option *option, char *value, struct argum
         return parse_seconds(option, value, &arguments->timeout);
     case FLAG_DURATION:
         return parse_seconds(option, value, &arguments->duration);
+    case FLAG_SEED:
+        return parse_seed(value, &arguments->seed);
     case FLAG_WAIT:
         return parse_seconds(option, value, &arguments->wait);
     default:

@@ -18,7 +18,9 @@ enum flag {
     FLAG_HELP = 1 << 8,
     FLAG_VERSION = 1 << 9,
     FLAG_HERE = 1 << 10,
-    FLAG_DURATION = 1 << 11
+    FLAG_DURATION = 1 << 11,
+    FLAG_SEED = 1 << 12,
+    FLAG_RESTART = 1 << 13
 };
 
 enum { LONGEST_LIST = GPUD_MAX_ATTRS };
@@ -39,6 +41,7 @@ struct arguments {
     double timeout;
     double wait;
     double duration;
+    uint64_t seed;
 };
 
 /* `arguments` starts as zeros, and ends up pointing into `argv`. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "commands.h"
+#include "packs.h"
 
 #define CONTROL_HELP                                       \
     "Only root and the daemon's own user may do this.\n\n" \
@@ -47,6 +48,19 @@ static const struct command {
      "Returns once a GPU is ready; exits with 3 if none works.\n" CONTROL_HELP},
     {"stop", command_stop, 0, 0, FLAG_TIMEOUT, "[--timeout SECONDS]",
      "Have the daemon exit, as on SIGTERM.", "Returns once it has stopped serving.\n" CONTROL_HELP},
+    {"selftest", command_selftest, 0, LONGEST_LIST,
+     FLAG_ON | FLAG_SEED | FLAG_RESTART | FLAG_TIMEOUT | FLAG_JSON,
+     "[OP]... [--on PLACE] [--seed NUMBER] [--restart] [--timeout SECONDS] [--json]",
+     "Check the operators against their references.",
+     "Runs each on seeded inputs, alone, in a chain and in a batch, on every GPU. If no OP is\n"
+     "named and the daemon has no other client, it also restarts the GPUs' workers. Exits with 1\n"
+     "if a check fails, or if an OP that is named cannot be tested.\n\n"
+     "  --on PLACE             auto tests a daemon if it is there, else this process\n"
+     "                         (default: GPUD_ON, else auto)\n"
+     "  --seed NUMBER          chooses the inputs (default: 0)\n"
+     "  --restart              restart the workers whoever else is using them\n"
+     "  --timeout SECONDS      for each operator (default: 120)\n"
+     "  --json                 print JSON, for programs\n"},
     {"bench", command_bench, 0, 0, FLAG_ON | FLAG_DURATION | FLAG_JSON,
      "[--on PLACE] [--duration SECONDS] [--json]",
      "Measure what calls cost, here and in the daemon.",
@@ -67,7 +81,7 @@ static const struct command {
 static void print_overview(FILE *stream) {
     fputs("Usage: gpudctl COMMAND [ARGUMENT]... [--socket PATH]\n\n", stream);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(stream, "  %-8s%s\n", commands[i].name, commands[i].summary);
+        fprintf(stream, "  %-10s%s\n", commands[i].name, commands[i].summary);
     fputs("\ngpudctl COMMAND --help says more, and gpudctl --version gives the version.\n"
           "Exit status: 0 done, 2 invalid request, input file or usage, 3 daemon or GPU\n"
           "unavailable, 1 anything else.\n",
@@ -96,6 +110,9 @@ static enum outcome execute(const struct command *command, const struct argument
         return complain(INVALID, "unexpected argument \"%.100s\"; usage: gpudctl %s %s",
                         arguments->words.items[command->most_words], command->name, command->usage);
 
+    if (command->run == command_run || command->run == command_ops ||
+        command->run == command_selftest || command->run == command_bench)
+        packs_guard();
     gpud_client *client = NULL;
     outcome = outcome_of(gpud_client_open(arguments->socket, &client));
     if (!outcome)

@@ -1,9 +1,11 @@
 /* The ops command: the operators' schemas, for people. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "commands.h"
+#include "packs.h"
 
 static void print_heading(const gpud_schema *schema) {
     uint32_t required = schema->input_count - schema->optional_inputs;
@@ -104,6 +106,11 @@ static enum outcome list_all(gpud_client *client, gpud_place place, char **names
     return DONE;
 }
 
+static void warn(const char *problem, gpud_place place, void *unused) {
+    (void)unused;
+    say("%s%s", place == GPUD_ON_DAEMON ? "in the daemon, " : "", problem);
+}
+
 enum outcome command_ops(gpud_client *client, const struct arguments *arguments) {
     /* A socket on the command line is meant to be asked, whatever GPUD_ON says. */
     gpud_place place = arguments->socket ? GPUD_ON_AUTO : GPUD_ON_DEFAULT;
@@ -114,5 +121,8 @@ enum outcome command_ops(gpud_client *client, const struct arguments *arguments)
     outcome = arguments->words.count ? describe_one(client, place, names, arguments->words.items[0])
                                      : list_all(client, place, names);
     gpud_free(names);
+    const char *setting = arguments->socket ? NULL : getenv("GPUD_ON");
+    if (outcome || !arguments->words.count)
+        packs_visit_problems(client, !setting || strcmp(setting, "local") != 0, warn, NULL);
     return outcome;
 }

@@ -3,6 +3,7 @@
 
 #include "ask.h"
 #include "proto/convert.h"
+#include "runtime/host_memory.h"
 
 /* If this takes long, there is no daemon to speak of. */
 static envelope *ask_server(gpud_client *client, struct question *question, struct error *error) {
@@ -65,11 +66,24 @@ gpud_status gpud_ping(gpud_client *client, gpud_place place, double wait) {
     }
 }
 
+static gpud_status report_local_packs(char **text, struct error *error) {
+    const struct registry *registry = registry_get();
+    char *end = *text = host_alloc(registry->problem_count * MESSAGE_BYTES + 1, error);
+    if (!end)
+        return error->status;
+    *end = '\0';
+    for (size_t i = 0; i < registry->problem_count; i++)
+        end = stpcpy(stpcpy(end, registry->problems[i]), "\n");
+    return GPUD_OK;
+}
+
 gpud_status gpud_report(gpud_client *client, const char *topic, char **text) {
     struct error *error = thread_error();
     if (!topic || !text)
         return refuse_null(__func__, topic ? "text" : "topic");
     *text = NULL;
+    if (strcmp(topic, "packs.local") == 0)
+        return report_local_packs(text, error);
     Gpud__Text wire = GPUD__TEXT__INIT;
     wire.text = (char *)topic;
     struct question question = {ENVELOPE(0, REPORT, report, &wire), GPUD__ENVELOPE__BODY_TEXT,

@@ -17,6 +17,7 @@ struct gpu_startup {
 
     enum start_step step;
     char activity[64]; /* Such as "in cuInit". */
+    const char *pack;  /* The one whose fatbin is being loaded, or NULL. */
     int cuda_version, needed_version, gpu_count, index, compute_mode;
     char uuid[48], name[128], details[MESSAGE_BYTES];
 

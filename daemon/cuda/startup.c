@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cuda/device.h"
+#include "runtime/pack_file.h"
 
 const char *const gpu_coverage = GPUD_GPU_COVERAGE;
 
@@ -50,11 +51,23 @@ static bool load_module(struct gpu *gpu, struct gpu_startup *startup,
     module->fatbin = entry_fatbin(entry);
     CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
     void *values[] = {module->log, (void *)(sizeof module->log - 1)};
+    char subject[160], problem[MESSAGE_BYTES];
+    text_format(subject, sizeof subject, PACK_GPU_CODE, entry->pack_name);
+    module->load_result = CUDA_ERROR_INVALID_IMAGE;
+    if (!entry->is_builtin && pack_is_left_out(subject, problem))
+        return true;
+    startup->pack = entry->is_builtin ? NULL : entry->pack_name;
     driver_announce(startup, call);
+    startup->pack = NULL;
     module->load_result =
         gpu->driver.module_load(&module->handle, module->fatbin, 2, options, values);
     for (char *end; (end = strchr(module->log, '\n'));)
         *end = end[1] ? ' ' : '\0';
+    if (!entry->is_builtin && module->load_result != CUDA_SUCCESS) {
+        text_format(problem, sizeof problem, "%s did not load: %s", subject,
+                    driver_result_text(&gpu->driver, module->load_result).text);
+        registry_note_problem(problem);
+    }
     if (!entry->is_builtin || driver_check(&gpu->driver, startup, call, module->load_result))
         return true;
     explain_load(startup, module->log);

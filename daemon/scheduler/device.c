@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/options.h"
+#include "scheduler/packs.h"
 
 #define set_text(member, ...) text_format(member, sizeof(member), __VA_ARGS__)
 
@@ -66,6 +67,11 @@ void device_fail(struct device *device, const struct failure *failure) {
 }
 
 static void fail_midway(struct device *device, enum failure_kind kind, const char *what_happened) {
+    if (device->pack[0] && packs_leave_out_gpu_code(device->pack, what_happened)) {
+        device_halt(device);
+        device_launch(device, 0);
+        return;
+    }
     struct failure failure = device->progress;
     failure.kind = kind;
     set_text(failure.words, "%s %s", what_happened, device->activity);
@@ -86,6 +92,7 @@ static void become_ready(struct device *device, envelope *message) {
     set_text(device->name, "%s", message->worker_news->name);
     set_text(device->details, "%s", message->worker_news->details);
     log_line("%s is ready: %s", device->name, device->details);
+    packs_note(message->worker_news);
     device->keeper->ready(device, message);
     if (device->stage == WORKER_SERVING)
         device_set_state(device, DEVICE_READY, NULL);
@@ -114,6 +121,7 @@ static void on_hangup(void *owner) {
 
 static void note_progress(struct device *device, const Gpud__WorkerNews *news) {
     set_text(device->activity, "%s", news->activity);
+    set_text(device->pack, "%s", news->pack);
     device->progress = (struct failure){.step = news->step,
                                         .result = news->result,
                                         .compute_mode = news->compute_mode,
@@ -209,6 +217,7 @@ static void start_worker(uv_timer_t *timer) {
     device->wants_worker = false;
     device->progress = (struct failure){0};
     set_text(device->activity, "as it started");
+    device->pack[0] = '\0';
     if (device->stuck_workers >= MAX_STUCK_WORKERS) {
         device_fail(device, &(struct failure){FAILURE_STUCK});
         return;

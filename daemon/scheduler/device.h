@@ -54,6 +54,7 @@ struct device {
     uint32_t stuck_workers;
     uint64_t ready_at;
     char activity[64];         /* A starting worker's, */
+    char pack[128];            /* the pack whose fatbin it is loading, */
     struct failure progress;   /* and how far it has come. */
     char fault[MESSAGE_BYTES]; /* What happened to the last worker that was lost. */
 };

@@ -1,6 +1,5 @@
 #include "scheduler/fleet.h"
 
-#include "base/log.h"
 #include "base/options.h"
 #include "scheduler/search.h"
 
@@ -8,7 +7,6 @@ _Static_assert(FIRST_GPU_SLOT + MAX_GPUS == MAX_DEVICES, "each GPU needs a slot"
 
 static struct device devices[MAX_DEVICES];
 static struct selection selection;
-static envelope *cpu_news;
 
 gpud_status fleet_check_options(struct error *error) {
     return selection_parse(options.gpus, &selection, error);
@@ -37,11 +35,6 @@ const struct device *fleet_best_gpu(void) {
     return best;
 }
 
-size_t fleet_pack_problems(char ***problems) {
-    *problems = cpu_news ? cpu_news->worker_news->pack_problems : NULL;
-    return cpu_news ? cpu_news->worker_news->n_pack_problems : 0;
-}
-
 static struct process *start_cpu_worker(struct device *cpu, const struct process_events *handlers,
                                         struct error *error) {
     return process_start(cpu->timer.loop, "cpu", (char *[]){NULL}, handlers, cpu, error);
@@ -49,10 +42,7 @@ static struct process *start_cpu_worker(struct device *cpu, const struct process
 
 static void on_cpu_ready(struct device *cpu, envelope *message) {
     (void)cpu;
-    for (size_t i = 0; i < message->worker_news->n_pack_problems; i++)
-        log_line("%s", message->worker_news->pack_problems[i]);
-    envelope_free(cpu_news);
-    cpu_news = message;
+    envelope_free(message);
 }
 
 /* A passing shortage of memory or descriptors must not fail the work that is waiting. */
@@ -84,8 +74,6 @@ void fleet_start(uv_loop_t *loop, const struct device_events *events) {
 void fleet_stop(void) {
     device_close(&devices[CPU_SLOT]);
     search_close();
-    envelope_free(cpu_news);
-    cpu_news = NULL;
 }
 
 void fleet_drain(void) {

@@ -25,9 +25,6 @@ struct device *fleet_device(size_t slot);
  * first. */
 const struct device *fleet_best_gpu(void);
 
-/* What the CPU's worker said of the packs that it could not load. */
-size_t fleet_pack_problems(char ***problems);
-
 /* Ends every GPU worker, which must have no work, and starts none until fleet_resume(). A `change`
  * event follows as each is gone. Both may be called again. */
 void fleet_drain(void);

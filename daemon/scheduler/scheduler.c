@@ -8,6 +8,7 @@
 #include "base/options.h"
 #include "proto/convert.h"
 #include "scheduler/dispatch.h"
+#include "scheduler/packs.h"
 #include "scheduler/tally.h"
 
 /* A request that is alone on a device when so many of its workers die or hang is the cause. */
@@ -296,6 +297,7 @@ static void replay(struct lane *lane, struct job *job, const char *how, bool was
     struct error error;
     fail(&error, GPUD_FAILED, "%u workers of %s died on this request; the last %s",
          job->lost_workers, lane->device->name, how);
+    packs_blame(job->question, &error);
     if (job->kind == DEVICE_GPU)
         leave_gpus(job, GPUD_REASON_GPU_FAILED, &error, lane);
     else

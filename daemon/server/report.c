@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "scheduler/packs.h"
 #include "server/doctor.h"
 #include "server/metrics.h"
 #include "server/status.h"
@@ -10,10 +11,11 @@
 char *report_on(const char *topic, struct error *error) {
     bool is_status = strcmp(topic, "status") == 0 || strcmp(topic, "status.json") == 0;
     bool is_doctor = strcmp(topic, "doctor") == 0 || strcmp(topic, "doctor.json") == 0;
-    if (!is_status && !is_doctor && strcmp(topic, "metrics") != 0) {
+    bool is_packs = strcmp(topic, "packs") == 0;
+    if (!is_status && !is_doctor && !is_packs && strcmp(topic, "metrics") != 0) {
         fail(error, GPUD_INVALID,
-             "the topic is \"%.100s\"; it must be status, status.json, doctor, doctor.json or "
-             "metrics",
+             "the topic is \"%.100s\"; it must be status, status.json, doctor, doctor.json, "
+             "packs or metrics",
              topic);
         return NULL;
     }
@@ -23,6 +25,8 @@ char *report_on(const char *topic, struct error *error) {
     if (out) {
         if (is_status || is_doctor)
             (is_status ? status_report : doctor_report)(out, strchr(topic, '.'));
+        else if (is_packs)
+            packs_report(out, "");
         else
             metrics_report(out);
         bool is_whole = !ferror(out);

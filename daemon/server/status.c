@@ -6,6 +6,7 @@
 
 #include "base/json.h"
 #include "base/options.h"
+#include "scheduler/packs.h"
 #include "scheduler/scheduler.h"
 #include "scheduler/tally.h"
 #include "server/session.h"
@@ -114,10 +115,9 @@ static void put_json(FILE *out) {
         put_client_as_json(out, LIST_ITEM(link, struct session, link));
     }
     fputs("],\n \"pack_problems\": [", out);
-    char **problems;
-    for (size_t i = 0, count = fleet_pack_problems(&problems); i < count; i++) {
+    for (size_t i = 0; i < packs_problem_count(); i++) {
         fputs(i ? ", " : "", out);
-        json_string(out, problems[i]);
+        json_string(out, packs_problem(i));
     }
     fputs("]}\n", out);
 }
@@ -218,9 +218,7 @@ static void put_notes(FILE *out) {
         if (*note)
             fprintf(out, "%s: %s\n", device->name, note);
     }
-    char **problems;
-    for (size_t i = 0, count = fleet_pack_problems(&problems); i < count; i++)
-        fprintf(out, "packs: %s\n", problems[i]);
+    packs_report(out, "packs: ");
 }
 
 void status_report(FILE *out, bool as_json) {

@@ -24,6 +24,11 @@ gpud_status program_from_wire(const Gpud__Run *request, struct program *program,
 /* Queues the answer to any other question. */
 gpud_status answer_question(struct channel *channel, const envelope *question, struct error *error);
 
+/* packs.c */
+
+/* Adds their problems and their operators, in static memory. */
+void describe_packs(Gpud__WorkerNews *news);
+
 /* jobs.c */
 
 /* A job for a Run; one that is refused has its error set. NULL if there is no memory. */

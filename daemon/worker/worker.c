@@ -11,10 +11,10 @@
 #include "base/log.h"
 #include "base/options.h"
 #include "cuda/gpu.h"
+#include "discovery/pack_trial.h"
 #include "discovery/survey.h"
 #include "runtime/machine.h"
-
-enum { MAX_PROBLEMS_TOLD = 32 };
+#include "worker/serve.h"
 
 static struct channel channel;
 
@@ -39,12 +39,10 @@ static void tell(Gpud__WorkerNews__Kind kind, const struct gpu_startup *startup)
     news.uuid = (char *)startup->uuid;
     news.index = (uint32_t)startup->index;
     news.compute_mode = startup->compute_mode;
-    if (kind == GPUD__WORKER_NEWS__KIND__READY) {
-        const struct registry *registry = registry_get();
-        news.pack_problems = registry->problems;
-        news.n_pack_problems = registry->problem_count < MAX_PROBLEMS_TOLD ? registry->problem_count
-                                                                           : MAX_PROBLEMS_TOLD;
-    }
+    if (startup->pack)
+        news.pack = (char *)startup->pack;
+    if (kind == GPUD__WORKER_NEWS__KIND__READY)
+        describe_packs(&news);
     send_news(&news);
 }
 
@@ -126,6 +124,7 @@ int worker_main(const char *kind) {
     if (strcmp(kind, "survey") == 0)
         take_survey();
     announce(&startup);
+    packs_try_all(options.probe_timeout);
     registry_get();
     struct backend *backend = is_gpu ? open_gpu(&startup) : open_cpu(&startup);
     if (!backend)

@@ -26,8 +26,7 @@ void pack_files_visit(void (*visit)(const char *path, const char *problem, void 
 const gpud_pack *pack_open(const char *path, struct error *error);
 
 /* Returns *count entries, to be freed, or NULL on failure. */
-struct op_entry *pack_read(const gpud_pack *given, size_t *count,
-                           struct error *error);
+struct op_entry *pack_read(const gpud_pack *given, size_t *count, struct error *error);
 
 /* Fills in at most one entry for each operator, starting from a copy of `model`. */
 gpud_status pack_read_ops(const gpud_op *const *ops, const struct op_entry *model,

@@ -23,8 +23,8 @@ static gpud_status read_op(const gpud_op *op, struct op_entry *entry, struct err
     return GPUD_OK;
 }
 
-gpud_status pack_read_ops(const gpud_op *const *ops, const struct op_entry *model, struct op_entry *entries, size_t *count,
-                            struct error *error) {
+gpud_status pack_read_ops(const gpud_op *const *ops, const struct op_entry *model,
+                          struct op_entry *entries, size_t *count, struct error *error) {
     *count = 0;
     for (const gpud_op *const *op = ops; *op; op++) {
         struct op_entry *entry = &entries[*count];
@@ -53,8 +53,7 @@ static gpud_status read_header(const gpud_pack *given, gpud_pack *pack, struct e
     return GPUD_OK;
 }
 
-struct op_entry *pack_read(const gpud_pack *given, size_t *count,
-                           struct error *error) {
+struct op_entry *pack_read(const gpud_pack *given, size_t *count, struct error *error) {
     gpud_pack pack = {0};
     if (read_header(given, &pack, error))
         return NULL;

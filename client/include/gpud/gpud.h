@@ -73,8 +73,9 @@ enum {
 GPUD_API gpud_status gpud_ping(gpud_client *client, gpud_place place, double wait);
 
 /* Asks the daemon, at once or not at all, for a report on `topic`: "status" or "doctor" for people,
- * "status.json" or "doctor.json" for programs, "metrics" for Prometheus. Release *text with
- * gpud_free(). */
+ * "status.json" or "doctor.json" for programs, "metrics" for Prometheus, or "packs" for what is
+ * wrong with its packs, a line each. "packs.local" is the same for this process, and needs no
+ * daemon. Release *text with gpud_free(). */
 GPUD_API gpud_status gpud_report(gpud_client *client, const char *topic, char **text);
 
 /* Tells the daemon to "drain" (give its GPUs back), "resume" or "stop", and waits until it has, for
