@@ -2,8 +2,8 @@
 
 #include "scheduler/route.h"
 
-/* No request is free, however little its worker measures. */
-enum { LEAST_CHARGE_NS = 1000 };
+/* No request is free, however little its worker measures, and a long one takes long to check. */
+enum { LEAST_CHARGE_NS = 1000, MESSAGE_BYTES_PER_NS = 2 };
 
 /* The worker caps a batch by its real costs. This only spares it most of the handing back. */
 static const uint64_t batch_weights[DEVICE_KINDS] = {
@@ -35,9 +35,10 @@ struct job *dispatcher_take(struct dispatcher *dispatcher) {
 }
 
 void dispatcher_settle(struct dispatcher *dispatcher, struct job *job, uint64_t nanoseconds) {
-    uint64_t due = nanoseconds > LEAST_CHARGE_NS ? nanoseconds : LEAST_CHARGE_NS;
+    uint64_t least = LEAST_CHARGE_NS + envelope_bytes(job->question) / MESSAGE_BYTES_PER_NS;
     if (job->flow)
-        fair_queue_charge(&dispatcher->queue, share_of(job), (int64_t)(due - job->charged));
+        fair_queue_correct(&dispatcher->queue, share_of(job), job->charged,
+                           nanoseconds > least ? nanoseconds : least);
     job->charged = 0;
 }
 
@@ -66,7 +67,7 @@ static void send_job(struct dispatcher *dispatcher, struct lane *lane, struct jo
         dispatcher->unsent(job, &error);
         return;
     }
-    fair_queue_charge(&dispatcher->queue, share, (int64_t)job->charged);
+    fair_queue_charge(&dispatcher->queue, share, job->charged);
     lane->batch_weight += weight_of(job);
     lane->is_closed = job->runs_alone || lane->batch_size == MAX_BATCH;
 }

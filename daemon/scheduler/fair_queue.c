@@ -50,12 +50,32 @@ void fair_queue_hide(struct fair_queue *queue, struct share *share) {
     share->position = 0;
 }
 
+/* A guess must not move the clock: its refund would be credit against all who came meanwhile. */
+static uint64_t certain_use(const struct share *share) {
+    return share->used - share->advance;
+}
+
+/* New connections that started from the clock alone could keep it still, and so pass the others
+ * for ever. */
+static void catch_up_with_the_served(struct fair_queue *queue) {
+    uint64_t least = UINT64_MAX;
+    for (size_t position = 1; position <= queue->share_count; position++) {
+        const struct share *share = queue->heap[position];
+        if (share->recent_time && certain_use(share) < least)
+            least = certain_use(share);
+    }
+    if (least != UINT64_MAX && queue->clock < least)
+        queue->clock = least;
+}
+
 void fair_queue_add(struct fair_queue *queue, struct share *share, struct list *link,
                     bool at_front) {
     list_insert_before(at_front ? share->waiting.next : &share->waiting, link);
     queue->length++;
     if (share->length++ > 0)
         return;
+    if (share->ticket == 0)
+        catch_up_with_the_served(queue);
     if (share->used < queue->clock)
         share->used = queue->clock;
     share->ticket = ++queue->last_ticket;
@@ -73,13 +93,22 @@ struct share *fair_queue_next(struct fair_queue *queue) {
     if (queue->share_count == 0)
         return NULL;
     struct share *first = queue->heap[1];
-    if (queue->clock < first->used)
-        queue->clock = first->used;
+    if (queue->clock < certain_use(first))
+        queue->clock = certain_use(first);
     return first;
 }
 
-void fair_queue_charge(struct fair_queue *queue, struct share *share, int64_t nanoseconds) {
-    share->used += (uint64_t)nanoseconds;
+void fair_queue_charge(struct fair_queue *queue, struct share *share, uint64_t guess) {
+    share->used += guess;
+    share->advance += guess;
+    if (share->position)
+        settle(queue, share, share->position);
+}
+
+void fair_queue_correct(struct fair_queue *queue, struct share *share, uint64_t guess,
+                        uint64_t taken) {
+    share->used += taken - guess;
+    share->advance -= guess;
     if (share->position)
         settle(queue, share, share->position);
 }

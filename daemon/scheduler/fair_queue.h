@@ -12,9 +12,10 @@
 struct share {
     struct list waiting;
     size_t length;
-    uint64_t used;   /* Nanoseconds, on the queue's own clock. */
-    uint64_t ticket; /* Breaks ties in order of arrival. */
-    size_t position; /* In the heap, from 1; 0 if it is not there. */
+    uint64_t used;    /* Nanoseconds, on the queue's own clock. */
+    uint64_t advance; /* The part of that which is a guess at work that is under way. */
+    uint64_t ticket;  /* Breaks ties in order of arrival. */
+    size_t position;  /* In the heap, from 1; 0 if it is not there. */
     /* Its latest request's cost and device time, as a guess at the next one's. */
     uint64_t recent_cost, recent_time;
 };
@@ -35,8 +36,10 @@ void fair_queue_remove(struct fair_queue *queue, struct share *share, struct lis
 /* The share whose first item is next, or NULL. */
 struct share *fair_queue_next(struct fair_queue *queue);
 
-/* A negative time gives back what was charged in advance. */
-void fair_queue_charge(struct fair_queue *queue, struct share *share, int64_t nanoseconds);
+/* Charges a guess for work that starts, and later replaces that with what the work took. */
+void fair_queue_charge(struct fair_queue *queue, struct share *share, uint64_t guess);
+void fair_queue_correct(struct fair_queue *queue, struct share *share, uint64_t guess,
+                        uint64_t taken);
 
 /* Hides a share from fair_queue_next() for a moment; it keeps its place. */
 void fair_queue_hide(struct fair_queue *queue, struct share *share);

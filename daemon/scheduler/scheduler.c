@@ -244,7 +244,9 @@ static gpud_reason reason_for(gpud_status failure) {
 }
 
 static void on_answer(struct lane *lane, struct job *job, envelope *answer) {
-    uint64_t time = job->copy_time + job->compute_time;
+    /* The other questions are not timed by the worker, but have it to themselves. */
+    uint64_t time =
+        job_is_run(job) ? job->copy_time + job->compute_time : uv_hrtime() - job->started_at;
     dispatcher_settle(&dispatchers[job->kind], job, time);
     if (!job_is_run(job) || answer->body_case != GPUD__ENVELOPE__BODY_OUTCOME) {
         if (answer->body_case == GPUD__ENVELOPE__BODY_SCHEMA)

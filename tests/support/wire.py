@@ -12,7 +12,7 @@ from support.programs import PATIENCE
 
 # The numbers of gpud.proto and of the public headers.
 HELLO, WELCOME, ADD_REGION, DROP_REGION, RUN, CANCEL, OUTCOME, PING, GPU, REPORT = range(2, 12)
-COMMAND = 19
+DESCRIBE, SCHEMA, COMMAND = 15, 16, 19
 OK, INVALID, UNAVAILABLE, BUSY, TOO_LARGE, NO_MEMORY, DEADLINE, CANCELLED = range(8)
 FAILED = 10
 ON_DAEMON, ON_GPU = 3, 4
@@ -116,6 +116,9 @@ class Connection:
         status, reason, region = (fields.get(number, 0) for number in (1, 5, 8))
         return Outcome(message.get(1, 0), status, text, device, reason, region)
 
+    def assert_all_succeed(self, count):
+        assert {self.outcome().status for _ in range(count)} == {OK}
+
     def ping(self):
         """Once this returns, the daemon has taken in everything that was sent before."""
         identifier = self.ask(PING)
@@ -123,9 +126,13 @@ class Connection:
 
     def add_region(self, floats, constant=False):
         """Gives a Vector of the whole region, filled with numbers that gelu keeps."""
-        descriptor = os.memfd_create("test", os.MFD_ALLOW_SEALING)
+        array = 101 + np.arange(floats, dtype=np.float32) % 1000 + self.last_region
+        return self.share(array, constant)
+
+    def share(self, array, constant=False):
+        """Gives a Vector of a new region that holds a copy of the floats."""
+        descriptor, floats = os.memfd_create("test", os.MFD_ALLOW_SEALING), array.size
         self.last_region += 1
-        array = 100 + np.arange(floats, dtype=np.float32) % 1000 + self.last_region
         os.write(descriptor, array.tobytes())
         seals = fcntl.F_SEAL_SHRINK | (fcntl.F_SEAL_WRITE if constant else 0)
         fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, seals)
