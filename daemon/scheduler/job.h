@@ -23,6 +23,7 @@ struct job {
     void (*finish)(struct job *job, envelope *answer);
     struct region **regions;
     size_t region_count;
+    uint64_t bytes; /* Of a Run's inputs and outputs. */
 
     struct flow *flow; /* NULL once the connection has gone. */
     uint64_t flow_number;

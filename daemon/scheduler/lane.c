@@ -6,6 +6,8 @@
 /* Work gets --hang-timeout once, and once more for each so much of its cost. That is 400 times the
  * cost by default, since estimates are rough and a device may be shared. */
 #define COST_PER_TIMEOUT 50e6
+/* And for each so many bytes: little work on a large table still maps, pins and uploads it. */
+#define BYTES_PER_TIMEOUT 1e9
 #define LONGEST_MS 1e12
 
 static const struct lane_events *events;
@@ -19,9 +21,10 @@ static uint64_t patience_ms(const struct lane *lane) {
     if (lane->device->state != DEVICE_READY)
         return 0;
     double seconds = lane->device->kind == DEVICE_GPU ? options.idle_timeout : 0;
+    double timeouts =
+        1 + (double)lane->cost / COST_PER_TIMEOUT + (double)lane->bytes / BYTES_PER_TIMEOUT;
     if (lane->job_count)
-        seconds = options.hang_timeout * (1 + (double)lane->cost / COST_PER_TIMEOUT) *
-                  (1 + job_at(lane->jobs.next)->hangs);
+        seconds = options.hang_timeout * timeouts * (1 + job_at(lane->jobs.next)->hangs);
     return seconds == 0 ? 0
                         : 1 + (uint64_t)(1000 * seconds < LONGEST_MS ? 1000 * seconds : LONGEST_MS);
 }
@@ -103,6 +106,7 @@ gpud_status lane_add(struct lane *lane, struct job *job, struct error *error) {
         lane->batch_id = last_id;
     lane->cost += job->cost;
     lane->charged += job->charged;
+    lane->bytes += job->bytes;
     return GPUD_OK;
 }
 
@@ -127,6 +131,7 @@ static struct job *take(struct lane *lane, struct job *job) {
     job->is_running = false;
     lane->cost -= job->cost;
     lane->charged -= job->charged;
+    lane->bytes -= job->bytes;
     if (--lane->job_count == 0)
         lane->is_closed = false;
     return job;
@@ -173,8 +178,12 @@ static void take_answer(struct lane *lane, envelope *answer) {
         if (job->question->id == answer->id) {
             if (job_is_run(job))
                 read_times(lane, job);
+            /* A worker goes on refusing newer requests while its GPU hangs on an older one. */
+            bool has_moved = link == lane->jobs.next || job->cost || job->compute_time;
             events->answer(lane, take(lane, job), answer);
-            note_activity(lane);
+            if (has_moved)
+                lane->active_at = uv_now(lane->timer.loop);
+            set_timer(lane);
             return;
         }
     }

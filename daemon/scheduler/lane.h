@@ -9,7 +9,7 @@ struct lane {
     struct device *device; /* NULL until the fleet has one in this slot. */
     struct list jobs;      /* In the order in which they were sent. */
     size_t job_count;
-    uint64_t cost, charged; /* Their sums. */
+    uint64_t cost, charged, bytes; /* Their sums. */
 
     size_t batch_size;     /* Of the batch that is being formed. */
     uint64_t batch_weight; /* Its expected cost. */

@@ -88,14 +88,16 @@ static double bytes_of(const Gpud__Tensor *tensor) {
     return bytes;
 }
 
-gpud_status capacity_for_run(const Gpud__Run *run, struct error *error) {
+gpud_status capacity_for_run(const Gpud__Run *run, uint64_t *total, struct error *error) {
     double bytes = 0;
     for (size_t i = 0; i < run->n_inputs; i++)
         bytes += bytes_of(run->inputs[i]);
     for (size_t i = 0; i < run->n_outputs; i++)
         bytes += bytes_of(run->outputs[i]->tensor);
-    if (!(bytes > (double)options.max_request))
+    if (!(bytes > (double)options.max_request)) {
+        *total = bytes < 0x1p56 ? (uint64_t)bytes : 1ull << 56; /* So that sums fit. */
         return GPUD_OK;
+    }
     return refuse(LIMIT_REQUEST, error, GPUD_TOO_LARGE,
                   "the request has %.16g bytes of inputs and outputs, and --max-request allows "
                   "%" PRIu64 NEVER,

@@ -18,7 +18,9 @@ void capacity_start(void);
 gpud_status capacity_for_connection(size_t connections, struct error *error);
 gpud_status capacity_for_region(const struct region_total *held, uint64_t bytes,
                                 struct error *error);
-gpud_status capacity_for_run(const Gpud__Run *run, struct error *error);
+
+/* On success, gives the bytes of its inputs and outputs. */
+gpud_status capacity_for_run(const Gpud__Run *run, uint64_t *total, struct error *error);
 
 /* `open` counts the connection's questions of the same kind. The bytes are those of the messages
  * that it and the whole daemon are holding. */

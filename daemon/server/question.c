@@ -62,7 +62,7 @@ static gpud_status admit_run(struct session *session, struct question *question,
     if (run->place != GPUD_ON_DAEMON && run->place != GPUD_ON_GPU)
         return fail(error, GPUD_INVALID, "the place is %u; it must be %d (daemon) or %d (gpu)",
                     run->place, GPUD_ON_DAEMON, GPUD_ON_GPU);
-    gpud_status status = capacity_for_run(run, error);
+    gpud_status status = capacity_for_run(run, &question->job.bytes, error);
     for (size_t i = 0; !status && i < run->n_inputs; i++)
         status = resolve(session, question, run->inputs[i], error);
     for (size_t i = 0; !status && i < run->n_outputs; i++)
