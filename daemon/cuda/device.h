@@ -80,8 +80,9 @@ void gpu_forget_constant(struct backend *backend, uint64_t constant_id);
 /* Frees the plans and the constants that the current run does not use. */
 void gpu_drop_caches(struct gpu *gpu);
 
-/* pins.c: notes that a large tensor is about to be copied, and pins its region if that pays. */
-void gpu_pin_for(struct gpu *gpu, const struct value *value);
+/* pins.c: notes that a large tensor is about to be copied, and pins its region if that pays.
+ * Returns the nanoseconds that this took. */
+uint64_t gpu_pin_for(struct gpu *gpu, const struct value *value);
 void gpu_unpin(struct backend *backend, struct host_region *region);
 
 /* NULL until start-up has added it. */

@@ -155,7 +155,7 @@ static void share_times(struct gpu *gpu, struct flight *flight) {
     }
     for (size_t j = 0; j < flight->job_count; j++) {
         struct job *job = flight->jobs[j];
-        job->copy_ns = (uint64_t)(copy * (1 + job->copied_bytes) / bytes);
+        job->copy_ns += (uint64_t)(copy * (1 + job->copied_bytes) / bytes);
         job->compute_ns = (uint64_t)(compute * (1 + job->cost) / cost);
     }
 }

@@ -53,7 +53,7 @@ static void lay_out_value(struct gpu *gpu, struct group *group, uint32_t index,
         if (piece && value->role == VALUE_INPUT)
             memcpy(piece + j * value->bytes, value->tensor.data, value->bytes);
         if (is_large)
-            gpu_pin_for(gpu, value);
+            group->jobs[j]->copy_ns += gpu_pin_for(gpu, value);
     }
 }
 

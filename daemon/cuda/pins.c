@@ -13,19 +13,21 @@ static size_t whole_pages(const struct host_region *region) {
     return (region->bytes + page - 1) / page * page;
 }
 
-void gpu_pin_for(struct gpu *gpu, const struct value *value) {
+uint64_t gpu_pin_for(struct gpu *gpu, const struct value *value) {
     struct host_region *region = value->region;
     if (!region || region->pinning != REGION_PAGEABLE)
-        return;
+        return 0;
     region->moved_bytes += value->bytes;
     uint64_t *pinned = &gpu->queue.usage.pinned_bytes;
     size_t bytes = whole_pages(region);
     if (region->moved_bytes < bytes / WORTHY_SHARE || bytes > gpu->limits.pinned_bytes - *pinned)
-        return;
+        return 0;
+    uint64_t start = monotonic_ns();
     /* Hosts refuse with many codes. One that has ruined the context comes again from the copy. */
     bool is_pinned = gpu->driver.pin(region->start, bytes, 0) == CUDA_SUCCESS;
     region->pinning = is_pinned ? REGION_PINNED : REGION_REFUSED;
     *pinned += is_pinned ? bytes : 0;
+    return monotonic_ns() - start;
 }
 
 /* A failure is a fault: the driver would take the next mapping at this address for these pages. */

@@ -1,6 +1,6 @@
-/* The driver allocates slabs, which are kept. Small blocks share slabs of one size, so a changing
- * mix of requests needs no new one. A large block has a slab to itself, so that no small one that
- * lives long holds it. */
+/* The driver allocates slabs, which are kept while they are used now and then. Small blocks share
+ * slabs of one size, so a changing mix of requests needs no new one. A large block has a slab to
+ * itself, so that no small one that lives long holds it. */
 #include "cuda/pool.h"
 
 #include <inttypes.h>
@@ -26,7 +26,8 @@ struct slab {
     size_t bytes;
     enum pool_use use;
     bool is_shared;
-    struct list blocks; /* Those in use, by address. */
+    uint64_t idle_since; /* When it was first seen empty, or 0. */
+    struct list blocks;  /* Those in use, by address. */
 };
 
 static size_t round_up(size_t bytes, size_t unit) {
@@ -62,6 +63,7 @@ static bool place(struct slab *slab, struct block *block, size_t bytes) {
         if (start + bytes <= end) {
             *block = (struct block){.start = start, .end = start + bytes};
             list_insert_before(link, &block->link);
+            slab->idle_since = 0;
             return true;
         }
         if (is_last)
@@ -183,16 +185,42 @@ void pool_give_back(struct gpu *gpu, void *memory) {
 }
 
 /* Nobody hears of a failure here, so any counts as a fault. cuMemFree promises no wait. */
-void pool_trim(struct gpu *gpu) {
+static void free_slab(struct gpu *gpu, struct slab *slab) {
     struct error error;
+    if (!gpu_wait_for_compute(gpu, &error))
+        gpu_require(gpu, gpu->driver.release(slab->start), "cuMemFree", &error);
+    gpu->queue.usage.memory_bytes -= slab->bytes;
+    list_remove(&slab->link);
+    free(slab);
+}
+
+void pool_trim(struct gpu *gpu) {
     LIST_FOR_EACH (link, &gpu->slabs) {
         struct slab *slab = LIST_ITEM(link, struct slab, link);
-        if (!list_is_empty(&slab->blocks))
-            continue;
-        if (!gpu_wait_for_compute(gpu, &error))
-            gpu_require(gpu, gpu->driver.release(slab->start), "cuMemFree", &error);
-        gpu->queue.usage.memory_bytes -= slab->bytes;
-        list_remove(link);
-        free(slab);
+        if (list_is_empty(&slab->blocks))
+            free_slab(gpu, slab);
     }
+}
+
+int pool_trim_idle(struct backend *backend) {
+    struct gpu *gpu = (struct gpu *)backend;
+    bool has_shared[POOL_USES] = {false};
+    int soonest = -1;
+    LIST_FOR_EACH (link, &gpu->slabs) {
+        struct slab *slab = LIST_ITEM(link, struct slab, link);
+        /* The first shared one for each use stays, so that small requests never allocate. */
+        bool stays = slab->is_shared && !has_shared[slab->use];
+        has_shared[slab->use] |= slab->is_shared;
+        if (stays || !list_is_empty(&slab->blocks))
+            continue;
+        uint64_t now = monotonic_ns();
+        if (slab->idle_since == 0)
+            slab->idle_since = now;
+        int64_t left = gpu->limits.idle_ms - (int64_t)(now - slab->idle_since) / 1000000;
+        if (left <= 0)
+            free_slab(gpu, slab);
+        else if (soonest < 0 || left < soonest)
+            soonest = (int)left;
+    }
+    return soonest;
 }

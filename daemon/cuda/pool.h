@@ -4,6 +4,7 @@
 
 #include "runtime/error.h"
 
+struct backend;
 struct gpu;
 
 enum pool_use {
@@ -11,7 +12,8 @@ enum pool_use {
      * since its next user queues behind that work. */
     POOL_FOR_COMPUTE,
     /* First touched on any stream, so it is given back only when all work on it is over. */
-    POOL_FOR_UPLOAD
+    POOL_FOR_UPLOAD,
+    POOL_USES
 };
 
 /* Gives up what is cached before it fails. */
@@ -22,5 +24,8 @@ void pool_give_back(struct gpu *gpu, void *memory);
 
 /* Hands the driver what is not in use. */
 void pool_trim(struct gpu *gpu);
+
+/* The queue's `trim`. */
+int pool_trim_idle(struct backend *backend);
 
 #endif

@@ -71,6 +71,7 @@ void gpu_init_queue(struct gpu *gpu) {
                                     .submit = submit,
                                     .watch = watch,
                                     .advance = advance,
+                                    .trim = pool_trim_idle,
                                     .unpin = gpu_unpin};
 }
 

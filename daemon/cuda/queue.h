@@ -43,6 +43,7 @@ struct gpu_limits {
     /* Without this each tensor is an allocation of its own size, which lets a checker see a kernel
      * that strays. So it is until the limits are set. */
     bool is_pooled;
+    uint32_t idle_ms; /* For which the pool keeps memory that nothing uses. */
 };
 
 /* The members of a Usage message; the reader resets those that count. */
@@ -68,6 +69,10 @@ struct gpu_queue {
      * `done`. Nothing touches their memory again. After a fault, only close the GPU or exit: the
      * jobs that it may have spoilt are never given back. */
     void (*advance)(struct backend *backend, struct list *done);
+
+    /* Hands the driver the memory that has long been idle. Returns the milliseconds after which
+     * more will have been, or -1. */
+    int (*trim)(struct backend *backend);
 
     /* Call before a region is unmapped, when none of its jobs is open. */
     void (*unpin)(struct backend *backend, struct host_region *region);

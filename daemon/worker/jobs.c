@@ -24,6 +24,13 @@ static void estimate(struct job *job) {
     }
 }
 
+static void share_constants(struct job *job) {
+    for (uint32_t i = 0; i < job->program.value_count; i++) {
+        if (job->program.values[i]->constant_id)
+            job->copy_ns += mappings_use_original(job->program.values[i]);
+    }
+}
+
 struct job *job_new(const struct backend *backend, const envelope *question) {
     struct list *spare = list_pop(&spares);
     struct job *job = spare ? LIST_ITEM(spare, struct job, link) : malloc(sizeof *job);
@@ -38,6 +45,8 @@ struct job *job_new(const struct backend *backend, const envelope *question) {
         status = program_check_code(&job->program, backend, &job->error);
     if (!status)
         estimate(job);
+    if (!status && backend->is_gpu)
+        share_constants(job);
     job->error.status = status;
     return job;
 }

@@ -15,9 +15,12 @@ struct mapping {
     bool is_constant;
     int cause;
     int descriptor; /* Kept until it is mapped, since a shortage may pass. */
+    /* For a constant that has been compared: the first with the same bytes, perhaps itself. */
+    struct mapping *original;
+    size_t references; /* One until it is dropped, and one for each other whose original it is. */
 };
 
-static void *mappings; /* A search tree. */
+static void *mappings, *originals; /* Search trees: by id, and by contents. */
 
 static int compare_ids(const void *left, const void *right) {
     const struct mapping *a = left, *b = right;
@@ -29,8 +32,24 @@ static struct mapping *find(uint64_t id) {
     return found ? *found : NULL;
 }
 
-static void destroy(struct backend *backend, struct mapping *mapping) {
-    tdelete(mapping, &mappings, compare_ids);
+/* Constants are sealed against writing, so their order holds. */
+static int compare_contents(const void *left, const void *right) {
+    const struct host_region *a = &((const struct mapping *)left)->region;
+    const struct host_region *b = &((const struct mapping *)right)->region;
+    if (a->bytes != b->bytes)
+        return a->bytes > b->bytes ? 1 : -1;
+    return a == b ? 0 : memcmp(a->start, b->start, a->bytes);
+}
+
+static void release(struct backend *backend, struct mapping *mapping, bool keeps_plans) {
+    if (--mapping->references > 0)
+        return;
+    if (mapping->original == mapping)
+        tdelete(mapping, &originals, compare_contents);
+    if (mapping->is_constant)
+        plan_cache_release_constant(backend->plans, mapping->id, keeps_plans);
+    if (backend->is_gpu && mapping->is_constant)
+        backend->forget_constant(backend, mapping->id);
     if (backend->is_gpu)
         backend->queue->unpin(backend, &mapping->region);
     if (mapping->cause)
@@ -38,6 +57,13 @@ static void destroy(struct backend *backend, struct mapping *mapping) {
     else
         munmap(mapping->region.start, mapping->region.bytes);
     free(mapping);
+}
+
+static void drop(struct backend *backend, struct mapping *mapping, bool keeps_plans) {
+    tdelete(mapping, &mappings, compare_ids);
+    if (mapping->original && mapping->original != mapping)
+        release(backend, mapping->original, keeps_plans);
+    release(backend, mapping, keeps_plans);
 }
 
 static void map(struct mapping *mapping) {
@@ -54,8 +80,11 @@ static void map(struct mapping *mapping) {
 gpud_status mappings_add(const Gpud__AddRegion *region, int descriptor, struct error *error) {
     struct mapping *mapping = malloc(sizeof *mapping);
     if (mapping)
-        *mapping = (struct mapping){
-            region->region, {NULL, region->bytes}, region->constant, .descriptor = descriptor};
+        *mapping = (struct mapping){region->region,
+                                    {NULL, region->bytes},
+                                    region->constant,
+                                    .descriptor = descriptor,
+                                    .references = 1};
     if (!mapping || !tsearch(mapping, &mappings, compare_ids)) {
         free(mapping);
         close(descriptor);
@@ -65,23 +94,17 @@ gpud_status mappings_add(const Gpud__AddRegion *region, int descriptor, struct e
     return GPUD_OK;
 }
 
+/* The plans stay, for the next client that brings the same bytes. */
 void mappings_drop(struct backend *backend, uint64_t id) {
     struct mapping *mapping = find(id);
-    if (!mapping)
-        return;
-    if (mapping->is_constant) {
-        /* The plans stay, for the next client that brings the same bytes. */
-        plan_cache_release_constant(backend->plans, id, true);
-        if (backend->is_gpu)
-            backend->forget_constant(backend, id);
-    }
-    destroy(backend, mapping);
+    if (mapping)
+        drop(backend, mapping, true);
 }
 
 /* A tree's root points to its key. */
 void mappings_drop_all(struct backend *backend) {
     while (mappings)
-        destroy(backend, *(struct mapping **)mappings);
+        drop(backend, *(struct mapping **)mappings, false);
 }
 
 gpud_status mappings_bind(struct value *value, const Gpud__Tensor *view, struct error *error) {
@@ -108,4 +131,29 @@ gpud_status mappings_bind(struct value *value, const Gpud__Tensor *view, struct 
         return fail(error, GPUD_INVALID, "a tensor at offset %" PRIu64 " is not aligned for %s",
                     view->offset, dtype_name(value->tensor.dtype));
     return GPUD_OK;
+}
+
+static void find_original(struct mapping *mapping) {
+    struct mapping **found = tsearch(mapping, &originals, compare_contents);
+    mapping->original = found ? *found : NULL;
+    if (found && *found != mapping)
+        (*found)->references++;
+}
+
+uint64_t mappings_use_original(struct value *value) {
+    struct mapping *mapping = find(value->constant_id);
+    uint64_t spent = 0;
+    /* Comparing must not read more than the request itself would. */
+    if (!mapping->original && value->bytes == mapping->region.bytes) {
+        uint64_t start = monotonic_ns();
+        find_original(mapping);
+        spent = monotonic_ns() - start;
+    }
+    if (mapping->original) {
+        value->region = &mapping->original->region;
+        value->tensor.data =
+            value->region->start + ((char *)value->tensor.data - mapping->region.start);
+        value->constant_id = mapping->original->id;
+    }
+    return spent;
 }

@@ -14,7 +14,9 @@ enum {
     /* Running work cannot be preempted, so this is what a newcomer may wait for each batch. */
     BATCH_NANOSECONDS = 1000000,
     /* Less work on a GPU is over before a second thread's wake-up would pay. */
-    OVERLAP_NANOSECONDS = 100000
+    OVERLAP_NANOSECONDS = 100000,
+    /* Far longer than the gap between a training loop's steps. */
+    IDLE_MEMORY_MS = 10000
 };
 
 struct server {
@@ -155,18 +157,29 @@ static gpud_status advance(struct server *server) {
 }
 
 /* Sleeps until there is more from the daemon or the GPU. Mostly only one of them can be next. */
-static gpud_status await_either(struct server *server) {
-    if (open_batches(server) == 0)
+static gpud_status await_either(struct server *server, int most_ms) {
+    bool is_busy = open_batches(server) > 0;
+    if (!is_busy && most_ms < 0)
         return channel_fill(server->channel, server->error);
-    if (!server->has_asked)
+    if (is_busy && !server->has_asked)
         return advance(server);
-    struct pollfd sources[] = {{server->queue->watch(server->backend), POLLIN},
+    struct pollfd sources[] = {{is_busy ? server->queue->watch(server->backend) : -1, POLLIN},
                                {server->channel->socket, POLLIN}};
-    if (poll(sources, 2, -1) < 0 && errno != EINTR)
+    if (poll(sources, 2, most_ms) < 0 && errno != EINTR)
         return fail(server->error, GPUD_FAILED, "poll failed: %s", strerror(errno));
     if (sources[0].revents)
         return advance(server);
     return sources[1].revents ? channel_fill(server->channel, server->error) : GPUD_OK;
+}
+
+/* Other programs may be sharing the GPU, so what is idle goes back before each sleep. */
+static gpud_status trim_and_wait(struct server *server) {
+    if (!server->queue)
+        return channel_fill(server->channel, server->error);
+    uint64_t held = server->queue->usage.memory_bytes;
+    int most_ms = server->queue->trim(server->backend);
+    server->has_news = server->queue->usage.memory_bytes != held;
+    return server->has_news ? GPUD_OK : await_either(server, most_ms);
 }
 
 static bool has_fault(const struct server *server) {
@@ -179,7 +192,7 @@ static gpud_status take_turn(struct server *server) {
     if (channel_next(server->channel, &message, &descriptor, server->error))
         return server->error->status;
     if (!message)
-        return send_answers(server) ? server->error->status : await_either(server);
+        return send_answers(server) ? server->error->status : trim_and_wait(server);
     gpud_status status = handle(server, message, descriptor);
     envelope_free(message);
     return status;
@@ -187,8 +200,11 @@ static gpud_status take_turn(struct server *server) {
 
 static void set_limits(struct server *server) {
     const char *exact = getenv("GPUD_TEST_EXACT_MEMORY");
+    const char *idle = getenv("GPUD_TEST_IDLE_MEMORY_MS");
     struct gpu_limits limits = {options.max_pinned, options.max_device_memory,
-                                .is_pooled = !exact || strcmp(exact, "1") != 0};
+                                .is_pooled = !exact || strcmp(exact, "1") != 0,
+                                .idle_ms =
+                                    idle ? (uint32_t)strtoul(idle, NULL, 10) : IDLE_MEMORY_MS};
     server->queue->set_limits(server->backend, &limits);
     server->has_news = true;
 }

@@ -15,6 +15,10 @@ void mappings_drop_all(struct backend *backend);
 /* Points a value at the view that a message names, after checking it against the mapping. */
 gpud_status mappings_bind(struct value *value, const Gpud__Tensor *view, struct error *error);
 
+/* Points a bound constant at the first one with the same bytes, so that clients that bring the same
+ * table share its upload and its launches. Returns the nanoseconds spent on comparing. */
+uint64_t mappings_use_original(struct value *value);
+
 /* answer.c */
 
 /* Checks a Run, and builds it in an empty program, which keeps no pointer into the message. */

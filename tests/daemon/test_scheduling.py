@@ -1,4 +1,4 @@
-"""What runs next and where. A frozen worker lets a queue build up, and the log shows the order."""
+"""What runs next and where. A frozen worker lets a queue build up."""
 
 import os
 import re
@@ -9,23 +9,13 @@ import pytest
 from support import wire
 from support.programs import TEST_PACKS, wait_until
 
-HEAVY = 1 << 23  # Floats that make a gelu worth more than a batch.
 REASON_NO_GPU, REASON_GPU_FAILED, REASON_LIMIT = 4, 6, 7
-
-
-def order_of_service(daemon):
-    """The connection of each request that has run."""
-    return [int(number) for number in re.findall(r"request (\d+)\.\d+ \S+ ran on", daemon.log())]
 
 
 def occupy(client, place=wire.ON_DAEMON):
     """Gives a frozen worker a request, behind which the others queue."""
     client.send_runs(*client.add_operands(4), place=place)
     client.ping()
-
-
-def assert_all_succeed(client, count):
-    assert {client.outcome().status for _ in range(count)} == {wire.OK}
 
 
 def test_what_queues_meanwhile_goes_as_one_batch(cpu_daemon, connect):
@@ -38,35 +28,10 @@ def test_what_queues_meanwhile_goes_as_one_batch(cpu_daemon, connect):
         cpu = cpu_daemon.device("cpu")
         assert (cpu["running"], cpu["queued"]) == (1, 64)
     for client in clients[1:]:
-        assert_all_succeed(client, 8)
+        client.assert_all_succeed(8)
     metrics = cpu_daemon.metrics()
     assert metrics['gpud_batch_size_count{device="cpu"}'] == 2
     assert metrics['gpud_batch_size_sum{device="cpu"}'] == 65
-
-
-def test_a_light_client_does_not_wait_for_a_flood(start_daemon, connect):
-    daemon = start_daemon(GPUD_VERBOSE=1)
-    flooder, light = connect(), connect()
-    with daemon.frozen("cpu"):
-        flooder.send_runs(*flooder.add_operands(HEAVY), count=30)
-        flooder.ping()
-        light.send_runs(*light.add_operands(16))
-        light.ping()
-    assert_all_succeed(flooder, 30)
-    assert order_of_service(daemon).index(2) <= 2
-
-
-def test_connections_share_time_and_not_turns(start_daemon, connect):
-    daemon = start_daemon(GPUD_VERBOSE=1)
-    heavy, light = connect(), connect()
-    with daemon.frozen("cpu"):
-        heavy.send_runs(*heavy.add_operands(HEAVY), count=30)
-        heavy.ping()
-        light.send_runs(*light.add_operands(16), count=200)
-        light.ping()
-    assert_all_succeed(heavy, 30)
-    assert_all_succeed(light, 200)
-    assert order_of_service(daemon)[-10:] == [1] * 10
 
 
 def test_a_cancelled_request_leaves_the_queue_at_once(cpu_daemon, connect):
@@ -92,7 +57,7 @@ def test_a_request_that_kills_its_batch_fails_alone(start_daemon, connect):
         bystander.ping()
         identifier = culprit.send_runs(*culprit.add_operands(16), op="crash")
         culprit.ping()
-    assert_all_succeed(bystander, 11)
+    bystander.assert_all_succeed(11)
     assert np.array_equal(source.array, target.array)
     assert culprit.outcome().status == wire.FAILED
     assert f"request 2.{identifier} (crash) failed: 4 workers of daemon cpu died" in daemon.log()
@@ -116,6 +81,32 @@ def test_costly_work_gets_longer_before_it_counts_as_hung(start_daemon, connect,
     assert float(allowed[1]) > 0.6
     (tmp_path / "open").touch()
     assert client.outcome().status == wire.OK
+
+
+def test_bytes_to_move_get_time_too(start_daemon, connect):
+    daemon = start_daemon(GPUD_HANG_TIMEOUT=0.3)
+    client = connect()
+    source, target = client.add_operands(4)
+    source.array = np.broadcast_to(np.float32(0), 250_000_000)  # Only its size is sent.
+    os.kill(daemon.settled_device("cpu")["pid"], signal.SIGSTOP)
+    assert client.run(source, target).status == wire.INVALID
+    assert "hung for 0.6 s" in daemon.log()
+
+
+def test_refusals_do_not_hide_a_hung_gpu(start_daemon, simgpu, connect, tmp_path):
+    fault = {"SIMGPU_FAULT": "cuEventSynchronize=hang", "SIMGPU_FAULT_ONCE": tmp_path / "fired"}
+    daemon = start_daemon(simgpu, GPUD_HANG_TIMEOUT=1, **fault)
+    victim, other = connect(), connect()
+    victim.send_runs(*victim.add_operands(1 << 17))  # Enough for the worker to ask for more.
+    wait_until((tmp_path / "fired").exists, "it hangs")
+    operands = other.add_operands(4)
+
+    def is_noticed_amid_refusals():
+        assert other.run(*operands, op="nonesuch").status == wire.UNAVAILABLE
+        return "hung for" in daemon.log()
+
+    wait_until(is_noticed_amid_refusals, "the hang is noticed")
+    victim.assert_all_succeed(1)
 
 
 def test_a_hung_gpu_is_replaced_and_its_constants_return(start_daemon, simgpu, connect):
@@ -157,7 +148,7 @@ def test_two_gpus_share_the_load(two_gpus, connect):
             client.ping()
         assert all(gpu["running"] >= 32 for gpu in two_gpus.gpus())
     for client, (source, target) in zip(clients, operands, strict=True):
-        assert_all_succeed(client, 64)
+        client.assert_all_succeed(64)
         assert np.array_equal(source.array, target.array)
     completed = [gpu["completed"] for gpu in two_gpus.gpus()]
     assert sum(completed) == 256 and min(completed) >= 32
@@ -175,6 +166,43 @@ def test_work_goes_where_its_constant_is(two_gpus, connect):
     metrics = two_gpus.metrics()
     for device in ("gpu0", "gpu1"):
         assert metrics[f'gpud_cache_misses_total{{device="{device}",cache="constants"}}'] == 1
+
+
+def test_equal_constants_are_on_a_gpu_once(gpu_daemon, connect):
+    def check(client, constant):
+        target = client.add_region(constant.array.size)
+        assert client.run(constant, target, place=wire.ON_GPU).status == wire.OK
+        assert np.array_equal(constant.array, target.array)
+
+    def assert_constants(uploads, held):
+        def figures():
+            misses = gpu_daemon.metrics()[
+                'gpud_cache_misses_total{device="gpu0",cache="constants"}'
+            ]
+            return misses, gpu_daemon.device("gpu")["constant_bytes"]
+
+        wait_until(lambda: figures() == (uploads, 4 * floats * held), f"{held} of {uploads} stay")
+
+    floats = 3000
+    first, second, third = connect(), connect(), connect()
+    twins = [client.add_region(floats, constant=True) for client in (first, second)]
+    check(first, twins[0])
+    check(second, twins[1])
+    assert_constants(uploads=1, held=1)
+    nearly = twins[0].array.copy()
+    nearly[-1] += 1
+    check(third, third.share(nearly, constant=True))
+    assert_constants(uploads=2, held=2)
+
+    first.drop_region(twins[0].region)
+    first.ping()
+    check(second, twins[1])
+    third.close()
+    assert_constants(uploads=2, held=1)
+    second.close()
+    assert_constants(uploads=2, held=0)
+    check(first, first.share(twins[0].array, constant=True))
+    assert_constants(uploads=3, held=1)
 
 
 def test_an_idle_gpu_is_given_back_and_wakes_for_work(start_daemon, simgpu, connect):

@@ -49,6 +49,24 @@ static void steady_state_takes_nothing_new(void **state) {
         assert_passed(asks[i]);
 }
 
+static void idle_memory_goes_back_to_the_driver(void **state) {
+    (void)state;
+    rig_start("gpu", "GPUD_MAX_DEVICE_MEMORY=16777216", "GPUD_TEST_IDLE_MEMORY_MS=50");
+    struct arena *arena = arena_new(ARENA_BYTES, false), *constant = arena_new(ARENA_BYTES, true);
+    gpud_tensor table = new_table(constant, (int64_t)4 * MIB);
+    check_row(arena, table);
+    uint64_t needed = RIG_USAGE->memory_bytes;
+    check_row(arena, new_table(arena, (int64_t)3 * MIB));
+    RIG_AWAIT(RIG_USAGE->memory_bytes == needed);
+
+    /* The constant has stayed, and so has what small requests use. */
+    struct counts before = counts_now();
+    check_row(arena, table);
+    assert_true(counts_since(before).allocations == 0 && rig.constant_misses == 1);
+    arena_drop(constant);
+    RIG_AWAIT(RIG_USAGE->memory_bytes == needed - (uint64_t)4 * MIB);
+}
+
 static void exact_memory_is_never_reused(void **state) {
     (void)state;
     rig_start("gpu", "GPUD_TEST_EXACT_MEMORY=1");
@@ -91,6 +109,7 @@ static void a_region_is_pinned_once_and_only_where_it_pays(void **state) {
         assert_echoed(rig_run_one(ask_echo(arena, LARGE)));
     assert_int_equal(counts_since(before).pins, 1);
     assert_int_equal(RIG_USAGE->pinned_bytes, ARENA_BYTES);
+    assert_true(rig.asks[3]->copy_ns > rig.asks[4]->copy_ns); /* Whoever causes it pays. */
     arena_drop(arena);
     assert_int_equal(RIG_USAGE->pinned_bytes, 0);
 }
@@ -203,6 +222,7 @@ static void pressure_takes_idle_memory_first_and_then_the_caches(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(steady_state_takes_nothing_new),
+        RIG_TEST(idle_memory_goes_back_to_the_driver),
         RIG_TEST(exact_memory_is_never_reused),
         RIG_TEST(a_constant_is_uploaded_once),
         RIG_TEST(a_region_is_pinned_once_and_only_where_it_pays),
