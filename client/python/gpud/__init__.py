@@ -11,7 +11,7 @@ operators in one trip, and serve() starts a private daemon.
 
 import typing as _typing
 
-from . import _gpud, _operators
+from . import _gpud, _operators, image
 from ._calls import Call, last_call, status, totals
 from ._chain import Chain, Value
 from ._errors import (
@@ -49,6 +49,7 @@ __all__ = [
     "Value",
     "constant",
     "empty",
+    "image",
     "last_call",
     "ops",
     "run",

@@ -31,7 +31,7 @@ class _Call(NamedTuple):
         return {**self.only(*names), "fft_direction": "forward" if is_backward else "backward"}
 
 
-def _sum_to(gradient: Array, like: Array) -> Array:
+def sum_to(gradient: Array, like: Array) -> Array:
     """Undoes broadcasting."""
     extra = gradient.ndim - like.ndim
     axes = [a for a, n in enumerate(gradient.shape) if a < extra or n != like.shape[a - extra]]
@@ -127,12 +127,12 @@ def _grid_shape(grid: Array, points: Array) -> tuple[int, ...]:
 def _interp(call: _Call, grad: Array) -> _Gradients:
     source, points = call.inputs
     grid = run("spread", grad, points, grid_shape=_grid_shape(source, points), **call.only("tol"))
-    return [_sum_to(grid, source), None]
+    return [sum_to(grid, source), None]
 
 
 def _spread(call: _Call, grad: Array) -> _Gradients:
     source, points = call.inputs
-    return [_sum_to(run("interp", grad, points, **call.only("tol")), source), None]
+    return [sum_to(run("interp", grad, points, **call.only("tol")), source), None]
 
 
 def _nufft(call: _Call, grad: Array) -> _Gradients:
@@ -142,7 +142,7 @@ def _nufft(call: _Call, grad: Array) -> _Gradients:
     adjoint = call.reversed("tol")
     if call.keywords.get("transform_type") != "type_1":
         adjoint |= {"transform_type": "type_1", "grid_shape": _grid_shape(source, points)}
-    return [_sum_to(run("nufft", grad, points, **adjoint), source), None]
+    return [sum_to(run("nufft", grad, points, **adjoint), source), None]
 
 
 def _nufft_type3(call: _Call, grad: Array) -> _Gradients:
@@ -155,10 +155,10 @@ def _nufft_type3(call: _Call, grad: Array) -> _Gradients:
         sums = run("nufft_type3", moments, at[..., None, :, :], to[..., None, :, :], **keywords)
         terms = (weights.conj()[..., None, :] * sums).imag
         sign = -1 if keywords.get("fft_direction") == "backward" else 1
-        return _sum_to(sign * np.swapaxes(terms, -1, -2), to)
+        return sum_to(sign * np.swapaxes(terms, -1, -2), to)
 
     rules: list[Callable[[], Array]] = [
-        lambda: _sum_to(run("nufft_type3", grad, frequencies, points, **adjoint), source),
+        lambda: sum_to(run("nufft_type3", grad, frequencies, points, **adjoint), source),
         lambda: slopes(grad, frequencies, points, source, **adjoint),
         lambda: slopes(source, points, frequencies, grad, **call.keywords),
     ]
