@@ -1,0 +1,88 @@
+"""Lets our functions take Keras's symbolic tensors, by turning each such call into a layer."""
+
+# TensorFlow is optional, so the checker takes its classes and decorators for Any.
+# mypy: disable-error-code="misc, untyped-decorator"
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import tensorflow as tf
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# By the names that saved models hold: the function, and whether it is stock TensorFlow.
+_functions: dict[str, tuple[Callable[..., Any], bool]] = {}
+
+
+def _is_symbolic(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_is_symbolic, value))
+    return any(kind.__name__ == "KerasTensor" for kind in type(value).__mro__)
+
+
+def _take_inputs(value: Any, inputs: list[Any]) -> Any:
+    """The argument as a model can save it, with its symbolic tensors moved to `inputs`."""
+    if isinstance(value, list | tuple | tf.TensorShape):
+        return [_take_inputs(item, inputs) for item in value]
+    if _is_symbolic(value):
+        inputs.append(value)
+        return {"input": len(inputs) - 1}
+    return value.name if isinstance(value, tf.DType) else value
+
+
+def _put_inputs(value: Any, inputs: list[Any]) -> Any:
+    if isinstance(value, list):
+        return [_put_inputs(item, inputs) for item in value]
+    return inputs[value["input"]] if isinstance(value, dict) else value
+
+
+@tf.keras.utils.register_keras_serializable(package="gpud")
+class Function(tf.keras.layers.Layer):
+    """One call of one of our functions, within a functional model."""
+
+    def __init__(self, function: str, arguments: dict[str, Any], **kwargs: Any) -> None:
+        super().__init__(**{"autocast": False, **kwargs})
+        implementation, is_stock = _functions[function]
+        self.supports_jit = self.supports_masking = is_stock
+        self._function_name = function
+        # In a partial, where Keras does not wrap and track their lists.
+        self._bound = functools.partial(implementation, **arguments)
+
+    def call(self, inputs: list[Any]) -> Any:
+        return self._bound(**{k: _put_inputs(v, inputs) for k, v in self._bound.keywords.items()})
+
+    def get_config(self) -> dict[str, Any]:
+        arguments = tf.keras.utils.serialize_keras_object(self._bound.keywords)
+        return {**super().get_config(), "function": self._function_name, "arguments": arguments}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Function":
+        arguments = tf.keras.utils.deserialize_keras_object(config["arguments"])
+        return cls(**{**config, "arguments": arguments})
+
+
+def _entry_point(function: _Function, is_stock: bool) -> _Function:
+    name = function.__name__.lstrip("_")
+    _functions[name] = function, is_stock
+
+    @functools.wraps(function)
+    def enter(*args: Any, **kwargs: Any) -> Any:
+        if not _is_symbolic((*args, *kwargs.values())):
+            return function(*args, **kwargs)
+        given = inspect.signature(function).bind(*args, **kwargs).arguments
+        inputs: list[Any] = []
+        return Function(name, {k: _take_inputs(v, inputs) for k, v in given.items()})(inputs)
+
+    return cast(_Function, tf.autograph.experimental.do_not_convert(enter))
+
+
+def on_gpud(function: _Function) -> _Function:
+    """Marks a function that stands on gpud's operators."""
+    return _entry_point(function, is_stock=False)
+
+
+def stock(function: _Function) -> _Function:
+    """Marks a function that is plain TensorFlow, and so exports and compiles."""
+    return _entry_point(function, is_stock=True)
