@@ -229,7 +229,8 @@ gpud_status channel_next(struct channel *channel, envelope **message, int *descr
     if (in->end - in->start < HEADER_BYTES + length)
         return GPUD_OK;
 
-    if (envelope_unpack(in->data + in->start + HEADER_BYTES, length, message, error))
+    if (envelope_unpack(in->data + in->start + HEADER_BYTES, length, channel->is_trusted, message,
+                        error))
         return error->status;
     in->start += HEADER_BYTES + length;
     if (descriptors) {

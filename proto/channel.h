@@ -38,6 +38,7 @@ struct channel {
     struct list attachments;             /* Descriptors waiting to be sent. */
     int received[MAX_EARLY_DESCRIPTORS]; /* Descriptors whose frames are not complete yet. */
     size_t received_count;
+    bool is_trusted; /* Its messages may take any memory to unpack. */
 };
 
 /* Takes over the socket. */
@@ -67,7 +68,7 @@ gpud_status channel_fill(struct channel *channel, struct error *error);
 gpud_status channel_next(struct channel *channel, envelope **message, int *descriptor,
                          struct error *error);
 
-gpud_status envelope_unpack(const uint8_t *data, size_t length, envelope **message,
+gpud_status envelope_unpack(const uint8_t *data, size_t length, bool is_trusted, envelope **message,
                             struct error *error);
 
 /* These two are for messages that were unpacked. The first gives the memory that one takes. */

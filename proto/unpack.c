@@ -54,16 +54,17 @@ static void free_later(void *context, void *memory) {
     (void)context, (void)memory;
 }
 
-gpud_status envelope_unpack(const uint8_t *data, size_t length, envelope **message,
+gpud_status envelope_unpack(const uint8_t *data, size_t length, bool is_trusted, envelope **message,
                             struct error *error) {
     size_t room = USUAL_BYTES_PER_BYTE * (length < SMALL_BYTES ? SMALL_BYTES : length);
     struct unpacked *memory = malloc(sizeof *memory + room);
     if (!memory)
         return fail_no_memory(error);
-    *memory = (struct unpacked){.free_room = memory->room,
-                                .free_bytes = room,
-                                .total_bytes = sizeof *memory + room,
-                                .budget = UNPACK_BYTES_PER_BYTE * length + UNPACK_SPARE_BYTES};
+    *memory = (struct unpacked){
+        .free_room = memory->room,
+        .free_bytes = room,
+        .total_bytes = sizeof *memory + room,
+        .budget = is_trusted ? SIZE_MAX : UNPACK_BYTES_PER_BYTE * length + UNPACK_SPARE_BYTES};
     ProtobufCAllocator allocator = {allocate_within_budget, free_later, memory};
     const envelope *result = &memory->message;
     if (direct_unpack(data, length, &memory->message, memory->room, room) ||

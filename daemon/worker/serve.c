@@ -226,6 +226,8 @@ gpud_status worker_serve(struct channel *channel, struct backend *backend, struc
                             error,
                             .batch = LIST_EMPTY_AT(server.batch),
                             .done = LIST_EMPTY_AT(server.done)};
+    /* What the daemon has accepted must not end the worker for being shorter when packed again. */
+    channel->is_trusted = true;
     if (server.queue)
         set_limits(&server);
     gpud_status status = GPUD_OK;

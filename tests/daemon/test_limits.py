@@ -36,6 +36,18 @@ def test_connections(start_daemon, connect):
     second.run_checked()
 
 
+@pytest.mark.parametrize("kind", [wire.RUN, wire.INFER])
+def test_a_message_that_shrinks_on_its_way_costs_no_worker(kind, cpu_daemon, connect):
+    client = connect()
+    if kind == wire.RUN:  # Only the last of the places is passed on, and then come empty inputs.
+        body = wire.encode((1, wire.ON_DAEMON)) * 20000 + wire.encode((2, b"")) * 5000
+    else:
+        body = wire.encode((1, wire.encode((1, 1)) * 20000)) + wire.encode((1, b"")) * 5000
+    client.ask(kind, body)
+    assert client.outcome().status == wire.INVALID
+    assert cpu_daemon.device("cpu")["restarts"] == 0
+
+
 def test_silent_connections_keep_nobody_out(start_daemon, connect):
     start_daemon(GPUD_MAX_CONNECTIONS=2)
     silent = [connect(greet=False) for _ in range(200)]
