@@ -27,23 +27,31 @@ def traffic(launches, least_bytes):
     }
 
 
-def counterpart(launches, index, full_launches):
-    """The same kernel's launch at the full size: the one with as many after it, or the first.
+def counterpart(launches, index, others):
+    """The same kernel's launch among `others`: the one with as many after it, or the first.
     One that only the data calls for is missing there, and stands for itself."""
     kernel = launches[index]["kernel"]
-    same = [launch for launch in full_launches if launch["kernel"] == kernel]
+    same = [launch for launch in others if launch["kernel"] == kernel]
     from_here = sum(launch["kernel"] == kernel for launch in launches[index:])
     return same[max(len(same) - from_here, 0)] if same else launches[index]
 
 
-def parallelism(launch, full_launch, resources):
-    threads = full_launch["blocks"] * full_launch["block_threads"]
-    figures = {"threads": threads * launch["working_threads"] // launch["threads"]}
+def launched_threads(launch):
+    return launch["blocks"] * launch["block_threads"]
+
+
+def parallelism(profile, index, resources):
+    """Working threads grow as the grid does. So they include those that the data adds."""
+    launch = profile.launches[index]
+    grid = counterpart(profile.launches, index, profile.grids)
+    full_grid = counterpart(profile.launches, index, profile.full_grids)
+    threads = launch["working_threads"] * launched_threads(full_grid) // launched_threads(grid)
+    figures = {"threads": threads}
     resident = {}
     for architecture, kernels in resources.items():
         kernel = kernels[launch["kernel"]]
         resident[architecture] = kernel.resident_threads(
-            full_launch["block_threads"], full_launch["dynamic_shared"]
+            full_grid["block_threads"], full_grid["dynamic_shared"]
         )
         figures[f"registers_{architecture}"] = kernel.registers
         figures[f"occupancy_{architecture}"] = resident[architecture] / MOST_THREADS
@@ -51,27 +59,26 @@ def parallelism(launch, full_launch, resources):
     return figures
 
 
-def launch_figures(profile, full_profile, resources):
+def launch_figures(profile, resources):
     """The kernel and the figures of each launch."""
     return [
         (
             launch["kernel"],
-            traffic([launch], profile.least_bytes)
-            | parallelism(
-                launch, counterpart(profile.launches, index, full_profile.launches), resources
-            ),
+            traffic([launch], profile.least_bytes) | parallelism(profile, index, resources),
         )
         for index, launch in enumerate(profile.launches)
     ]
 
 
-def request_figures(profile, full_profile, resources):
+def request_figures(profile, resources):
     """Traffic is that of all launches. The rest is that of the main one with the fewest waves."""
     whole = traffic(profile.launches, profile.least_bytes)
-    launches = [figures for _, figures in launch_figures(profile, full_profile, resources)]
+    launches = [figures for _, figures in launch_figures(profile, resources)]
     largest = max(figures["instructions"] for figures in launches)
     least = min(MAIN_SHARE * whole["instructions"], largest)
     main = [figures for figures in launches if figures["instructions"] >= least]
     emptiest = min(main, key=lambda figures: figures["waves"])
-    kernels = [Counter(launch["kernel"] for launch in p.launches) for p in (profile, full_profile)]
+    kernels = [
+        Counter(each["kernel"] for each in run) for run in (profile.launches, profile.full_grids)
+    ]
     return emptiest | whole | {"launches": (kernels[0] | kernels[1]).total()}

@@ -89,15 +89,15 @@ def parse_arguments():
 def report_requests(arguments, assembled):
     """Prints the table, and gives what breaks a rule or a budget."""
     names = [name for name in WORKLOADS if name.startswith(tuple(arguments.only) or "")]
-    counted, grids = profiler.profile(names, arguments.full)
+    profiles = profiler.profile(names, arguments.full)
     kernels = assembled.result()
 
     results, rows = {}, []
     for name in names:
-        results[name] = figures.request_figures(counted[name], grids[name], kernels)
+        results[name] = figures.request_figures(profiles[name], kernels)
         rows.append((name, results[name]))
         if arguments.launches:
-            launches = figures.launch_figures(counted[name], grids[name], kernels)
+            launches = figures.launch_figures(profiles[name], kernels)
             rows += [(f"  {kernel}", row) for kernel, row in launches]
     print_table(rows)
 
