@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "cuda/device.h"
 
@@ -90,7 +91,7 @@ static bool reuse(struct gpu *gpu, enum pool_use use, struct block *block, size_
     return best && place(best, block, bytes);
 }
 
-/* A client hears this only of a request that has had the device to itself. */
+/* A client hears this only of a request that would not fit by itself. */
 static void refuse(const struct gpu *gpu, uint64_t needed, struct error *error) {
     fail(error, GPUD_TOO_LARGE,
          "the request needs at least %" PRIu64
@@ -145,6 +146,34 @@ static bool find_room(struct gpu *gpu, enum pool_use use, struct block *block, s
     gpu_drop_caches(gpu);
     pool_trim(gpu);
     return reuse(gpu, use, block, bytes) || grow(gpu, use, block, bytes, bytes, error);
+}
+
+/* At least what is on the device at once. Two constants may be one, so only the largest counts. */
+static double operand_bytes(const struct program *program, const struct step *step) {
+    double plain = 0, constant = 0;
+    for (uint32_t i = 0; i < step->input_count; i++) {
+        const struct value *value = program->values[step->inputs[i]];
+        if (value->constant_id && (double)value->bytes > constant)
+            constant = (double)value->bytes;
+        else if (!value->constant_id && !memchr(step->inputs, step->inputs[i], i))
+            plain += (double)value->bytes;
+    }
+    for (uint32_t i = 0; i < step->schema->output_count; i++)
+        plain += (double)program->values[step->first_output + i]->bytes;
+    return plain + constant;
+}
+
+gpud_status pool_check_size(struct backend *backend, const struct program *program,
+                            struct error *error) {
+    const struct gpu *gpu = (struct gpu *)backend;
+    for (uint32_t s = 0; s < program->step_count; s++) {
+        double bytes = operand_bytes(program, program->steps[s]);
+        if (bytes > (double)gpu->limits.memory_bytes) {
+            refuse(gpu, bytes < 0x1p63 ? (uint64_t)bytes : 1ull << 63, error);
+            return error->status;
+        }
+    }
+    return GPUD_OK;
 }
 
 void *pool_take(struct gpu *gpu, enum pool_use use, size_t bytes, struct error *error) {

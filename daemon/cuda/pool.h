@@ -6,6 +6,7 @@
 
 struct backend;
 struct gpu;
+struct program;
 
 enum pool_use {
     /* First touched on the compute stream. It may be given back while work there still needs it,
@@ -25,7 +26,9 @@ void pool_give_back(struct gpu *gpu, void *memory);
 /* Hands the driver what is not in use. */
 void pool_trim(struct gpu *gpu);
 
-/* The queue's `trim`. */
+/* The queue's `check_size` and `trim`. */
+gpud_status pool_check_size(struct backend *backend, const struct program *program,
+                            struct error *error);
 int pool_trim_idle(struct backend *backend);
 
 #endif

@@ -68,6 +68,7 @@ static void advance(struct backend *backend, struct list *done) {
 
 void gpu_init_queue(struct gpu *gpu) {
     gpu->queue = (struct gpu_queue){.set_limits = set_limits,
+                                    .check_size = pool_check_size,
                                     .submit = submit,
                                     .watch = watch,
                                     .advance = advance,

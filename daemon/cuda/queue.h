@@ -58,6 +58,10 @@ struct gpu_queue {
 
     void (*set_limits)(struct backend *backend, const struct gpu_limits *limits);
 
+    /* Refuses a program that plainly cannot fit, before it has cost others their caches. */
+    gpud_status (*check_size)(struct backend *backend, const struct program *program,
+                              struct error *error);
+
     /* Takes the jobs of a list, from 1 to MAX_BATCH_JOBS, and starts them. There must be room for
      * a batch. `overlaps` says that others may be open beside it. */
     void (*submit)(struct backend *backend, struct list *jobs, bool overlaps);

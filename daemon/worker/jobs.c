@@ -31,7 +31,7 @@ static void share_constants(struct job *job) {
     }
 }
 
-struct job *job_new(const struct backend *backend, const envelope *question) {
+struct job *job_new(struct backend *backend, const envelope *question) {
     struct list *spare = list_pop(&spares);
     struct job *job = spare ? LIST_ITEM(spare, struct job, link) : malloc(sizeof *job);
     if (!job)
@@ -43,6 +43,8 @@ struct job *job_new(const struct backend *backend, const envelope *question) {
     gpud_status status = program_from_wire(question->run, &job->program, &job->error);
     if (!status)
         status = program_check_code(&job->program, backend, &job->error);
+    if (!status && backend->is_gpu)
+        status = backend->queue->check_size(backend, &job->program, &job->error);
     if (!status)
         estimate(job);
     if (!status && backend->is_gpu)

@@ -36,7 +36,7 @@ void describe_packs(Gpud__WorkerNews *news);
 /* jobs.c */
 
 /* A job for a Run; one that is refused has its error set. NULL if there is no memory. */
-struct job *job_new(const struct backend *backend, const envelope *question);
+struct job *job_new(struct backend *backend, const envelope *question);
 void jobs_free(struct list *jobs);
 void jobs_free_spares(void);
 

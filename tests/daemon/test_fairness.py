@@ -44,6 +44,7 @@ def test_connections_share_time_and_not_turns(daemon, connect):
     assert order_of_service(daemon)[-10:] == [1] * 10
 
 
+@pytest.mark.once
 def test_a_slow_request_earns_no_credit_for_a_flood(daemon, connect, tmp_path):
     flooder, light = connect(), connect()
     queue_up(flooder, 4, op="gate")
@@ -75,6 +76,7 @@ def test_new_connections_do_not_keep_passing_an_old_one(daemon, connect, tmp_pat
     assert [number for number in order_of_service(daemon) if number <= 2] == [1, 1, 2]
 
 
+@pytest.mark.once
 def test_questions_about_operators_are_charged_their_time(daemon, connect):
     asker, other = connect(), connect()
     with daemon.frozen("cpu"):

@@ -83,6 +83,7 @@ def test_costly_work_gets_longer_before_it_counts_as_hung(start_daemon, connect,
     assert client.outcome().status == wire.OK
 
 
+@pytest.mark.once
 def test_bytes_to_move_get_time_too(start_daemon, connect):
     daemon = start_daemon(GPUD_HANG_TIMEOUT=0.3)
     client = connect()

@@ -154,7 +154,9 @@ static void a_request_past_the_limit_is_told_so(void **state) {
     struct arena *arena = arena_new(ARENA_BYTES, false);
     struct ask *asks[] = {ask_echo(arena, MIB / 4 + 1), ask_echo(arena, MIB / 8 + 1),
                           ask_echo(arena, SMALL)};
+    check_row(arena, new_table(arena_new(MIB, true), KIB));
     rig_run(asks, 3, 3);
+    assert_int_equal(RIG_USAGE->constant_bytes, KIB); /* Nothing made way in vain. */
     for (int i = 0; i < 2; i++) {
         assert_int_equal(asks[i]->outcome.status, GPUD_TOO_LARGE);
         assert_contains(asks[i]->outcome.message,
@@ -162,6 +164,11 @@ static void a_request_past_the_limit_is_told_so(void **state) {
         assert_unwritten(asks[i]);
     }
     assert_echoed(asks[2]);
+    /* Only the run shows that there is no room for a plan beside these tensors. */
+    gpud_tensor signal = ARENA_TENSOR(arena, GPUD_C64, MIB / 16);
+    struct ask *late = rig_run_one(ask_new(arena, &(struct op_case){"fft", {signal}}));
+    assert_int_equal(late->outcome.status, GPUD_TOO_LARGE);
+    assert_unwritten(late);
     /* All of the limit can be had, whatever was cached. */
     assert_echoed(rig_run_one(ask_echo(arena, MIB / 8)));
 }
