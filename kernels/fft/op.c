@@ -30,10 +30,14 @@ static struct fft_grid grid_of(const gpud_call *call) {
     return grid;
 }
 
+/* A call also reads a cold input and writes a cold output, and takes about this much longer. */
+enum { OUT_OF_PLACE = 3 };
+
 static double cost(const gpud_call *call) {
     struct fft_grid grid = grid_of(call);
     double elements = (double)gpud_tensor_elements(&call->inputs[0]);
-    return elements ? fft_cost(&grid) * elements / (double)(grid.length[0] * grid.stride[0]) : 0;
+    double grids = elements ? elements / (double)(grid.length[0] * grid.stride[0]) : 0;
+    return grids ? OUT_OF_PLACE * fft_cost(&grid) * grids : 0;
 }
 
 static gpud_status run(gpud_call *call, enum fft_use use) {

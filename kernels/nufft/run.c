@@ -132,6 +132,8 @@ gpud_status nufft_run(gpud_call *call, enum nufft_operator op, const struct nuff
 }
 
 /* The grid of type 3 depends on the data, so it is taken to have a cell for each frequency. */
+enum { SORT_NANOSECONDS = 8 }; /* For each point. */
+
 double nufft_cost(const gpud_call *call, enum nufft_operator op, const struct nufft_costs *costs) {
     struct nufft_problem problem;
     nufft_describe(call, op, &problem);
@@ -140,14 +142,16 @@ double nufft_cost(const gpud_call *call, enum nufft_operator op, const struct nu
     double points = (double)demand->points, modes = (double)problem.mode_count;
     double point = costs->point(demand->dtype, demand->dimensions,
                                 nufft_gridding_width(demand->dtype, demand->tol));
-    double frequencies = (double)problem.frequencies.count, cell = 5 * costs->cell;
+    double frequencies = (double)problem.frequencies.count;
     if (op == NUFFT_INTERP || op == NUFFT_SPREAD)
         return transforms * (points * point + modes * costs->cell);
     if (op == NUFFT_TYPE3)
         modes = frequencies;
     if (op == NUFFT_GRAD)
         transforms *= 1 + demand->dimensions;
-    return transforms *
-           fmin(points * modes * costs->term,
-                (points + frequencies) * point + ldexp(modes, demand->dimensions) * cell);
+    double cells = ldexp(modes, demand->dimensions);
+    double gridded = (points + frequencies) * point + cells * log2(2 + cells) * costs->cell;
+    /* Whether the points have been sorted before is not known here. */
+    double sorting = (double)problem.batch.sets * (points + frequencies) * SORT_NANOSECONDS;
+    return fmin(transforms * points * modes * costs->term, transforms * gridded + sorting);
 }

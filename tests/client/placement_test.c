@@ -47,12 +47,12 @@ static long number_after(const char *text, const char *label) {
     return strtol(found + strlen(label), NULL, 10);
 }
 
-static void a_large_nufft_goes_to_the_gpu(void **state) {
-    (void)state;
-    fake_connect();
-    enum { POINTS = 1 << 20, SIDE = 512 };
-    void *grid = calloc((size_t)SIDE * SIDE, 8), *points = calloc(POINTS, 8);
-    gpud_tensor tensors[] = {{grid, GPUD_C64, 2, {SIDE, SIDE}}, {points, GPUD_F32, 2, {POINTS, 2}}};
+static void assert_nufft_goes_to_the_gpu(uint32_t dimensions) {
+    enum { POINTS = 1 << 20, MODES_LOG2 = 18 };
+    int64_t side = 1 << MODES_LOG2 / dimensions;
+    void *grid = calloc(1 << MODES_LOG2, 8), *points = calloc(POINTS, dimensions * sizeof(float));
+    gpud_tensor tensors[] = {{grid, GPUD_C64, dimensions, {side, side, side}},
+                             {points, GPUD_F32, 2, {POINTS, dimensions}}};
     gpud_request *request;
     gpud_value inputs[2], output;
     assert_ok(gpud_request_new(fixture.client, ON(GPUD_ON_AUTO), &request));
@@ -67,6 +67,13 @@ static void a_large_nufft_goes_to_the_gpu(void **state) {
     gpud_request_free(request);
     free(grid);
     free(points);
+}
+
+static void a_large_nufft_goes_to_the_gpu(void **state) {
+    (void)state;
+    fake_connect();
+    for (uint32_t dimensions = 1; dimensions <= 3; dimensions++)
+        assert_nufft_goes_to_the_gpu(dimensions);
 }
 
 /* Its best case: constants in, so that only the output moves. Work and trip both grow in
