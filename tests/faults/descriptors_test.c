@@ -111,7 +111,9 @@ static void serve_the_bystander(void) {
 }
 
 static void start(void **state) {
-    daemon_start(gpu = *state != NULL);
+    gpu = *state != NULL;
+    setenv("GPUD_GPUS", gpu ? "all" : "none", 1); /* No process looks for one meanwhile. */
+    daemon_start(gpu);
     serve_the_bystander();
     open_at_start = family_footprint(fixture.daemon).descriptors;
 }

@@ -17,6 +17,7 @@
 static struct orders *orders;
 static enum party party;
 static bool is_tracing;
+static _Thread_local __attribute__((tls_model("initial-exec"))) bool is_spared;
 
 /* glibc gives constructors the arguments of main(). */
 __attribute__((constructor)) static void join(int count, char **arguments) {
@@ -31,7 +32,7 @@ __attribute__((constructor)) static void join(int count, char **arguments) {
 }
 
 static bool is_due(enum call_kind kind) {
-    if (!orders || !orders->is_armed || orders->party != party || orders->kind != kind)
+    if (!orders || !orders->is_armed || is_spared || orders->party != party || orders->kind != kind)
         return false;
     long call = ++orders->calls;
     if (!orders->first || call < orders->first || (call > orders->first && !orders->is_lasting))
@@ -69,7 +70,12 @@ static bool is_from_driver(void *caller) {
 #define FAILS(kind, error) \
     (!is_from_driver(__builtin_return_address(0)) && is_due(kind) && (errno = (error)))
 
+/* dlsym() may free a block, so free() is looked up before there is one. */
+static void (*real_free)(void *);
+
 static void *counted(void *block) {
+    if (!real_free)
+        real_free = REAL(free);
     if (block && orders)
         orders->blocks[party]++;
     return block;
@@ -103,7 +109,8 @@ void *realloc(void *ptr, size_t size) {
 void free(void *ptr) {
     if (ptr && orders)
         orders->blocks[party]--;
-    REAL(free)(ptr);
+    if (real_free)
+        real_free(ptr);
 }
 
 void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset) {
@@ -135,6 +142,20 @@ int pthread_create(pthread_t *newthread, const pthread_attr_t *attr, void *(*sta
                    void *arg) {
     return FAILS(ALLOCATION, EAGAIN) ? EAGAIN
                                      : REAL(pthread_create)(newthread, attr, start_routine, arg);
+}
+
+/* AddressSanitizer calls this in each new thread, and aborts if it fails. */
+int pthread_getattr_np(pthread_t th, pthread_attr_t *attr) {
+    is_spared = true;
+    int error = REAL(pthread_getattr_np)(th, attr);
+    is_spared = false;
+    return error;
+}
+
+/* It would know the loader's blocks by their caller, which is now this file. */
+const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void) {
+    return "leak:ld-linux";
 }
 
 int socket(int domain, int type, int protocol) {

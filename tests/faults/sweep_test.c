@@ -62,7 +62,6 @@ static const char *const holding_names[HOLDINGS] = {
     "the daemon's heap blocks", "the daemon's descriptors", "the daemon's mappings",
     "the client's heap blocks", "the client's descriptors", "the client's mappings"};
 static long usual[HOLDINGS];
-static pid_t usual_workers[MOST_CHILDREN];
 
 static void measure(long holdings[HOLDINGS]) {
     struct footprint daemon = family_footprint(fixture.daemon), client = orders->client_footprint;
@@ -106,14 +105,10 @@ static void learn_the_usual(void) {
     run_session(0, false);
     WAIT_UNTIL(family_footprint(fixture.daemon).regions == 0);
     measure(usual);
-    memset(usual_workers, 0, sizeof usual_workers);
-    process_children(fixture.daemon, usual_workers);
 }
 
 static bool has_lost_a_worker(void) {
-    pid_t workers[MOST_CHILDREN] = {0};
-    process_children(fixture.daemon, workers);
-    return memcmp(workers, usual_workers, sizeof workers) != 0;
+    return daemon_figure("\"cpu\"", "restarts") || daemon_figure("\"gpu\"", "restarts");
 }
 
 /* The first that stays above the usual, or -1. Workers let go a moment after the server. */
@@ -152,6 +147,8 @@ static void prepare(void) {
     unsetenv("SIMGPU_STATS");
     if (!sweep->gpu) /* The simulated driver allocates much that it never touches. */
         setenv("MALLOC_PERTURB_", "165", 1);
+    if (!sweep->gpu) /* Or a process that looks for one would come and go. */
+        setenv("GPUD_GPUS", "none", 1);
     if (sweep->driver_fault)
         setenv("SIMGPU_FAULT", sweep->driver_fault, 1);
     orders = orders_map();
@@ -218,7 +215,10 @@ static bool review(FILE *log, int status) {
 /* The sweeps run side by side, since much of their time is the daemon's pauses. */
 int main(int count, char **arguments) {
     setenv("LD_PRELOAD", INJECTOR_PATH, 1);
+    setenv("GPUD_PROBE_TIMEOUT", "200", 1); /* So many daemons may start at once. */
     setenv("ASAN_OPTIONS", "verify_asan_link_order=0", 1);
+    setenv("LSAN_OPTIONS", count > 2 ? "print_suppressions=0" : "print_suppressions=0:symbolize=0",
+           1);
     if (count > 2 && (only_call = strtol(arguments[2], NULL, 10)))
         setenv("FAULT_TRACE", "1", 1);
     pid_t children[COUNT_OF(sweeps)] = {0};

@@ -70,12 +70,11 @@ static pid_t start_child(void) {
 static void start_daemon(int index) {
     if ((daemons[index] = start_child()))
         return;
-    char log[64], no_driver[64];
+    char log[64];
     snprintf(log, sizeof log, "%s/log", folder);
-    snprintf(no_driver, sizeof no_driver, "%s/no-driver.so", folder);
     if (freopen(log, "a", stderr))
-        execl(GPUD_PATH, "gpud", "--socket", board->sockets[index], "--cuda-driver",
-              index == GPU_DAEMON ? SIMGPU_PATH : no_driver, NULL);
+        execl(GPUD_PATH, "gpud", "--socket", board->sockets[index], "--cuda-driver", SIMGPU_PATH,
+              "--gpus", index == GPU_DAEMON ? "all" : "none", NULL);
     _exit(127);
 }
 
