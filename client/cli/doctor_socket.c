@@ -1,6 +1,5 @@
 /* Why no daemon answers. */
 #include <errno.h>
-#include <grp.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -8,6 +7,7 @@
 #include <unistd.h>
 
 #include "doctor.h"
+#include "runtime/access.h"
 
 #define START_FIX "start it, with `sudo systemctl start gpud` or `gpud --socket PATH`"
 
@@ -17,41 +17,25 @@ struct suspect {
     const char *path, *complaint;
 };
 
-static struct diagnosis diagnose_denial(const char *path, const struct stat *file) {
-    const struct group *group = getgrgid(file->st_gid);
-    char name[64], fix[MESSAGE_BYTES];
-    if (group)
-        text_copy(name, sizeof name, group->gr_name);
-    else
-        text_format(name, sizeof name, "%u", file->st_gid);
-    bool is_folder = S_ISDIR(file->st_mode);
-    if (file->st_mode & (is_folder ? S_IXGRP : S_IWGRP))
+static struct diagnosis diagnose_denial(const char *path) {
+    struct obstacle file;
+    if (!obstacle_find(path, &file))
+        return diagnosis_of(denied, "check the folders above it",
+                            "this user has no permission to reach the socket %s", path);
+    char fix[MESSAGE_BYTES];
+    if (file.admits_group)
         text_format(fix, sizeof fix,
                     "join its group with `sudo usermod -aG %s $USER` and log in again; for a "
                     "container, use --group-add %u",
-                    name, file->st_gid);
+                    file.group, file.group_id);
     else
         text_copy(fix, sizeof fix,
-                  is_folder
+                  file.is_folder
                       ? "let others enter it with `chmod go+x`, or put the socket elsewhere"
                       : "start gpud with `--socket-mode 660` and join its group, or with 666");
     return diagnosis_of(denied, fix, "this user has no permission to %s %s (mode %03o, group %s)",
-                        is_folder ? "enter the socket's folder" : "use the socket", path,
-                        file->st_mode & 0777, name);
-}
-
-/* The folder in the way is the deepest that can be seen. */
-static struct diagnosis diagnose_folder(const char *path) {
-    char folder[PATH_BYTES];
-    struct stat file = {0};
-    snprintf(folder, sizeof folder, "%s", path);
-    for (char *slash; (slash = strrchr(folder, '/')) && slash > folder;) {
-        *slash = '\0';
-        if (stat(folder, &file) == 0)
-            return diagnose_denial(folder, &file);
-    }
-    return diagnosis_of(denied, "check the folders above it",
-                        "this user has no permission to reach the socket %s", path);
+                        file.is_folder ? "enter the socket's folder" : "use the socket", file.path,
+                        file.mode, file.group);
 }
 
 static int try_connecting(const char *path) {
@@ -78,7 +62,7 @@ static struct diagnosis diagnose(const struct suspect *suspect) {
     struct stat file;
     if (stat(path, &file) != 0) {
         if (errno == EACCES)
-            return diagnose_folder(path);
+            return diagnose_denial(path);
         return diagnosis_of(
             "socket_missing",
             "if a daemon is wanted, " START_FIX
@@ -93,7 +77,7 @@ static struct diagnosis diagnose(const struct suspect *suspect) {
             "%s is a %s, not a socket", path, S_ISDIR(file.st_mode) ? "folder" : "file");
     int error = try_connecting(path);
     if (error == EACCES || error == EPERM)
-        return diagnose_denial(path, &file);
+        return diagnose_denial(path);
     if (error == ECONNREFUSED)
         return diagnosis_of("socket_stale", START_FIX ", which replaces the socket",
                             "the socket %s is stale: the daemon that made it has gone", path);

@@ -9,7 +9,7 @@
 #include "simd/gather.h"
 #include "simd/rows.h"
 
-enum { CHUNK_POINTS = 32, CHUNK_VECTORS = CHUNK_POINTS / DOUBLE_LANES };
+enum { CHUNK_POINTS = 32 };
 
 /* Pixels are numbered within one image, in C order. A tap above or below it has a number outside
  * the image's; one beside it has NO_PIXEL, as has every tap of a point that is out of range. */
