@@ -3,6 +3,7 @@
 import contextlib
 import json
 import secrets
+import shlex
 import subprocess
 
 import yaml
@@ -35,6 +36,9 @@ class Cluster:
             f"--certificate-authority={folder}/certificates/apiserver.crt",
             f"--cache-dir={folder}/cache",
         ]
+
+    def shell_command(self):
+        return shlex.join(map(str, self._command))
 
     def kubectl(self, *arguments, text=""):
         return attempt(*self._command, *arguments, stdin=text, timeout=PATIENCE)

@@ -6,8 +6,8 @@ import re
 import gpud
 import pytest
 from support.programs import GPUD, ROOT, run_program
+from support.samples import FENCE, PAGES
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 INTRODUCTION, *PARTS = re.split(r"^## ", (ROOT / "docs/operators.md").read_text(), flags=re.M)
 SECTIONS = dict(part.split("\n", 1) for part in PARTS)
 
@@ -56,18 +56,18 @@ def test_the_daemons_page_has_its_flags():
     assert flags and flags == re.findall(r"^\| `(--\S+)` \| `(\w+)` \|", page, re.M)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
+@pytest.mark.parametrize("name", PAGES)
+def test_links_lead_somewhere(name):
+    page = ROOT / name
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page
         assert path.exists(), target
         if anchor:
-            headings = re.findall(r"^#+ (.*)$", path.read_text(), re.M)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            headings = re.findall(r"^#+ (.*)$", FENCE.sub("", path.read_text()), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings]
 
 
-def test_the_readmes_python_runs():
-    (sample,) = re.findall(r"```python\n(.*?)```", PAGES[0].read_text(), re.S)
-    names = {}
-    exec(sample, names)
-    assert names["distances"][0, 0] == 5
+def test_the_readme_lists_every_page():
+    table = (ROOT / "README.md").read_text().split("\n## Docs\n")[1]
+    pages = [name for name in PAGES if name.startswith("docs/") or name == "CONTRIBUTING.md"]
+    assert sorted(re.findall(r"\]\((\S+\.md)\)", table)) == pages

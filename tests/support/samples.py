@@ -1,4 +1,4 @@
-"""The fenced blocks of every Markdown file. tests/docs/test_samples.py says which test gets which."""
+"""The fenced blocks of every Markdown file. tests/docs/test_samples.py has the rules for them."""
 
 import os
 import re
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from support.programs import ROOT
 
+FORMULAS = "docs/operators.md"  # Its indented blocks are mathematics.
 FENCE = re.compile(r"^[ >]*(```+|~~~+)(.*)\n((?:.*\n)*?)[ >]*\1 *$", re.M)
 FRAMEWORK = re.compile(
     r"^\s*(import|from) .*\b(dask|keras|tensorflow|tensorflow_\w+|torch)\b", re.M
@@ -52,7 +53,8 @@ def find_pages():
 def parse(page, text):
     unfenced = FENCE.sub("", text)
     assert "```" not in unfenced and "~~~" not in unfenced, f"{page} has a fence with no end"
-    assert not re.search(r"\n\n(    |\t)", unfenced), f"{page} has an indented block; fence it"
+    is_indented = page != FORMULAS and re.search(r"\n\n(    |\t)", unfenced)
+    assert not is_indented, f"{page} has an indented block; fence it"
     return [
         Sample(page, text.count("\n", 0, each.start()) + 1, each[2], textwrap.dedent(each[3]))
         for each in FENCE.finditer(text)
