@@ -7,7 +7,8 @@ import re
 import numpy as np
 import pytest
 from deploy.machine import booted
-from support.programs import wait_until
+from deploy.tools import need, output_of
+from support.programs import ROOT, wait_until
 
 SOCKET = "/run/gpud/gpud.sock"
 REQUEST = "gpudctl run gelu /srv/x.npy -o /dev/shm/y-$(id -u).npy --on {place} 2>&1"
@@ -148,6 +149,13 @@ def test_a_line_that_systemd_skips_is_named_in_the_journal(machine):
     machine.write("/etc/default/gpud", "export GPUD_THREADS=1\nGPUD_MAX_REQEST=4G\n")
     machine.run("systemctl start gpud")
     assert "GPUD_THREADS" in machine.log() and "GPUD_MAX_REQEST" in machine.log()
+
+
+@pytest.mark.quick
+def test_the_service_file_is_hardened():
+    need("systemd-analyze:systemd")
+    service = ROOT / "systemd/gpud.service"
+    output_of("systemd-analyze", "security", "--offline=true", "--threshold=20", service)
 
 
 def test_systemd_finds_the_units_sound_and_hardened(machine):

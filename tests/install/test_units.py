@@ -1,7 +1,6 @@
 """The systemd units, the settings file and the manual pages. tests/deploy runs the units."""
 
 import re
-import shutil
 
 import pytest
 from install.tools import output_of
@@ -34,13 +33,6 @@ def test_the_service_starts_the_installed_daemon(prefix):
         "\nExecStart=/opt/gpud/bin/gpud\n"
         in (prefix / "lib/systemd/system/gpud.service").read_text()
     )
-
-
-def test_the_service_is_hardened(prefix):
-    if not shutil.which("systemd-analyze"):
-        pytest.skip("systemd is not installed")
-    service = prefix / "lib/systemd/system/gpud.service"
-    output_of("systemd-analyze", "security", "--offline=true", "--threshold=20", service)
 
 
 def test_the_manual_pages_have_every_flag_and_command(prefix, flags):

@@ -73,8 +73,9 @@ enum {
 GPUD_API gpud_status gpud_ping(gpud_client *client, gpud_place place, double wait);
 
 /* Asks the daemon, at once or not at all, for a report on `topic`: "status" or "doctor" for people,
- * "status.json" or "doctor.json" for programs, "metrics" for Prometheus. Release *text with
- * gpud_free(). */
+ * "status.json" or "doctor.json" for programs, "metrics" for Prometheus, or "packs" for what is
+ * wrong with its packs, a line each. "packs.local" is the same for this process, and needs no
+ * daemon. Release *text with gpud_free(). */
 GPUD_API gpud_status gpud_report(gpud_client *client, const char *topic, char **text);
 
 /* Tells the daemon to "drain" (give its GPUs back), "resume" or "stop", and waits until it has, for
@@ -218,7 +219,8 @@ typedef struct gpud_queue gpud_queue;
 
 /* Starts requests without waiting for them, and in no promised order. Either all are accepted or
  * none is. Each accepted request completes exactly once, after which nothing touches the caller's
- * memory; it is then put in `queue`, unless that is NULL. */
+ * memory; it is then put in `queue`, unless that is NULL. Those that the daemon has no room for
+ * yet wait in this process, within their timeouts. */
 GPUD_API gpud_status gpud_submit(gpud_request *const *requests, size_t count, gpud_queue *queue);
 
 /* Returns the request's status, or GPUD_PENDING if it has not completed within `seconds` (negative:

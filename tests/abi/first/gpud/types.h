@@ -101,6 +101,7 @@ typedef struct gpud_input_schema {
 #define GPUD_MAX_OPERANDS 16 /* Inputs of one operator, and likewise outputs. */
 #define GPUD_MAX_ATTRS 32    /* Attributes of one operator. */
 #define GPUD_MAX_INTS 64     /* Entries of one INTS attribute. */
+#define GPUD_MAX_EXAMPLES 16 /* Of one operator; each has fewer than 1,024 characters. */
 
 enum {
     /* Requests with equal attributes may be joined along the first axis of every operand. */
@@ -124,6 +125,10 @@ typedef struct gpud_schema {
     uint32_t output_count;
     uint32_t attr_count;
     uint64_t flags;
+    /* Optional; ends with NULL. Seeded arguments and tolerances for `gpudctl selftest` and `bench`,
+     * such as "x={float32|float64}[N,3]:-4..4 mode=fast ~abs={1e-6|1e-14}". The first is a typical
+     * call. docs/packs.md has the notation. */
+    const char *const *examples;
 } gpud_schema;
 
 /* A named value given to an operator. An INT is accepted for a FLOAT, and for an INTS of one. */
