@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/setting.h"
+
 static const struct option {
     const char *name;
     enum flag flag;
@@ -18,6 +20,7 @@ static const struct option {
                {"--quiet", FLAG_QUIET, 'q'},
                {"--wait", FLAG_WAIT, 0, "a number of seconds"},
                {"--duration", FLAG_DURATION, 0, "a number of seconds"},
+               {"--size", FLAG_SIZE, 0, "a number of bytes"},
                {"--seed", FLAG_SEED, 0, "a number"},
                {"--restart", FLAG_RESTART},
                {"--json", FLAG_JSON},
@@ -73,6 +76,14 @@ static enum outcome parse_seed(const char *text, uint64_t *seed) {
                     text);
 }
 
+static enum outcome parse_size(const char *text, uint64_t *bytes) {
+    *bytes = 0;
+    if (!setting_bytes("--size", text, 0, bytes, &(struct error){0}) && *bytes >= 1 << 10 &&
+        *bytes <= UINT64_C(2) << 30)
+        return DONE;
+    return complain(INVALID, "--size is \"%.100s\"; it must be from 1K to 2G, such as 64M", text);
+}
+
 static enum outcome store(const struct option *option, char *value, struct arguments *arguments) {
     switch (option->flag) {
     case FLAG_ATTR:
@@ -87,6 +98,8 @@ static enum outcome store(const struct option *option, char *value, struct argum
         return parse_seconds(option, value, &arguments->duration);
     case FLAG_SEED:
         return parse_seed(value, &arguments->seed);
+    case FLAG_SIZE:
+        return parse_size(value, &arguments->size);
     case FLAG_WAIT:
         return parse_seconds(option, value, &arguments->wait);
     default:

@@ -20,7 +20,8 @@ enum flag {
     FLAG_HERE = 1 << 10,
     FLAG_DURATION = 1 << 11,
     FLAG_SEED = 1 << 12,
-    FLAG_RESTART = 1 << 13
+    FLAG_RESTART = 1 << 13,
+    FLAG_SIZE = 1 << 14
 };
 
 enum { LONGEST_LIST = GPUD_MAX_ATTRS };
@@ -41,6 +42,7 @@ struct arguments {
     double timeout;
     double wait;
     double duration;
+    uint64_t size;
     uint64_t seed;
 };
 

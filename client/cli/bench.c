@@ -1,9 +1,10 @@
 #include "bench.h"
 
-#include <stdio.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "commands.h"
 
 #define DEFAULT_SECONDS 1.0
@@ -29,7 +30,7 @@ static enum outcome choose_place(struct bench *bench) {
     float input, output;
     struct gelu gelu = gelu_new(bench->client, bench->place, &input, &output, 1);
     enum outcome outcome = gelu_run(&gelu);
-    if (outcome || bench->place == GPUD_ON_GPU)
+    if (outcome)
         return outcome;
     bool is_absent = gelu.result.reason != GPUD_REASON_ASKED &&
                      gpud_ping(bench->client, GPUD_ON_DAEMON, 0) != GPUD_OK;
@@ -38,14 +39,6 @@ static enum outcome choose_place(struct bench *bench) {
     bool is_local = is_absent || gelu.result.reason == GPUD_REASON_ASKED;
     bench->place = is_local ? GPUD_ON_LOCAL : GPUD_ON_DAEMON;
     return DONE;
-}
-
-static void print_duration(double seconds) {
-    static const char *const units[] = {"s ", "ms", "us", "ns"};
-    size_t unit = 0;
-    for (; seconds < 1 && unit + 1 < COUNT_OF(units); unit++)
-        seconds *= 1000;
-    printf("%6.*f %s", seconds < 10 ? 2 : seconds < 100 ? 1 : 0, seconds, units[unit]);
 }
 
 static int widest(int width, const char *text) {
@@ -75,39 +68,59 @@ static void print_table(const struct bench *bench) {
     }
 }
 
-/* The library's text has no control characters. */
-static void print_member(const char *name, const char *text) {
-    printf("\"%s\": \"", name);
-    for (; *text; text++)
-        printf("%s%c", *text == '"' || *text == '\\' ? "\\" : "", *text);
-    fputs("\", ", stdout);
-}
-
-static void print_json(const struct bench *bench) {
-    printf("{\"version\": \"%s\", \"figures\": [", gpud_version());
+static void write_json(const struct bench *bench, FILE *out) {
+    fprintf(out, "{\"version\": \"%s\", \"figures\": [", gpud_version());
     for (size_t i = 0; i < bench->figure_count; i++) {
         const struct figure *figure = &bench->figures[i];
-        printf("%s\n  {", i ? "," : "");
-        print_member("name", figure->name);
-        print_member("device", figure->device);
+        fprintf(out, "%s\n  {\"name\": \"%s\"", i ? "," : "", figure->name);
+        json_text_member(out, "device", figure->device);
         if (figure->floor) {
-            print_member("floor", figure->floor);
-            printf("\"floor_seconds\": %.6g, \"ratio\": %.6g, ", figure->floor_seconds,
-                   figure->seconds / figure->floor_seconds);
+            json_text_member(out, "floor", figure->floor);
+            fprintf(out, ", \"floor_seconds\": %.6g, \"ratio\": %.6g", figure->floor_seconds,
+                    figure->seconds / figure->floor_seconds);
         }
-        printf("\"seconds\": %.6g}", figure->seconds);
+        fprintf(out, ", \"seconds\": %.6g}", figure->seconds);
     }
-    puts("\n]}");
+    fputs("\n]}\n", out);
+}
+
+static enum outcome bench_calls(struct bench *bench) {
+    enum outcome outcome = choose_place(bench);
+    for (size_t i = 0; !outcome && i < COUNT_OF(suites); i++)
+        outcome = suites[i](bench);
+    if (!outcome && bench->json)
+        write_json(bench, bench->json);
+    if (!outcome && bench->json != stdout)
+        print_table(bench);
+    free(bench->figures);
+    return outcome;
+}
+
+static bool wants_gpu(const struct arguments *arguments) {
+    const char *usual = getenv("GPUD_ON");
+    return arguments->flags & FLAG_ON ? arguments->place == GPUD_ON_GPU
+                                      : usual && strcmp(usual, "gpu") == 0;
 }
 
 enum outcome command_bench(gpud_client *client, const struct arguments *arguments) {
+    bool is_on_gpu = wants_gpu(arguments);
+    if (!is_on_gpu && (arguments->words.count || arguments->flags & FLAG_TIMEOUT))
+        return complain(INVALID, "bench takes %s only with --on gpu",
+                        arguments->words.count ? "operators" : "--timeout");
+    if (arguments->outputs.count + !!(arguments->flags & FLAG_JSON) > 1)
+        return complain(INVALID, "bench writes its JSON once: give either --json or one -o");
     struct bench bench = {client, arguments->place,
-                          arguments->flags & FLAG_DURATION ? arguments->duration : DEFAULT_SECONDS};
-    enum outcome outcome = choose_place(&bench);
-    for (size_t i = 0; !outcome && i < COUNT_OF(suites); i++)
-        outcome = suites[i](&bench);
-    if (!outcome)
-        (arguments->flags & FLAG_JSON ? print_json : print_table)(&bench);
-    free(bench.figures);
+                          arguments->flags & FLAG_DURATION ? arguments->duration : DEFAULT_SECONDS,
+                          arguments->size, arguments->flags & FLAG_JSON ? stdout : NULL};
+    const char *path = arguments->outputs.items[0];
+    if (path && !(bench.json = strcmp(path, "-") == 0 ? stdout : fopen(path, "we")))
+        return complain(FAILED, "cannot write %s: %s", path, strerror(errno));
+    enum outcome outcome =
+        is_on_gpu ? bench_gpu(&bench, &arguments->words, arguments->timeout) : bench_calls(&bench);
+    if (bench.json && bench.json != stdout) {
+        bool has_failed = ferror(bench.json);
+        if (fclose(bench.json) != 0 || has_failed)
+            outcome = complain(FAILED, "cannot write %s: %s", path, strerror(errno));
+    }
     return outcome;
 }

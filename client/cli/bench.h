@@ -1,9 +1,10 @@
-/* gpudctl bench. Each suite measures some things beside their floors, and adds them as figures. */
+/* gpudctl bench. Each suite of calls measures some beside their floors, and adds figures. */
 #ifndef GPUDCTL_BENCH_H
 #define GPUDCTL_BENCH_H
 
-#include <stdbool.h>
+#include <stdio.h>
 
+#include "arguments.h"
 #include "measure.h"
 
 struct figure {
@@ -17,8 +18,10 @@ struct figure {
 
 struct bench {
     gpud_client *client;
-    gpud_place place; /* LOCAL, DAEMON or GPU. */
+    gpud_place place; /* For calls: LOCAL or DAEMON. */
     double seconds;   /* For each call of measure(). */
+    size_t bytes;     /* Of the large calls; 0 for a suite's default. */
+    FILE *json;       /* May be NULL. Unless it is stdout, that gets a table. */
     struct figure *figures;
     size_t figure_count;
 };
@@ -30,7 +33,10 @@ enum outcome bench_add(struct bench *bench, const char *name, const char *title,
 enum outcome bench_tiny_calls(struct bench *bench);
 enum outcome bench_large_calls(struct bench *bench);
 
-/* The operator that those two time, as a contender's context. */
+/* Times the operators that are named, or else all, in about `timeout` seconds unless that is 0. */
+enum outcome bench_gpu(const struct bench *bench, const struct list *ops, double timeout);
+
+/* The operator that the suites of calls time, as a contender's context. */
 struct gelu {
     gpud_client *client;
     gpud_options options;

@@ -4,7 +4,11 @@
 
 #include "bench.h"
 
-enum { BYTES = 64 << 20, LENGTH = BYTES / sizeof(float) };
+enum { DEFAULT_BYTES = 64 << 20 };
+
+static size_t length_of(const struct bench *bench) {
+    return (bench->bytes ? bench->bytes : DEFAULT_BYTES) / sizeof(float);
+}
 
 /* The least that a call on ordinary memory could do: copy in, run, and copy out. */
 struct copied_gelu {
@@ -14,20 +18,24 @@ struct copied_gelu {
 
 static enum outcome run_with_copies(void *context) {
     const struct copied_gelu *gelu = context;
-    memcpy(gelu->inner->input.data, gelu->outer->input.data, BYTES);
+    size_t bytes = gpud_tensor_bytes(&gelu->outer->input);
+    memcpy(gelu->inner->input.data, gelu->outer->input.data, bytes);
     enum outcome outcome = gelu_run(gelu->inner);
-    memcpy(gelu->outer->output.data, gelu->inner->output.data, BYTES);
+    memcpy(gelu->outer->output.data, gelu->inner->output.data, bytes);
     return outcome;
 }
 
 static enum outcome copy(void *context) {
     const struct gelu *gelu = context;
-    memcpy(gelu->output.data, gelu->input.data, BYTES);
+    memcpy(gelu->output.data, gelu->input.data, gpud_tensor_bytes(&gelu->input));
     return DONE;
 }
 
-static enum outcome compare(struct bench *bench, const char *name, const char *title,
+static enum outcome compare(struct bench *bench, const char *name, const char *memory,
                             struct gelu *gelu, const char *floor_name, struct contender floor) {
+    char title[64];
+    snprintf(title, sizeof title, "%s%s", size_text((double)gpud_tensor_bytes(&gelu->input)).text,
+             memory);
     /* The floor writes the same output, so the check comes first. */
     enum outcome outcome = gelu_run(gelu);
     if (!outcome)
@@ -41,37 +49,39 @@ static enum outcome compare(struct bench *bench, const char *name, const char *t
 }
 
 static enum outcome time_buffers(struct bench *bench, float *input, float *output) {
-    struct gelu local = gelu_new(bench->client, GPUD_ON_LOCAL, input, output, LENGTH);
-    enum outcome outcome = compare(bench, "large_local", "64 MiB", &local, "memcpy",
-                                   (struct contender){copy, &local, 1});
+    struct gelu local = gelu_new(bench->client, GPUD_ON_LOCAL, input, output, length_of(bench));
+    enum outcome outcome =
+        compare(bench, "large_local", "", &local, "memcpy", (struct contender){copy, &local, 1});
     if (outcome || bench->place == GPUD_ON_LOCAL)
         return outcome;
     struct gelu remote = local;
     remote.options.place = bench->place;
-    memset(output, 0xff, BYTES);
-    return compare(bench, "large_buffers", "64 MiB in buffers", &remote, "local call",
+    memset(output, 0xff, gpud_tensor_bytes(&local.output));
+    return compare(bench, "large_buffers", " in buffers", &remote, "local call",
                    (struct contender){gelu_run, &local, 1});
 }
 
 static enum outcome time_ordinary_memory(struct bench *bench, float *input, float *output) {
-    float *ordinary = calloc(2, BYTES);
+    size_t length = length_of(bench);
+    float *ordinary = calloc(2 * length, sizeof *ordinary);
     if (!ordinary)
         return complain(FAILED, "out of memory");
-    struct gelu local = gelu_new(bench->client, GPUD_ON_LOCAL, input, output, LENGTH);
-    struct gelu remote = gelu_new(bench->client, bench->place, ordinary, ordinary + LENGTH, LENGTH);
+    struct gelu local = gelu_new(bench->client, GPUD_ON_LOCAL, input, output, length);
+    struct gelu remote = gelu_new(bench->client, bench->place, ordinary, ordinary + length, length);
     struct copied_gelu floor = {&remote, &local};
     enum outcome outcome =
-        compare(bench, "large_ordinary", "64 MiB in ordinary memory", &remote,
-                "local call and 2 memcpy", (struct contender){run_with_copies, &floor, 1});
+        compare(bench, "large_ordinary", " in ordinary memory", &remote, "local call and 2 memcpy",
+                (struct contender){run_with_copies, &floor, 1});
     free(ordinary);
     return outcome;
 }
 
 enum outcome bench_large_calls(struct bench *bench) {
+    size_t bytes = length_of(bench) * sizeof(float);
     void *input = NULL, *output = NULL;
-    enum outcome outcome = outcome_of(gpud_alloc(BYTES, &input));
+    enum outcome outcome = outcome_of(gpud_alloc(bytes, &input));
     if (!outcome)
-        outcome = outcome_of(gpud_alloc(BYTES, &output));
+        outcome = outcome_of(gpud_alloc(bytes, &output));
     if (!outcome)
         outcome = time_buffers(bench, input, output);
     if (!outcome && bench->place != GPUD_ON_LOCAL)

@@ -61,15 +61,22 @@ static const struct command {
      "  --restart              restart the workers whoever else is using them\n"
      "  --timeout SECONDS      for each operator (default: 120)\n"
      "  --json                 print JSON, for programs\n"},
-    {"bench", command_bench, 0, 0, FLAG_ON | FLAG_DURATION | FLAG_JSON,
-     "[--on PLACE] [--duration SECONDS] [--json]",
-     "Measure what calls cost, here and in the daemon.",
+    {"bench", command_bench, 0, LONGEST_LIST,
+     FLAG_ON | FLAG_DURATION | FLAG_SIZE | FLAG_TIMEOUT | FLAG_JSON | FLAG_OUTPUT,
+     "[OP]... [--on PLACE] [--size BYTES] [--duration SECONDS] [--json | -o FILE]",
+     "Measure what calls cost, or how fast operators are on the GPU.",
      "Times gelu on tiny and on large tensors, taking turns with a floor such as a bare socket\n"
-     "echo, and prints the medians and their ratio.\n\n"
+     "echo. With --on gpu it times each operator instead, beside the GPU's plain copies, and\n"
+     "finds the size from which the GPU beats this CPU.\n\n"
      "  --on PLACE             local needs no daemon; auto measures one if it is there\n"
      "                         (default: GPUD_ON, else auto)\n"
+     "  --size BYTES           of the large tensors (default: 64M); with --on gpu, of the\n"
+     "                         largest request's inputs and outputs (default: 256M)\n"
      "  --duration SECONDS     for each comparison (default: 1)\n"
-     "  --json                 print JSON, for programs\n"},
+     "  --timeout SECONDS      with --on gpu, leave out sizes to end within about this long\n"
+     "                         (default: 180)\n"
+     "  --json                 print JSON, for programs\n"
+     "  -o, --output FILE      print the table, and write the JSON there\n"},
     {"doctor", command_doctor, 0, 0, FLAG_JSON | FLAG_HERE, "[--here] [--json]",
      "Find out whether a GPU can be used, and if not, why.",
      "Asks the daemon, or runs gpud probe if none answers. Exits with 0 if a GPU works, and 3\n"

@@ -10,20 +10,15 @@
 /* Long enough for the scheduler and the caches to settle on a contender. */
 #define TURN_SECONDS 0.01
 
-enum { LEAST_ROUNDS = 3, MOST_SAMPLES = 1 << 22 };
+enum { LEAST_ROUNDS = MEASURE_LEAST_RUNS - 1, MOST_SAMPLES = 1 << 22 };
 
-struct samples {
-    double *seconds;
-    size_t count, capacity;
-};
-
-static double now(void) {
+double measure_now(void) {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-static enum outcome record(struct samples *samples, double seconds) {
+enum outcome samples_add(struct samples *samples, double seconds) {
     if (samples->count == MOST_SAMPLES)
         return DONE;
     if (samples->count == samples->capacity) {
@@ -43,23 +38,27 @@ static int compare_seconds(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-static double median(struct samples *samples) {
+double samples_finish(struct samples *samples) {
     if (!samples->seconds)
         return NAN;
     qsort(samples->seconds, samples->count, sizeof(double), compare_seconds);
-    return (samples->seconds[(samples->count - 1) / 2] + samples->seconds[samples->count / 2]) / 2;
+    double sum = samples->seconds[(samples->count - 1) / 2] + samples->seconds[samples->count / 2];
+    free(samples->seconds);
+    *samples = (struct samples){0};
+    return sum / 2;
 }
 
 /* `samples` is NULL for warming up. */
-static enum outcome take_turn(const struct contender *contender, struct samples *samples) {
-    double until = now() + TURN_SECONDS, end;
+static enum outcome take_turn(const struct contender *contender, double seconds,
+                              struct samples *samples) {
+    double until = measure_now() + seconds, end;
     enum outcome outcome;
     do {
-        double start = now();
+        double start = measure_now();
         outcome = contender->run(contender->context);
-        end = now();
+        end = measure_now();
         if (!outcome && samples)
-            outcome = record(samples, (end - start) / (double)contender->calls);
+            outcome = samples_add(samples, (end - start) / (double)contender->calls);
     } while (!outcome && end < until);
     return outcome;
 }
@@ -80,25 +79,45 @@ enum outcome measure(const char *title, double seconds, struct contender *conten
     if (!samples)
         return complain(FAILED, "out of memory");
     enum outcome outcome = DONE;
+    double turn_seconds = fmin(TURN_SECONDS, seconds / (double)(LEAST_ROUNDS * count));
     show_progress(title, 0);
     for (size_t i = 0; !outcome && i < count; i++)
-        outcome = take_turn(&contenders[i], NULL);
+        outcome = take_turn(&contenders[i], turn_seconds, NULL);
 
-    double start = now(), share = 0;
+    double start = measure_now(), share = 0;
     for (size_t round = 0; !outcome && share < 1; round++) {
         show_progress(title, share);
         for (size_t turn = 0; !outcome && turn < count; turn++) {
             size_t i = round % 2 ? count - 1 - turn : turn; /* None always follows the same one. */
-            outcome = take_turn(&contenders[i], &samples[i]);
+            outcome = take_turn(&contenders[i], turn_seconds, &samples[i]);
         }
-        share = fmin((now() - start) / seconds, (double)(round + 1) / LEAST_ROUNDS);
+        share = fmin((measure_now() - start) / seconds, (double)(round + 1) / LEAST_ROUNDS);
     }
-    for (size_t i = 0; i < count; i++) {
-        contenders[i].seconds = median(&samples[i]);
-        free(samples[i].seconds);
-    }
+    for (size_t i = 0; i < count; i++)
+        contenders[i].seconds = samples_finish(&samples[i]);
     free(samples);
     if (!outcome)
         show_progress(NULL, 1);
     return outcome;
+}
+
+void print_duration(double seconds) {
+    static const char *const units[] = {"s ", "ms", "us", "ns"};
+    size_t unit = 0;
+    for (; seconds < 0.9995 && unit + 1 < COUNT_OF(units); unit++)
+        seconds *= 1000;
+    if (isnan(seconds))
+        printf("%9s", "-");
+    else
+        printf("%6.*f %s", seconds < 10 ? 2 : seconds < 100 ? 1 : 0, seconds, units[unit]);
+}
+
+struct size_text size_text(double bytes) {
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB"};
+    size_t unit = 0;
+    for (; bytes >= 1000 && unit + 1 < COUNT_OF(units); unit++)
+        bytes /= 1024;
+    struct size_text size;
+    snprintf(size.text, sizeof size.text, "%.*g %s", bytes < 10 ? 2 : 3, bytes, units[unit]);
+    return size;
 }

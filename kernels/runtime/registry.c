@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/floors.h"
 #include "runtime/nearest.h"
 #include "runtime/pack_file.h"
 #include "runtime/schema.h"
@@ -177,7 +178,9 @@ const struct op_entry *registry_find(const char *name) {
     registry_get();
     bool found;
     size_t position = position_of(name, &found);
-    return found ? registry.entries[position] : find_variant(name);
+    if (found)
+        return registry.entries[position];
+    return strcmp(name, FLOORS_OP) == 0 ? &floors_entry : find_variant(name);
 }
 
 bool registry_refuse(const char *name, struct error *error) {
