@@ -1,0 +1,73 @@
+"""CuPy's equivalents of gpud's operators."""
+
+from functools import partial
+
+import cupy
+import numpy as np
+from cupyx.scipy import ndimage
+from workloads import Array, Call, Workload, colour_matrix
+
+
+def colour(work: Workload) -> Call:
+    images = work.inputs[0]
+    pixels, matrix = map(cupy.asarray, (images.reshape(-1, 3), colour_matrix(**work.attrs)))
+    return Call("matmul", partial(cupy.matmul, pixels, matrix), lambda x: x.reshape(images.shape))
+
+
+def rotation(work: Workload) -> Call:
+    """Its transform is over every axis, so the planes are stacked along one."""
+    images, (xx, xy, x0, yx, yy, y0, _, _) = work.inputs
+    count, height, width, channels = images.shape
+    planes = cupy.asarray(images.transpose(0, 3, 1, 2).reshape(-1, height, width))
+    matrix = cupy.asarray(np.array([[1, 0, 0, 0], [0, yy, yx, y0], [0, xy, xx, x0]]))
+    return Call(
+        "affine_transform",
+        partial(ndimage.affine_transform, planes, matrix, order=1, mode="grid-constant"),
+        lambda x: x.reshape(count, channels, height, width).transpose(0, 2, 3, 1),
+    )
+
+
+def fft(work: Workload) -> Call:
+    return Call("fft", partial(cupy.fft.fft, cupy.asarray(work.inputs[0])))
+
+
+def distance(work: Workload) -> Call:
+    mask = cupy.asarray(work.inputs[0].view(bool))
+    run = partial(ndimage.distance_transform_edt, mask, float64_distances=False)
+    return Call("distance_transform_edt", run)
+
+
+def in_order_of_first_pixels(labels: Array) -> Array:
+    flat = np.append(0, labels)
+    starts = np.flatnonzero(np.diff(flat, prepend=-1))
+    found, first = np.unique(flat[starts], return_index=True)
+    numbers = np.zeros(found[-1] + 1, np.int32)
+    numbers[found[first.argsort()]] = np.arange(len(found))
+    return np.asarray(numbers[labels])
+
+
+def components(work: Workload) -> Call:
+    mask = cupy.asarray(work.inputs[0].view(bool))
+    return Call("label", lambda: ndimage.label(mask)[0], in_order_of_first_pixels)
+
+
+class Library:
+    def __init__(self) -> None:
+        try:
+            self.has_gpu = cupy.cuda.runtime.getDeviceCount() > 0
+        except cupy.cuda.runtime.CUDARuntimeError as error:
+            print(error)
+            self.has_gpu = False
+        self.title = f"CuPy {cupy.__version__}"
+        self.upload = cupy.asarray
+        self.download = cupy.asnumpy
+        self.copy = cupy.copyto
+        self.event = cupy.cuda.Event
+        self.milliseconds = cupy.cuda.get_elapsed_time
+        self.equivalents = {
+            "fft": fft,
+            "euclidean_distance_transform": distance,
+            "connected_components": components,
+            "projective_transform": rotation,
+            "adjust_hsv_in_yiq": colour,
+        }

@@ -1,0 +1,104 @@
+"""The GPU bundle. tests/frameworks has its comparisons with PyTorch and CuPy."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from support.bundle import Bundle
+from support.programs import BUILD, PATIENCE, ROOT, program_environment, run_program, wait_until
+
+pytestmark = pytest.mark.once
+
+
+@pytest.fixture(scope="module")
+def bundle(tmp_path_factory):
+    return Bundle(tmp_path_factory.mktemp("bundle"))
+
+
+def path_with(folder, **scripts):
+    """A PATH on which these stand in for the machine's programs."""
+    for name, text in scripts.items():
+        script = folder / name.replace("_", "-")
+        script.write_text(f"#!/bin/sh\n{text}\n")
+        script.chmod(0o755)
+    return f"{folder}:{os.environ['PATH']}"
+
+
+def processes_of(bundle):
+    found = []
+    for link in Path("/proc").glob("[0-9]*/exe"):
+        if os.path.exists(link) and os.path.realpath(link).startswith(str(bundle.path)):
+            found.append(link)
+    return found
+
+
+def test_it_is_small_and_has_no_links(bundle):
+    files = list(bundle.path.rglob("*"))
+    assert not any(file.is_symlink() for file in files)
+    assert sum(file.stat().st_size for file in files) < 50e6
+
+
+def test_every_step_reports_with_the_checkout_out_of_sight(bundle, tmp_path):
+    wrapper = "bwrap", "--dev-bind", "/", "/", "--tmpfs", BUILD, "--tmpfs", ROOT, "--chdir", "/"
+    if not shutil.which("bwrap") or run_program(*wrapper, "true").returncode:
+        pytest.skip("bubblewrap is missing, or may not make a namespace here")
+    sanitizer = """while [ $# -gt 1 ]; do printf '%s ' "$1"; shift; done
+        echo "exact: $GPUD_TEST_EXACT_MEMORY"; "$1"; echo '========= ERROR SUMMARY: 0 errors'"""
+    path = path_with(tmp_path, compute_sanitizer=sanitizer, python="exit 1", python3="exit 1")
+    assert bundle.run(wrapper=wrapper, PATH=path, PYTHON=None) == {
+        **dict.fromkeys(["machine", "doctor", "selftest", "bench", "calls", "memcheck"], "ok"),
+        **dict.fromkeys(["torch", "cupy"], "skipped"),
+    }
+    report = bundle.report()
+    assert os.uname().release in report and "its times mean nothing" in report
+    assert re.search("--tool memcheck --target-processes all .* exact: 1", report)
+    assert "simgpu: finding" not in report and not processes_of(bundle)
+
+    figures = json.JSONDecoder().raw_decode(report.partition("at every size:\n")[2])[0]
+    names = re.findall(r"^OP\((\w+)\)", (ROOT / "kernels/operators.def").read_text(), re.MULTILINE)
+    assert [op["name"] for op in figures["operators"] if op["sizes"]] == sorted(names)
+
+
+@pytest.mark.parametrize(
+    "ending", ["echo 'ERROR SUMMARY: 2 errors'", "true", "echo 'ERROR SUMMARY: 0 errors'; exit 99"]
+)
+def test_a_sanitizer_must_say_that_it_found_nothing(bundle, tmp_path, ending):
+    path = path_with(tmp_path, compute_sanitizer=f'for last; do :; done; "$last"; {ending}')
+    assert bundle.run("memcheck", PATH=path) == {"memcheck": "FAILED with status 1"}
+    assert re.search("^gelu +gpu +passed", bundle.report(), re.MULTILINE)
+
+
+def test_steps_go_on_without_a_gpu(bundle, tmp_path):
+    outcomes = bundle.run("doctor", "bench", "machine", GPUD_CUDA_DRIVER=tmp_path / "absent.so")
+    failed = "FAILED with status 3"
+    assert outcomes == {"doctor": failed, "bench": failed, "machine": "ok"}
+    assert "absent.so" in bundle.report()
+
+
+def test_a_step_that_hangs_is_ended(bundle):
+    outcomes = bundle.run("--seconds", "3", "selftest", SIMGPU_FAULT="cuInit=hang")
+    assert outcomes == {"selftest": "FAILED: out of time"}
+    wait_until(lambda: not processes_of(bundle), "its processes are gone")
+
+
+def test_an_interrupted_run_keeps_its_report(bundle):
+    variables = program_environment(GPUD_CUDA_DRIVER=bundle.driver, SIMGPU_FAULT="cuInit=hang")
+    bundle.report_path.write_text("")
+    command = bundle.command("machine", "selftest")
+    with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) as process:
+        wait_until(lambda: "== selftest" in bundle.report() and processes_of(bundle), "it hangs")
+        process.terminate()
+        assert "==== Summary" in process.communicate(timeout=PATIENCE)[0]
+    assert process.returncode == 1
+    assert bundle.outcomes() == {"machine": "ok", "selftest": "FAILED: interrupted"}
+    wait_until(lambda: not processes_of(bundle), "its processes are gone")
+
+
+@pytest.mark.parametrize("arguments", [["bench calls"], ["--seconds", "1x"], ["--out"], [""]])
+def test_bad_usage_is_refused(bundle, arguments):
+    result = run_program(*bundle.command(*arguments))
+    assert result.returncode == 2 and arguments[-1] in result.stderr
