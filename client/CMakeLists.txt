@@ -23,6 +23,9 @@ write_basic_package_version_file(gpud-config-version.cmake COMPATIBILITY AnyNewe
 install(FILES "${CMAKE_CURRENT_BINARY_DIR}/gpud-config-version.cmake"
               "${PROJECT_SOURCE_DIR}/cmake/gpud-config.cmake"
               "${PROJECT_SOURCE_DIR}/cmake/GpudPack.cmake"
+              "${PROJECT_SOURCE_DIR}/cmake/Cuda.cmake"
+              "${PROJECT_SOURCE_DIR}/cmake/Feature.cmake"
+              "${PROJECT_SOURCE_DIR}/cmake/embed.S.in"
         DESTINATION "${package_folder}")
 
 # Relative to the file itself, so that an installed tree can be moved.

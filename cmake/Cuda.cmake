@@ -1,5 +1,6 @@
 # Finds nvcc and cuda.h, and turns .cu files into embedded fatbins. CMake's CUDA language is not
-# used: nothing here links the CUDA runtime, and nvcc only ever produces data.
+# used: nothing here links the CUDA runtime, and nvcc only ever produces data. It is installed,
+# and included by each gpud_add_pack() that has kernels.
 
 gpud_feature(GPUD_CUDA "Build the GPU side" cuda_mode)
 set(GPUD_CUDA_ARCHITECTURES "" CACHE STRING
@@ -46,8 +47,10 @@ if(NOT GPUD_HAVE_CUDA)
   return()
 endif()
 
-add_library(gpud-cuda-headers INTERFACE)
-target_include_directories(gpud-cuda-headers SYSTEM INTERFACE "${GPUD_CUDA_INCLUDE_DIR}")
+if(NOT TARGET gpud-cuda-headers)
+  add_library(gpud-cuda-headers INTERFACE)
+  target_include_directories(gpud-cuda-headers SYSTEM INTERFACE "${GPUD_CUDA_INCLUDE_DIR}")
+endif()
 
 execute_process(COMMAND "${GPUD_NVCC}" --list-gpu-code OUTPUT_VARIABLE nvcc_targets
                 COMMAND_ERROR_IS_FATAL ANY)

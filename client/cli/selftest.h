@@ -6,7 +6,7 @@
 
 #include "example.h"
 
-enum { MAX_TESTED_GPUS = 64, NOTE_BYTES = 1536 };
+enum { MAX_TESTED_GPUS = 64, NOTE_BYTES = 1536, USUAL_BYTES = 32 << 10, BATCH_BYTES = 2 << 10 };
 
 enum grade { GRADE_PASSED, GRADE_FAILED, GRADE_UNTESTED };
 
@@ -66,6 +66,12 @@ gpud_status call_seal(struct call *call);
 /* Seals it, runs it and waits. */
 gpud_status call_run(struct call *call);
 
+/* These build a call and run it: `op` where the subject is tested, or its oracle. */
+gpud_status subject_run(struct subject *subject, const char *op, const struct example *example,
+                        struct call *call);
+gpud_status subject_run_oracle(struct subject *subject, const struct example *example,
+                               struct call *call);
+
 void call_free(struct call *call);
 
 bool calls_are_identical(const struct call *a, const struct call *b);
@@ -74,8 +80,8 @@ bool calls_are_identical(const struct call *a, const struct call *b);
 bool calls_agree(const struct call *got, const struct call *want, const gpud_schema *schema,
                  const struct tolerance *tolerance, struct score *score, char difference[256]);
 
-/* selftest_guess.c: writes a random example for an operator that has none. It may be refused. */
-void selftest_guess(const gpud_schema *schema, uint64_t *state, char text[EXAMPLE_TEXT_BYTES]);
+/* selftest_guess.c: examples that the operator takes, drawn from its schema. Ends with NULL. */
+const char *const *selftest_guess(struct subject *subject);
 
 /* selftest_daemon.c */
 

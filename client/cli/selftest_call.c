@@ -54,6 +54,19 @@ gpud_status call_run(struct call *call) {
     return status ? status : gpud_wait(call->request, 0, &call->result);
 }
 
+gpud_status subject_run(struct subject *subject, const char *op, const struct example *example,
+                        struct call *call) {
+    gpud_status status = call_build(call, subject->client, subject->place, op, example);
+    return status ? status : call_run(call);
+}
+
+gpud_status subject_run_oracle(struct subject *subject, const struct example *example,
+                               struct call *call) {
+    gpud_status status =
+        call_build(call, subject->client, subject->oracle_place, subject->oracle, example);
+    return status ? status : call_run(call);
+}
+
 void call_free(struct call *call) {
     gpud_request_free(call->request);
     for (size_t i = 0; i < GPUD_MAX_OPERANDS; i++)

@@ -5,7 +5,7 @@
 #define add(text, ...) text_append(text, EXAMPLE_TEXT_BYTES, __VA_ARGS__)
 #define PICK(state, array) (array)[below(state, COUNT_OF(array))]
 
-enum { USUAL_RANK = 4 };
+enum { USUAL_RANK = 4, MAX_GUESSES = 2000 };
 
 static size_t below(uint64_t *state, size_t bound) {
     return (size_t)(example_random(state) * (double)bound);
@@ -64,7 +64,8 @@ static const char *draw_value(const gpud_attr_schema *attr, uint64_t *state) {
     }
 }
 
-void selftest_guess(const gpud_schema *schema, uint64_t *state, char text[EXAMPLE_TEXT_BYTES]) {
+static void draw_example(const gpud_schema *schema, uint64_t *state,
+                         char text[EXAMPLE_TEXT_BYTES]) {
     *text = '\0';
     draw_inputs(schema, state, text);
     for (uint32_t i = 0; i < schema->attr_count; i++) {
@@ -72,4 +73,42 @@ void selftest_guess(const gpud_schema *schema, uint64_t *state, char text[EXAMPL
         if (attr->flags & GPUD_ATTR_REQUIRED || below(state, 2))
             add(text, "%s=%s ", attr->name, draw_value(attr, state));
     }
+}
+
+static gpud_status try_guess(struct subject *subject, const char *pattern) {
+    static const int64_t small[] = {1, 2, 3};
+    static const size_t sizes[] = {BATCH_BYTES, USUAL_BYTES};
+    gpud_status status = GPUD_OK;
+    for (size_t i = 0; !status && i < COUNT_OF(small) + COUNT_OF(sizes); i++) {
+        struct example example;
+        struct call call = {0};
+        bool is_read =
+            i < COUNT_OF(small)
+                ? example_read_with(&example, subject->schema, pattern, 0, small[i])
+                : example_read(&example, subject->schema, pattern, 0, sizes[i - COUNT_OF(small)]);
+        status = !is_read || !example_fill(&example, i) ? GPUD_INVALID
+                 : subject->oracle[0] ? subject_run_oracle(subject, &example, &call)
+                                      : subject_run(subject, subject->tested, &example, &call);
+        call_free(&call);
+        example_free(&example);
+    }
+    return status;
+}
+
+const char *const *selftest_guess(struct subject *subject) {
+    static char texts[GPUD_MAX_EXAMPLES][EXAMPLE_TEXT_BYTES];
+    static const char *patterns[GPUD_MAX_EXAMPLES + 1];
+    uint64_t state = subject->seed;
+    for (size_t count = 0, guesses = 0; count < GPUD_MAX_EXAMPLES && guesses < MAX_GUESSES;
+         guesses++) {
+        draw_example(subject->schema, &state, texts[count]);
+        gpud_status status = try_guess(subject, texts[count]);
+        if (status == GPUD_INVALID || status == GPUD_TOO_LARGE)
+            continue;
+        patterns[count] = texts[count];
+        count++;
+        if (status)
+            break; /* The test proper reports it. */
+    }
+    return patterns;
 }

@@ -6,11 +6,8 @@
 #include "selftest.h"
 
 enum {
-    USUAL_BYTES = 32 << 10,
     LARGEST_BYTES = 32 << 20,
-    BATCH_BYTES = 2 << 10,
     BATCH_SIZE = 6,
-    MAX_GUESSES = 2000,
     NAME_BYTES = sizeof((gpud_result){0}).device_name
 };
 
@@ -24,23 +21,27 @@ struct trial {
     char devices[MAX_TESTED_GPUS][NAME_BYTES];
 };
 
+static bool has_examples(const struct subject *subject) {
+    return subject->schema->examples && subject->schema->examples[0];
+}
+
 static bool fail_case(struct subject *subject, const struct example *example, const char *how,
                       const char *what) {
     return conclude(&subject->score, GRADE_FAILED, "%.140s: %.512s; with %.800s", how, what,
                     example->text);
 }
 
-static gpud_status run_tested(struct subject *subject, const char *op,
-                              const struct example *example, struct call *call) {
-    gpud_status status = call_build(call, subject->client, subject->place, op, example);
-    return status ? status : call_run(call);
-}
-
-static gpud_status run_oracle(struct subject *subject, const struct example *example,
-                              struct call *call) {
-    gpud_status status =
-        call_build(call, subject->client, subject->oracle_place, subject->oracle, example);
-    return status ? status : call_run(call);
+/* Guessed arguments may be refused for their data, as long as the oracle agrees. */
+static bool excuse(struct subject *subject, const struct example *example, gpud_status status,
+                   const char *how) {
+    char error[512];
+    snprintf(error, sizeof error, "%s", gpud_error());
+    struct call call = {0};
+    bool is_excused =
+        status == GPUD_INVALID && !has_examples(subject) &&
+        (!subject->oracle[0] || subject_run_oracle(subject, example, &call) == status);
+    call_free(&call);
+    return is_excused || fail_case(subject, example, how, error);
 }
 
 static bool judge(struct subject *subject, const struct example *example, const struct call *got,
@@ -51,7 +52,7 @@ static bool judge(struct subject *subject, const struct example *example, const 
     char difference[256], how[2 * NAME_BYTES];
     snprintf(how, sizeof how, "%son %s", manner, got->result.device_name);
     bool agrees = false;
-    if (run_oracle(subject, example, &want))
+    if (subject_run_oracle(subject, example, &want))
         fail_case(subject, example, "its oracle failed", gpud_error());
     else if (!(agrees = calls_agree(got, &want, subject->schema, &example->tolerance,
                                     &subject->score, difference)))
@@ -90,11 +91,11 @@ static bool check_alone(struct trial *trial, const char *pattern, size_t form, s
     struct call call;
     if (!make(trial, pattern, form, bytes, &example))
         return false;
-    bool passed = run_tested(subject, subject->tested, &example, &call)
-                      ? fail_case(subject, &example, "it did not run", gpud_error())
-                      : judge(subject, &example, &call, "");
+    gpud_status status = subject_run(subject, subject->tested, &example, &call);
+    bool passed = status ? excuse(subject, &example, status, "it did not run")
+                         : judge(subject, &example, &call, "");
     /* Larger calls may stray to a GPU that has not had the others. */
-    if (passed && bytes <= USUAL_BYTES && !has_seen(trial, call.result.device_name) &&
+    if (passed && !status && bytes <= USUAL_BYTES && !has_seen(trial, call.result.device_name) &&
         subject->score.devices < MAX_TESTED_GPUS)
         memcpy(trial->devices[subject->score.devices++], call.result.device_name, NAME_BYTES);
     call_free(&call);
@@ -112,7 +113,7 @@ static bool try_chain(struct subject *subject, const struct example *first,
     if (fed < second.input_count)
         second.inputs[fed] = alone->outputs[0];
     struct call apart, chain = {0};
-    gpud_status status = run_tested(subject, op, &second, &apart);
+    gpud_status status = subject_run(subject, op, &second, &apart);
     bool is_taken = status != GPUD_INVALID;
     if (!status)
         status = call_build(&chain, subject->client, subject->place, subject->tested, first);
@@ -138,12 +139,13 @@ static bool check_chain(struct trial *trial) {
     struct call alone;
     if (!make(trial, trial->patterns[0], 0, BATCH_BYTES, &example))
         return false;
-    bool is_done = run_tested(subject, subject->tested, &example, &alone) != GPUD_OK;
-    if (is_done)
-        fail_case(subject, &example, "it did not run", gpud_error());
+    gpud_status status = subject_run(subject, subject->tested, &example, &alone);
+    bool is_done = status != GPUD_OK, is_on_gpu = subject->place == GPUD_ON_GPU;
+    if (status)
+        excuse(subject, &example, status, "it did not run");
     if (!is_done && !(subject->schema->flags & GPUD_OP_VARIES))
-        is_done = try_chain(subject, &example, &alone, "gelu", 0) ||
-                  try_chain(subject, &example, &alone, "fft", 0) ||
+        is_done = try_chain(subject, &example, &alone, is_on_gpu ? "gelu" : "gelu.cpu", 0) ||
+                  try_chain(subject, &example, &alone, is_on_gpu ? "fft" : "fft.cpu", 0) ||
                   try_chain(subject, &example, &alone, subject->tested, 0);
     if (!is_done)
         try_chain(subject, &example, &alone, subject->tested, SIZE_MAX);
@@ -172,9 +174,10 @@ static bool check_batch(struct trial *trial) {
     if (passed && (status || gpud_submit(requests, count, NULL)))
         passed = fail_case(subject, examples, "a batch did not start", gpud_error());
     for (size_t i = 0; i < count; i++) {
-        if (passed && gpud_wait(requests[i], -1, &calls[i].result))
-            passed = fail_case(subject, &examples[i], "a batch did not run", gpud_error());
-        passed = passed && judge(subject, &examples[i], &calls[i], "in a batch ");
+        if (passed && (status = gpud_wait(requests[i], -1, &calls[i].result)))
+            passed = excuse(subject, &examples[i], status, "a batch did not run");
+        else if (passed)
+            passed = judge(subject, &examples[i], &calls[i], "in a batch ");
         call_free(&calls[i]);
         example_free(&examples[i]);
     }
@@ -194,7 +197,7 @@ static bool check_everything(struct trial *trial) {
         return false;
     double seconds = 0;
     for (size_t bytes = (size_t)4 * USUAL_BYTES;
-         trial->subject->schema->examples && bytes <= LARGEST_BYTES && seconds < QUICK_SECONDS;
+         has_examples(trial->subject) && bytes <= LARGEST_BYTES && seconds < QUICK_SECONDS;
          bytes *= 4) {
         double start = doctor_now();
         if (!check_alone(trial, trial->patterns[0], 0, bytes))
@@ -202,44 +205,6 @@ static bool check_everything(struct trial *trial) {
         seconds = doctor_now() - start;
     }
     return true;
-}
-
-static gpud_status try_guess(struct subject *subject, const char *pattern) {
-    static const int64_t small[] = {1, 2, 3};
-    static const size_t sizes[] = {BATCH_BYTES, USUAL_BYTES};
-    gpud_status status = GPUD_OK;
-    for (size_t i = 0; !status && i < COUNT_OF(small) + COUNT_OF(sizes); i++) {
-        struct example example;
-        struct call call = {0};
-        bool is_read =
-            i < COUNT_OF(small)
-                ? example_read_with(&example, subject->schema, pattern, 0, small[i])
-                : example_read(&example, subject->schema, pattern, 0, sizes[i - COUNT_OF(small)]);
-        status = !is_read || !example_fill(&example, i) ? GPUD_INVALID
-                 : subject->oracle[0]                   ? run_oracle(subject, &example, &call)
-                                      : run_tested(subject, subject->tested, &example, &call);
-        call_free(&call);
-        example_free(&example);
-    }
-    return status;
-}
-
-static const char *const *guess_patterns(struct subject *subject) {
-    static char texts[GPUD_MAX_EXAMPLES][EXAMPLE_TEXT_BYTES];
-    static const char *patterns[GPUD_MAX_EXAMPLES + 1];
-    uint64_t state = subject->seed;
-    for (size_t count = 0, guesses = 0; count < GPUD_MAX_EXAMPLES && guesses < MAX_GUESSES;
-         guesses++) {
-        selftest_guess(subject->schema, &state, texts[count]);
-        gpud_status status = try_guess(subject, texts[count]);
-        if (status == GPUD_INVALID || status == GPUD_TOO_LARGE)
-            continue;
-        patterns[count] = texts[count];
-        count++;
-        if (status)
-            break; /* The test proper reports it. */
-    }
-    return patterns;
 }
 
 static bool has_variant(struct subject *subject, const char *suffix, char name[96]) {
@@ -289,7 +254,7 @@ static bool move_to_another_gpu(struct trial *trial) {
 
 static void check_on_every_device(struct subject *subject) {
     const char *const *examples = subject->schema->examples;
-    struct trial trial = {subject, examples && *examples ? examples : guess_patterns(subject)};
+    struct trial trial = {subject, has_examples(subject) ? examples : selftest_guess(subject)};
     struct score *score = &subject->score;
     if (!trial.patterns[0]) {
         conclude(score, GRADE_UNTESTED, "it has no examples, and refuses guessed arguments");

@@ -8,5 +8,20 @@ set_target_properties(test-pack PROPERTIES PREFIX "" OUTPUT_NAME test)
 if(GPUD_HAVE_CUDA)
   gpud_embed_fatbin(test_pack_fatbin range_sum.cu PTX_ONLY)
   target_link_libraries(test-pack PRIVATE test_pack_fatbin)
-  target_compile_definitions(test-pack PRIVATE HAVE_FATBIN)
+  target_compile_definitions(test-pack PRIVATE GPUD_PACK_FATBIN=test_pack_fatbin)
 endif()
+
+add_library(broken-pack MODULE broken.c)
+target_link_libraries(broken-pack PRIVATE gpud-pack-header ${CMAKE_DL_LIBS})
+set_target_properties(broken-pack PROPERTIES
+    PREFIX "" OUTPUT_NAME broken LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/broken")
+if(GPUD_HAVE_CUDA)
+  gpud_embed_fatbin(broken_fatbin broken.cu PTX_ONLY)
+  target_link_libraries(broken-pack PRIVATE broken_fatbin)
+  target_compile_definitions(broken-pack PRIVATE GPUD_PACK_FATBIN=broken_fatbin)
+endif()
+
+# Built here so that the compiler and the linters see them; tests/install builds and runs them.
+file(GLOB sources CONFIGURE_DEPENDS ../../examples/pack/*.c)
+add_library(example-pack OBJECT ${sources} ../../examples/median.c)
+target_link_libraries(example-pack PRIVATE gpud-client)
