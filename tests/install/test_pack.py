@@ -2,37 +2,14 @@
 
 import os
 import re
-import shutil
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 from install.tools import output_of
-from support.programs import ROOT, SIMGPU, gpudctl
-
-
-@pytest.fixture(scope="module")
-def walkthrough(prefix):
-    """What the sample of docs/packs.md printed, and the folder where it installed the pack."""
-    if not SIMGPU.exists():
-        pytest.skip("this build has no GPU code, for want of a CUDA toolkit")
-    (sample,) = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/packs.md").read_text(), re.S)
-    folder = Path(tempfile.mkdtemp(prefix="gpud-"))  # pytest's own are too long for a socket.
-    text = output_of(
-        "bash",
-        "-ec",
-        f"trap 'kill $(jobs -p) 2>/dev/null || true' EXIT; cd '{ROOT}'\n{sample}",
-        PATH=f"{prefix}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}",
-        PYTHONPATH=next(prefix.glob("**/gpud/__init__.py")).parents[1],
-        GPUD_CUDA_DRIVER=SIMGPU,
-        SIMGPU_FINDINGS=folder / "findings",
-        TMPDIR=folder,
-    )
-    assert not (folder / "findings").exists()
-    yield text, next(folder.glob("*/lib/gpud/packs"))
-    shutil.rmtree(folder)
+from support.programs import ROOT, gpudctl
+from support.samples import sample
 
 
 def assert_stands_alone(pack):
@@ -41,17 +18,27 @@ def assert_stands_alone(pack):
 
 
 @pytest.mark.once
-def test_the_walkthrough_works_on_the_gpu(walkthrough):
-    text, packs = walkthrough
+def test_the_walkthrough_works_on_the_gpu(prefix, simgpu, start_daemon, socket_path, tmp_path):
+    text = output_of(
+        "bash",
+        "-ec",
+        f"trap 'kill $(jobs -p) 2>/dev/null || true' EXIT; cd '{ROOT}'\n"
+        + sample("docs/packs.md", "examples/pack"),
+        PATH=f"{prefix}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}",
+        PYTHONPATH=next(prefix.glob("**/gpud/__init__.py")).parents[1],
+        GPUD_ON=None,
+        GPUD_CUDA_DRIVER=simgpu,
+        SIMGPU_FINDINGS=tmp_path / "findings",
+        TMPDIR=socket_path.parent,
+    )
+    assert not (tmp_path / "findings").exists()
     assert re.search(r"^median_filter +gpu +passed", text, re.M)
     assert "[[1 0 0]\n [0 0 0]\n [0 0 1]]" in text
+    packs = next(socket_path.parent.glob("*/lib/gpud/packs"))
     assert_stands_alone(packs / "median.so")
 
-
-@pytest.mark.once
-def test_c_and_gpudctl_reach_it(walkthrough, prefix, start_daemon, tmp_path):
-    packs, library = walkthrough[1], next(prefix.glob("**/libgpud-client.so"))
-    daemon = start_daemon(SIMGPU, GPUD_PACK_PATH=packs)
+    library = next(prefix.glob("**/libgpud-client.so"))
+    daemon = start_daemon(simgpu, GPUD_PACK_PATH=packs)
     flags = [f"-I{prefix}/include", library, f"-Wl,-rpath,{library.parent}"]
     output_of("cc", ROOT / "examples/median.c", *flags, "-o", tmp_path / "median")
     assert output_of(tmp_path / "median", GPUD_PACK_PATH=packs) == "255 became 6 on local cpu\n"

@@ -1,11 +1,12 @@
 """gpudctl selftest passes what is right, and nothing else."""
 
 import json
-import socket
+from contextlib import closing
 
 import gpud
 import pytest
 from support.programs import TEST_PACKS, gpudctl, wait_until
+from support.wire import Connection
 
 
 def checks_of(result):
@@ -120,8 +121,7 @@ def test_every_gpu_is_tested(start_daemon, simgpu):
 def test_other_clients_are_not_disturbed_unasked(start_daemon, simgpu, packs):
     daemon = start_daemon(simgpu, GPUD_PACK_PATH=packs("wrong_abi"))
     worker = daemon.settled_device("gpu")["pid"]
-    with socket.socket(socket.AF_UNIX) as other:
-        other.connect(str(daemon.socket))
+    with closing(Connection(daemon.socket)):
         result = daemon.ctl("selftest", "--timeout", 1e-6, "--json")  # That skips the operators.
         restart = checks_of(result)["a worker's restart"]
         assert restart["result"] == "untested" and "other clients" in restart["note"]
