@@ -4,8 +4,8 @@
  * session makes, once and lastingly. session.c checks the results. Here: no process crashes, and
  * none is left with more heap blocks, descriptors or mappings than after a session without a fault.
  *
- * Where each fault costs a worker, a sample of the calls is tried unless GPUD_SWEEP=all is set.
- * With CALL, only that one is tried, and its stack is printed. */
+ * Where each fault costs the start of a daemon or a GPU, a sample of the calls is tried unless
+ * GPUD_SWEEP=all is set. With CALL, only that one is tried, and its stack is printed. */
 #include <fnmatch.h>
 #include <signal.h>
 #include <stdio.h>
@@ -16,12 +16,16 @@
 
 #include "faults/injection.h"
 
-enum { SETTLING_TRIES = 300, REPEATS = 4 };
+enum { SETTLING_TRIES = 300, REPEATS = 4, COLD_SAMPLES = 16, SPARE_CALLS = 3 };
 
 #ifdef SANITIZED
-enum { THINNING = 5, COUNTS_BLOCKS = false }; /* The sanitizer finds leaked blocks itself. */
+enum {
+    MOST_SAMPLES = 8,
+    MOST_GPU_SAMPLES = 1,
+    COUNTS_BLOCKS = false
+}; /* The sanitizer finds leaked blocks itself. */
 #else
-enum { THINNING = 1, COUNTS_BLOCKS = true };
+enum { MOST_SAMPLES = 1000, MOST_GPU_SAMPLES = 3, COUNTS_BLOCKS = true };
 #endif
 
 static const struct sweep {
@@ -29,29 +33,28 @@ static const struct sweep {
     enum party party;
     enum call_kind kind;
     enum with_gpu gpu;
-    int stride;
     /* Each fault meets a new daemon: its caches are empty, and its workers' start counts too. */
     bool is_cold;
     const char *driver_fault;
-} sweeps[] = {{"client_allocations", CLIENT, ALLOCATION, WITHOUT_GPU, 1},
-              {"client_socket_calls", CLIENT, SOCKET_CALL, WITHOUT_GPU, 1},
-              {"client_transfers", CLIENT, TRANSFER, WITHOUT_GPU, 1},
-              {"server_allocations", SERVER, ALLOCATION, WITHOUT_GPU, 1},
-              {"server_allocations_cold", SERVER, ALLOCATION, WITHOUT_GPU, 3, true},
-              {"server_socket_calls", SERVER, SOCKET_CALL, WITHOUT_GPU, 1},
-              {"server_transfers", SERVER, TRANSFER, WITHOUT_GPU, 1},
-              {"cpu_worker_allocations", CPU_WORKER, ALLOCATION, WITHOUT_GPU, 1},
-              {"cpu_worker_allocations_cold", CPU_WORKER, ALLOCATION, WITHOUT_GPU, 5, true},
-              {"cpu_worker_socket_calls", CPU_WORKER, SOCKET_CALL, WITHOUT_GPU, 1},
-              {"cpu_worker_transfers", CPU_WORKER, TRANSFER, WITHOUT_GPU, 1},
-              {"server_allocations_with_gpu", SERVER, ALLOCATION, WITH_GPU, 13},
-              {"server_socket_calls_with_gpu", SERVER, SOCKET_CALL, WITH_GPU, 13},
-              {"gpu_worker_allocations", GPU_WORKER, ALLOCATION, WITH_GPU, 13},
-              {"gpu_worker_allocations_cold", GPU_WORKER, ALLOCATION, WITH_GPU, 59, true},
-              {"gpu_worker_socket_calls", GPU_WORKER, SOCKET_CALL, WITH_GPU, 11},
-              {"driver_out_of_memory", GPU_WORKER, DRIVER_CALL, WITH_GPU, 17, false, "*=2"},
-              {"driver_out_of_memory_cold", GPU_WORKER, DRIVER_CALL, WITH_GPU, 37, true, "*=2"},
-              {"driver_sticky_errors_cold", GPU_WORKER, DRIVER_CALL, WITH_GPU, 41, true, "*=700"}};
+} sweeps[] = {{"client_allocations", CLIENT, ALLOCATION, WITHOUT_GPU},
+              {"client_socket_calls", CLIENT, SOCKET_CALL, WITHOUT_GPU},
+              {"client_transfers", CLIENT, TRANSFER, WITHOUT_GPU},
+              {"server_allocations", SERVER, ALLOCATION, WITHOUT_GPU},
+              {"server_allocations_cold", SERVER, ALLOCATION, WITHOUT_GPU, true},
+              {"server_socket_calls", SERVER, SOCKET_CALL, WITHOUT_GPU},
+              {"server_transfers", SERVER, TRANSFER, WITHOUT_GPU},
+              {"cpu_worker_allocations", CPU_WORKER, ALLOCATION, WITHOUT_GPU},
+              {"cpu_worker_allocations_cold", CPU_WORKER, ALLOCATION, WITHOUT_GPU, true},
+              {"cpu_worker_socket_calls", CPU_WORKER, SOCKET_CALL, WITHOUT_GPU},
+              {"cpu_worker_transfers", CPU_WORKER, TRANSFER, WITHOUT_GPU},
+              {"server_allocations_with_gpu", SERVER, ALLOCATION, WITH_GPU},
+              {"server_socket_calls_with_gpu", SERVER, SOCKET_CALL, WITH_GPU},
+              {"gpu_worker_allocations", GPU_WORKER, ALLOCATION, WITH_GPU},
+              {"gpu_worker_allocations_cold", GPU_WORKER, ALLOCATION, WITH_GPU, true},
+              {"gpu_worker_socket_calls", GPU_WORKER, SOCKET_CALL, WITH_GPU},
+              {"driver_out_of_memory", GPU_WORKER, DRIVER_CALL, WITH_GPU, false, "*=2"},
+              {"driver_out_of_memory_cold", GPU_WORKER, DRIVER_CALL, WITH_GPU, true, "*=2"},
+              {"driver_sticky_errors_cold", GPU_WORKER, DRIVER_CALL, WITH_GPU, true, "*=700"}};
 
 static const struct sweep *sweep;
 static struct orders *orders;
@@ -156,16 +159,24 @@ static void prepare(void) {
     orders->kind = sweep->kind;
 }
 
-/* It goes on until a call is not reached three times over. */
+static long stride_for(long calls) {
+    const char *extent = getenv("GPUD_SWEEP");
+    long samples = sweep->gpu ? MOST_GPU_SAMPLES : sweep->is_cold ? COLD_SAMPLES : MOST_SAMPLES;
+    samples = samples < MOST_SAMPLES ? samples : MOST_SAMPLES;
+    return extent && strcmp(extent, "all") == 0 ? 1 : 1 + calls / samples;
+}
+
+/* How many calls a session makes varies a little with timing, so the last may not be reached. */
 static void every_fault_is_survived(void **state) {
     (void)state;
     prepare();
     learn_the_usual();
-    const char *extent = getenv("GPUD_SWEEP");
-    long stride = extent && strcmp(extent, "all") == 0 ? 1 : sweep->stride * THINNING;
-    long first = only_call ? only_call : random_int(1, stride < 4 ? stride : 4);
-    long injected = 0, errors = 0;
-    for (int misses = 0; misses < 3 && (!only_call || first == only_call); first += stride) {
+    if (!sweep->is_cold)
+        run_session(0, false);
+    long calls = orders->calls, stride = stride_for(calls), injected = 0, errors = 0;
+    long last = only_call ? only_call : stride == 1 ? calls + SPARE_CALLS : calls;
+    for (long first = only_call ? only_call : random_int(1, (stride + 1) / 2); first <= last;
+         first += stride) {
         for (int is_lasting = 0; is_lasting < 2; is_lasting++) {
             /* Each further loss would be met with a longer pause. */
             if (sweep->is_cold || has_lost_a_worker()) {
@@ -175,15 +186,14 @@ static void every_fault_is_survived(void **state) {
                     learn_the_usual();
             }
             run_session(first, is_lasting);
-            misses = orders->faults ? 0 : misses + 1;
             injected += orders->faults > 0;
             errors += orders->had_error;
             check_for_leaks();
         }
     }
-    print_message("%s: %ld sessions met a fault, and %ld saw an error\n", sweep->name, injected,
-                  errors);
-    assert_true(injected >= 2);
+    print_message("%s: %ld calls; %ld sessions met a fault, and %ld saw an error\n", sweep->name,
+                  calls, injected, errors);
+    assert_true(injected > 0 && (only_call || injected >= calls / stride));
 }
 
 static int run_sweep(void) {
