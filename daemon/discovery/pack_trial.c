@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -72,7 +71,7 @@ static void touch_the_rest(const struct op_entry *entry) {
 static _Noreturn void load_in_child(struct trial *trial, pid_t parent) {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
         _exit(EXIT_FAILURE);
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    prctl(PR_SET_DUMPABLE, 0); /* A crash here is an answer, and needs no core file. */
     int null = open("/dev/null", O_RDWR);
     for (int descriptor = 0; descriptor <= STDERR_FILENO; descriptor++)
         dup2(null, descriptor);
@@ -117,17 +116,26 @@ static double now(void) {
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
+static bool await_end(pid_t child, double deadline, int *status) {
+    while (waitpid(child, status, WNOHANG) == 0) {
+        if (now() >= deadline)
+            return false;
+        nanosleep(&(struct timespec){0, LOOK_NANOSECONDS}, NULL);
+    }
+    return true;
+}
+
 static void settle(const struct trial *trial, double deadline, double seconds) {
     int status = 0;
-    pid_t ended;
-    while ((ended = waitpid(trial->child, &status, WNOHANG)) == 0 && now() < deadline)
-        nanosleep(&(struct timespec){0, LOOK_NANOSECONDS}, NULL);
-    if (ended == 0)
-        kill(trial->child, SIGKILL); /* It may be stuck in the kernel, so it is not waited for. */
+    bool has_ended = await_end(trial->child, deadline, &status);
+    if (!has_ended) {
+        kill(trial->child, SIGKILL);
+        await_end(trial->child, now() + 0.1, &status); /* It may be stuck in the kernel. */
+    }
     if (trial->stage == STAGE_DONE)
         return;
     char cause[128], problem[MESSAGE_BYTES];
-    if (ended == 0)
+    if (!has_ended)
         text_format(cause, sizeof cause, "it did not load within %.3g s", seconds);
     else if (trial->stage == STAGE_READING)
         text_format(cause, sizeof cause, "its descriptors hold a bad pointer");

@@ -104,7 +104,7 @@ static gpud_status add_entries(struct op_entry *entries, size_t count, struct er
 static bool add_pack(const gpud_pack *pack, struct error *error) {
     size_t count;
     struct op_entry *entries = pack_read(pack, &count, error);
-    if (entries && !add_entries(entries, count, error))
+    if (entries && count && !add_entries(entries, count, error))
         return true;
     free(entries);
     return false;

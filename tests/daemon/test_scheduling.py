@@ -60,7 +60,8 @@ def test_a_request_that_kills_its_batch_fails_alone(start_daemon, connect):
     bystander.assert_all_succeed(11)
     assert np.array_equal(source.array, target.array)
     assert culprit.outcome().status == wire.FAILED
-    assert f"request 2.{identifier} (crash) failed: 4 workers of daemon cpu died" in daemon.log()
+    blame = "crash of the pack test: 4 workers of daemon cpu died"
+    assert f"request 2.{identifier} (crash) failed: {blame}" in daemon.log()
     bystander.run_checked()
 
 
