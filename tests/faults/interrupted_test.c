@@ -5,27 +5,57 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <time.h>
+#include <ucontext.h>
 
 #include "faults/specimen.h"
 #include "runtime/backend.h"
 #include "runtime/machine.h"
 
-enum { SPECIMENS = 6, CHANGES = 150, LONGEST_PAUSE_NANOSECONDS = 30000 };
+enum { SPECIMENS = 6, STEPS = 40, LONGEST_PAUSE_NANOSECONDS = 30000 };
+
+#ifdef SANITIZED
+enum { CHANGES = 30 };
+#else
+enum { CHANGES = 100 };
+#endif
 
 static struct specimen specimen;
 static gpud_tensor inputs[CASE_OPERANDS], outputs[CASE_OPERANDS];
 static timer_t timer;
-static atomic_int changes_left;
+static atomic_int changes_left, steps;
 
 static void arm(uint64_t random) {
     long pause = (long)(LONGEST_PAUSE_NANOSECONDS / 3 + random % LONGEST_PAUSE_NANOSECONDS);
     timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = pause}, NULL);
 }
 
-static void on_timer(int signal) {
-    (void)signal;
-    specimen_scribble(&specimen, inputs, outputs, random_bits());
-    if (--changes_left > 0)
+/* Interrupts seldom fall between two quick instructions, so on x86 each is followed by single
+ * steps. Returns whether one more follows. */
+static bool set_stepping(ucontext_t *context, bool is_on) {
+#ifdef __x86_64__
+    enum { TRAP_FLAG = 0x100 };
+    greg_t *flags = &context->uc_mcontext.gregs[REG_EFL];
+    *flags = is_on ? *flags | TRAP_FLAG : *flags & ~TRAP_FLAG;
+    return is_on;
+#else
+    (void)context, (void)is_on;
+    return false;
+#endif
+}
+
+/* Among single steps half of the changes are honest, or the first check would end the run. */
+static void on_signal(int signal, siginfo_t *details, void *context) {
+    (void)details;
+    static int steps_left;
+    static bool is_honest;
+    steps_left = signal == SIGALRM ? steps : steps_left - 1;
+    bool was_honest = is_honest && signal == SIGTRAP;
+    is_honest = steps_left > 0 && random_bits() % 2;
+    if (!is_honest)
+        specimen_scribble(&specimen, inputs, outputs, random_bits());
+    else if (!was_honest)
+        specimen_load(&specimen, HONEST, inputs);
+    if (!set_stepping(context, steps_left > 0) && --changes_left > 0)
         arm(random_bits());
 }
 
@@ -58,6 +88,8 @@ static void operands_may_change_at_any_instruction(void **state) {
         for (gpud_isa isa = i == 1 ? GPUD_ISA_SCALAR : GPUD_ISA_BASELINE; isa <= machine_isa();
              isa++) {
             struct backend cpu = cpu_with(isa, i == 3 ? 3 : 1);
+            /* A step is fatal while signals are blocked, as they are when a thread is started. */
+            steps = i % 3 ? STEPS : 0;
             run_while_changing(&cpu);
         }
         tensors_free();
@@ -71,7 +103,10 @@ static int stop_timer(void **state) {
 
 int main(void) {
     unsetenv("GPUD_PACK_PATH");
-    sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_timer, .sa_flags = SA_RESTART}, NULL);
+    struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_RESTART | SA_SIGINFO};
+    sigaddset(&action.sa_mask, SIGALRM);
+    sigaction(SIGALRM, &action, NULL);
+    sigaction(SIGTRAP, &action, NULL);
     if (timer_create(CLOCK_MONOTONIC, NULL, &timer) != 0)
         return 1;
     const struct registry *registry = registry_get();
