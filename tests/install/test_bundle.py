@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import warnings
 from pathlib import Path
 
 import pytest
@@ -45,7 +46,8 @@ def test_it_is_small_and_has_no_links(bundle):
 def test_every_step_reports_with_the_checkout_out_of_sight(bundle, tmp_path):
     wrapper = "bwrap", "--dev-bind", "/", "/", "--tmpfs", BUILD, "--tmpfs", ROOT, "--chdir", "/"
     if not shutil.which("bwrap") or run_program(*wrapper, "true").returncode:
-        pytest.skip("bubblewrap is missing, or may not make a namespace here")
+        warnings.warn("the checkout stays in sight: bubblewrap does not work here", stacklevel=1)
+        wrapper = ()
     sanitizer = """while [ $# -gt 1 ]; do printf '%s ' "$1"; shift; done
         echo "exact: $GPUD_TEST_EXACT_MEMORY"; "$1"; echo '========= ERROR SUMMARY: 0 errors'"""
     path = path_with(tmp_path, compute_sanitizer=sanitizer, python="exit 1", python3="exit 1")
