@@ -146,8 +146,8 @@ static bool read_word(struct example *example, const gpud_schema *schema, char *
     return true;
 }
 
-bool example_read_with(struct example *example, const gpud_schema *schema, const char *pattern,
-                       size_t form, int64_t n) {
+static bool read_with(struct example *example, const gpud_schema *schema, const char *pattern,
+                      size_t form, int64_t n) {
     *example = (struct example){.n = n};
     if (!choose_alternatives(example, pattern, form, example->words) ||
         !substitute(example, example->words))
@@ -168,14 +168,14 @@ bool example_read_with(struct example *example, const gpud_schema *schema, const
 
 bool example_read(struct example *example, const gpud_schema *schema, const char *pattern,
                   size_t form, size_t bytes) {
-    if (!example_read_with(example, schema, pattern, form, 1))
+    if (!read_with(example, schema, pattern, form, 1))
         return false;
     size_t least = example->bytes;
     int64_t n = 1;
     for (int64_t step = INT64_C(1) << 36; step > 0; step /= 2) {
-        if (example_read_with(example, schema, pattern, form, n + step) &&
-            example->bytes <= bytes && example->bytes > least)
+        if (read_with(example, schema, pattern, form, n + step) && example->bytes <= bytes &&
+            example->bytes > least)
             n += step;
     }
-    return example_read_with(example, schema, pattern, form, n);
+    return read_with(example, schema, pattern, form, n);
 }

@@ -34,10 +34,6 @@ size_t example_forms(const char *pattern);
 bool example_read(struct example *example, const gpud_schema *schema, const char *pattern,
                   size_t form, size_t bytes);
 
-/* Likewise, for a given N. */
-bool example_read_with(struct example *example, const gpud_schema *schema, const char *pattern,
-                       size_t form, int64_t n);
-
 /* Writes the inputs' elements. An input whose `data` is NULL gets it from malloc() first. */
 bool example_fill(struct example *example, uint64_t seed);
 

@@ -76,16 +76,12 @@ static void draw_example(const gpud_schema *schema, uint64_t *state,
 }
 
 static gpud_status try_guess(struct subject *subject, const char *pattern) {
-    static const int64_t small[] = {1, 2, 3};
-    static const size_t sizes[] = {BATCH_BYTES, USUAL_BYTES};
+    static const size_t sizes[] = {0, BATCH_BYTES, USUAL_BYTES};
     gpud_status status = GPUD_OK;
-    for (size_t i = 0; !status && i < COUNT_OF(small) + COUNT_OF(sizes); i++) {
+    for (size_t i = 0; !status && i < COUNT_OF(sizes); i++) {
         struct example example;
         struct call call = {0};
-        bool is_read =
-            i < COUNT_OF(small)
-                ? example_read_with(&example, subject->schema, pattern, 0, small[i])
-                : example_read(&example, subject->schema, pattern, 0, sizes[i - COUNT_OF(small)]);
+        bool is_read = example_read(&example, subject->schema, pattern, 0, sizes[i]);
         status = !is_read || !example_fill(&example, i) ? GPUD_INVALID
                  : subject->oracle[0] ? subject_run_oracle(subject, &example, &call)
                                       : subject_run(subject, subject->tested, &example, &call);

@@ -63,14 +63,11 @@ static bool judge(struct subject *subject, const struct example *example, const 
     return agrees;
 }
 
-/* With `bytes` 0, N is from 1 to 3. */
 static bool make(struct trial *trial, const char *pattern, size_t form, size_t bytes,
                  struct example *example) {
     const gpud_schema *schema = trial->subject->schema;
     uint64_t seed = (uint64_t)(0x1p53 * example_random(&trial->seed));
-    bool is_read = bytes ? example_read(example, schema, pattern, form, bytes)
-                         : example_read_with(example, schema, pattern, form, 1 + (int64_t)seed % 3);
-    if (is_read && example_fill(example, seed))
+    if (example_read(example, schema, pattern, form, bytes) && example_fill(example, seed))
         return true;
     example_free(example);
     return conclude(&trial->subject->score, GRADE_FAILED, "an example is not valid: %s; in %.800s",
@@ -188,8 +185,9 @@ static bool check_everything(struct trial *trial) {
     trial->seed = trial->subject->seed;
     for (const char *const *pattern = trial->patterns; *pattern; pattern++) {
         for (size_t form = 0, count = example_forms(*pattern); form < count; form++) {
+            size_t bytes = USUAL_BYTES - (size_t)(0.5 * USUAL_BYTES * example_random(&trial->seed));
             if (!check_alone(trial, *pattern, form, 0) ||
-                !check_alone(trial, *pattern, form, USUAL_BYTES))
+                !check_alone(trial, *pattern, form, bytes))
                 return false;
         }
     }

@@ -69,7 +69,7 @@ static const char *const nufft_grad_examples[] = {
     NULL};
 
 static const char *const interp_examples[] = {
-    "source={complex64|complex128}[N+24,N+20] points={float32|float64}[2NN+32,2]:-3.14..3.14 "
+    "source={complex64|complex128}[N+24,N+21] points={float32|float64}[2NN+32,2]:-3.14..3.14 "
     "tol={1e-3|1e-9} ~l2={1e-3|1e-9}",
     "source={complex64|complex128}[2,{12,10,11|100}] "
     "points={float32|float64}[N+32,{3|1}]:-3.14..3.14 tol=1e-4 ~l2=1e-4",
@@ -77,7 +77,7 @@ static const char *const interp_examples[] = {
 
 static const char *const spread_examples[] = {
     "source={complex64|complex128}[2NN+32] points={float32|float64}[2NN+32,2]:-3.14..3.14 "
-    "grid_shape=N+24,N+20 tol={1e-3|1e-9} ~l2={1e-3|1e-9}",
+    "grid_shape=N+24,N+21 tol={1e-3|1e-9} ~l2={1e-3|1e-9}",
     "source={complex64|complex128}[2,N+32] points={float32|float64}[N+32,{3|1}]:-3.14..3.14 "
     "grid_shape={12,10,11|100} tol=1e-4 ~l2=1e-4",
     NULL};

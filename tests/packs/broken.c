@@ -33,7 +33,7 @@ __attribute__((constructor)) static void construct(void) {
     snprintf(op_name, sizeof op_name, "%s_op", flaw);
     crash_if("constructor_crash");
     if (has("constructor_exit"))
-        exit(0);
+        _exit(0);
     while (has("constructor_hang"))
         pause();
 }
