@@ -153,8 +153,8 @@ def test_empty_batches():
     assert output.shape == tape.gradient(output, none).shape == none.shape
 
 
-@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "graph"])
-def test_nothing_is_copied(wrap):
+@pytest.mark.parametrize("is_graph", [False, True])
+def test_nothing_is_copied(is_graph):
     addresses = []
 
     def operate(array):
@@ -162,7 +162,10 @@ def test_nothing_is_copied(wrap):
         addresses.extend([array.ctypes.data, output.ctypes.data])
         return output
 
-    output = wrap(lambda x: _bridge.call("gelu", operate, [x], x.dtype, x.shape))(IMAGES)
+    def call(x):
+        return _bridge.call("gelu", operate, [x], x.dtype, x.shape)
+
+    output = (tf.function(call, autograph=False) if is_graph else call)(IMAGES)
     assert addresses == [np.asarray(x).ctypes.data for x in (IMAGES, output)]
 
 

@@ -1,5 +1,6 @@
 """Training, saving and exporting."""
 
+import inspect
 import sys
 import textwrap
 
@@ -110,6 +111,14 @@ def test_fourier_transforms_of_symbolic_tensors():
     s, p = np.complex64(IMAGES[0, :2, :5, 0]), IMAGES[1, :2, :5, :1]
     copy = keras.Model.from_config(model.get_config())
     np.testing.assert_allclose(copy([s, p]), tfa.nufft(tfa.nufft(s, p, [6], "type_1"), p), 1e-4)
+
+
+def test_what_keras_2_does_differently():
+    for layer in (tfa.layers.CorrelationCost, tfa.layers.EmbeddingBag):
+        assert inspect.getfullargspec(layer.call).varkw is None  # Or it passes `training`.
+    image = keras.Input((6, 6, 3))
+    layer = keras.Model(image, tfa.image.rotate(image, 1.0)).layers[-1]
+    np.testing.assert_array_equal(layer(IMAGES), tfa.image.rotate(IMAGES, 1.0))
 
 
 def test_stock_parts_compile_and_export(visible_gpu, tmp_path):

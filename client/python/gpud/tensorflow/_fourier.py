@@ -1,8 +1,5 @@
 """tensorflow-nufft's functions."""
 
-# TensorFlow is optional, so the checker takes its decorators for Any.
-# mypy: disable-error-code=untyped-decorator
-
 from typing import Any
 
 import tensorflow as tf
@@ -139,7 +136,7 @@ def _tolerance(name: str, tol: Any) -> Any:
     return float(known)
 
 
-@tf.autograph.experimental.do_not_convert
+@_symbolic.plain_python
 def nufft(
     source: Tensor,
     points: Tensor,

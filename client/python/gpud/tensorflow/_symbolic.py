@@ -1,7 +1,7 @@
 """Lets our functions take Keras's symbolic tensors, by turning each such call into a layer."""
 
-# TensorFlow is optional, so the checker takes its classes and decorators for Any.
-# mypy: disable-error-code="misc, untyped-decorator"
+# TensorFlow is optional, so the checker takes its classes for Any.
+# mypy: disable-error-code=misc
 
 import functools
 import inspect
@@ -50,7 +50,8 @@ class Function(tf.keras.layers.Layer):
         # In a partial, where Keras does not wrap and track their lists.
         self._bound = functools.partial(implementation, **arguments)
 
-    def call(self, inputs: list[Any]) -> Any:
+    def call(self, inputs: Any) -> Any:
+        inputs = tf.nest.flatten(inputs)  # Keras 2 loads a list of one as its element.
         return self._bound(**{k: _put_inputs(v, inputs) for k, v in self._bound.keywords.items()})
 
     def get_config(self) -> dict[str, Any]:
@@ -61,6 +62,13 @@ class Function(tf.keras.layers.Layer):
     def from_config(cls, config: dict[str, Any]) -> "Function":
         arguments = tf.keras.utils.deserialize_keras_object(config["arguments"])
         return cls(**{**config, "arguments": arguments})
+
+
+def plain_python(function: _Function) -> _Function:
+    """Keeps AutoGraph out. Keras 2 reads a signature without looking through wrappers."""
+    wrapper = tf.autograph.experimental.do_not_convert(function)
+    wrapper.__signature__ = inspect.signature(function)
+    return cast(_Function, wrapper)
 
 
 def _entry_point(function: _Function, is_stock: bool) -> _Function:
@@ -75,7 +83,7 @@ def _entry_point(function: _Function, is_stock: bool) -> _Function:
         inputs: list[Any] = []
         return Function(name, {k: _take_inputs(v, inputs) for k, v in given.items()})(inputs)
 
-    return cast(_Function, tf.autograph.experimental.do_not_convert(enter))
+    return plain_python(cast(_Function, enter))
 
 
 def on_gpud(function: _Function) -> _Function:

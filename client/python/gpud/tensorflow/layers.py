@@ -1,14 +1,14 @@
 """Addons' layers, for Keras. They are saved under Addons' names, with the same configurations."""
 
-# TensorFlow is optional, so the checker takes its classes and decorators for Any.
-# mypy: disable-error-code="misc, untyped-decorator"
+# TensorFlow is optional, so the checker takes its classes for Any.
+# mypy: disable-error-code=misc
 
 import numbers as _numbers
 from typing import Any as _Any
 
 import tensorflow as _tf
 
-from . import _bridge
+from . import _bridge, _symbolic
 from . import activations as _activations
 from ._bridge import Tensor as _Tensor
 
@@ -16,7 +16,6 @@ __all__ = ["GELU", "CorrelationCost", "EmbeddingBag"]
 
 _keras = _tf.keras
 _saved_as_addons = _keras.utils.register_keras_serializable(package="Addons")
-_plain_python = _tf.autograph.experimental.do_not_convert
 
 
 def _integer(what: str, value: _Any, least: int) -> int:
@@ -102,7 +101,7 @@ class CorrelationCost(_tf.keras.layers.Layer):
             return (count, displacements, *map(self._output_length, lengths[1:]))
         return (count, *map(self._output_length, lengths[:2]), displacements)
 
-    @_plain_python
+    @_symbolic.plain_python
     def call(self, inputs: list[_Tensor]) -> _Tensor:
         self._check_pair(inputs)
         pair = [_tf.convert_to_tensor(x) for x in inputs]
@@ -166,7 +165,7 @@ class EmbeddingBag(_tf.keras.layers.Layer):
             raise ValueError(f"EmbeddingBag: indices has shape {shape}; its rank must be 2")
         return shape.with_rank(2)[0], self.output_dim
 
-    @_plain_python
+    @_symbolic.plain_python
     def call(self, indices: _Tensor, weights: _Tensor | None = None) -> _Tensor:
         combiner = self.combiner.lower()
         if weights is not None and combiner != "sum":
