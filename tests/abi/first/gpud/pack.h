@@ -121,7 +121,8 @@ struct gpud_host {
 
 typedef gpud_status gpud_callback(gpud_call *call);
 
-/* An operator needs `infer` and at least one of `reference`, `run_cpu` and `run_gpu`. */
+/* An operator needs `infer` and at least one of `reference`, `run_cpu` and `run_gpu`. Callers can
+ * ask for either of the first two by name, as OP.reference and OP.cpu. */
 typedef struct gpud_op {
     uint32_t size;
     const gpud_schema *schema;
@@ -153,6 +154,13 @@ typedef struct gpud_pack {
     const gpud_op *const *ops; /* Ends with NULL. */
     const void *fatbin;        /* Aligned to 8 bytes; NULL if there are no GPU kernels. */
 } gpud_pack;
+
+/* The `fatbin` of a pack that CMake's gpud_add_pack() builds: NULL if that had no CUDA toolkit. */
+#ifdef GPUD_PACK_FATBIN
+extern const unsigned char GPUD_PACK_FATBIN[];
+#else
+#define GPUD_PACK_FATBIN NULL
+#endif
 
 __attribute__((visibility("default"))) const gpud_pack *gpud_pack_entry(void);
 
