@@ -65,6 +65,7 @@ static void assert_nufft_goes_to_the_gpu(uint32_t dimensions) {
     assert_int_equal(run->run->place, GPUD_ON_GPU);
     envelope_free(run);
     gpud_request_free(request);
+    envelope_free(fake_expect(GPUD__ENVELOPE__BODY_CANCEL));
     free(grid);
     free(points);
 }
