@@ -142,7 +142,7 @@ static void write_sweep(const struct gpu_bench *suite, const struct sweep *sweep
     json_string(out, sweep->schema->name);
     json_text_member(out, "example", sweep->example);
     json_text_member(out, "problem", sweep->problem);
-    write_number(out, "buffers_win_from", threshold(sweep, wins_with_buffers));
+    write_number(out, "buffer_wins_from", threshold(sweep, wins_with_buffers));
     write_number(out, "ordinary_wins_from", threshold(sweep, wins_with_ordinary));
     write_number(out, "auto_from", threshold(sweep, is_chosen));
     fputs(", \"sizes\": [", out);

@@ -80,7 +80,7 @@ static void put_device_as_json(FILE *out, size_t slot) {
     json_count_member(out, "constant_bytes", tally->memory.constants);
     json_count_member(out, "pinned_bytes", tally->memory.pinned);
     json_count_member(out, "memory_bytes", tally->memory.pool);
-    json_count_member(out, "memory_limit", tally->memory.limit);
+    json_count_member(out, "memory_limit_bytes", tally->memory.limit);
     fputc('}', out);
 }
 

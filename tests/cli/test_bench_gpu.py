@@ -40,7 +40,7 @@ def test_the_figures_follow_from_the_floors_and_the_sizes(ctl, gpu_daemon):
         assert size["link_share"] == pytest.approx(link / size["buffers_seconds"])
         assert size["auto"] == "gpu"
     assert gelu["auto_from"] == 4096
-    for member, side in ("buffers_win_from", "buffers"), ("ordinary_wins_from", "ordinary"):
+    for member, side in ("buffer_wins_from", "buffers"), ("ordinary_wins_from", "ordinary"):
         assert gelu[member] == least_size_from_which(
             sizes, lambda size, side=side: size[f"{side}_seconds"] < size["cpu_seconds"]
         )
