@@ -64,7 +64,7 @@ def test_the_readme_starts_the_service(machine):
 def test_the_deb_serves_a_member_and_shows_its_state(machine):
     machine.run(PRELUDE + sample("docs/install.md", "apt install ./build"))
     machine.run("gpudctl ping", user="member")
-    said = machine.run(sample("docs/systemd.md", "journalctl"))
+    said = machine.run(PRELUDE + sample("docs/systemd.md", "journalctl"))
     assert "active (running)" in said and "listening" in said
 
 
