@@ -121,7 +121,7 @@ def test_pip_builds_a_checkout(venv, tmp_path):
 
 def test_plain_cmake_builds_and_installs(tmp_path):
     code = sample("docs/building.md", "cmake --install")
-    shell(code, copy_sources(tmp_path / "gpud"), DESTDIR=tmp_path / "staged", CMAKE_GENERATOR=None)
+    shell(code, copy_sources(tmp_path / "gpud"), DESTDIR=tmp_path / "staged")
     assert "gelu" in output_of(tmp_path / "staged/usr/local/bin/gpudctl", "ops")
 
 
