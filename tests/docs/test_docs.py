@@ -5,7 +5,7 @@ import re
 
 import gpud
 import pytest
-from support.programs import GPUD, ROOT, run_program
+from support.programs import GPUD, ROOT, gpudctl, run_program
 from support.samples import FENCE, PAGES
 
 INTRODUCTION, *PARTS = re.split(r"^## ", (ROOT / "docs/operators.md").read_text(), flags=re.M)
@@ -54,6 +54,17 @@ def test_the_daemons_page_has_its_flags():
     )
     page = (ROOT / "docs/daemon.md").read_text()
     assert flags and flags == re.findall(r"^\| `(--\S+)` \| `(\w+)` \|", page, re.M)
+
+
+def test_gpudctls_page_has_each_commands_flags():
+    page = (ROOT / "docs/gpudctl.md").read_text()
+    commands = re.findall(r"^  ([a-z]+)  ", gpudctl("--help").stdout, re.M)
+    assert "run" in commands
+    for command in commands:
+        usage = gpudctl(command, "--help").stdout.split("\n\n")[0]
+        (row,) = re.findall(rf"^\| ((?:`\w+`, )*`{command}\b.*?) \| [A-Z\[]", page, re.M)
+        flags = [set(re.findall(r"[ \[](--?[a-z]+)", text)) for text in (usage, row)]
+        assert flags[0] == flags[1], command
 
 
 @pytest.mark.parametrize("name", PAGES)

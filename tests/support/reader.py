@@ -51,8 +51,8 @@ def commands_for(block, path):
 
 
 def output_block(block):
-    """The `text` that follows a program, if any, which is what it prints."""
-    following = PAGES[block.page][PAGES[block.page].index(block) + 1 :]
+    """The `text` that follows a program under one heading, if any, which is what it prints."""
+    following = [x for x in PAGES[block.page] if x.line > block.line and x.section == block.section]
     return following[0] if following and following[0].language == "text" else None
 
 

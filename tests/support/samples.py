@@ -18,6 +18,7 @@ FRAMEWORK = re.compile(
 class Sample:
     page: str
     line: int
+    section: int
     language: str
     code: str
 
@@ -55,10 +56,12 @@ def parse(page, text):
     assert "```" not in unfenced and "~~~" not in unfenced, f"{page} has a fence with no end"
     is_indented = page != FORMULAS and re.search(r"\n\n(    |\t)", unfenced)
     assert not is_indented, f"{page} has an indented block; fence it"
-    return [
-        Sample(page, text.count("\n", 0, each.start()) + 1, each[2], textwrap.dedent(each[3]))
-        for each in FENCE.finditer(text)
-    ]
+    blocks = []
+    for each in FENCE.finditer(text):
+        before = text[: each.start()]
+        line, section = before.count("\n") + 1, FENCE.sub("", before).count("\n#")
+        blocks.append(Sample(page, line, section, each[2], textwrap.dedent(each[3])))
+    return blocks
 
 
 PAGES = {page: parse(page, (ROOT / page).read_text()) for page in sorted(find_pages())}
