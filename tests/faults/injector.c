@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
+#include <glob.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -142,6 +143,16 @@ int pthread_create(pthread_t *newthread, const pthread_attr_t *attr, void *(*sta
                    void *arg) {
     return FAILS(ALLOCATION, EAGAIN) ? EAGAIN
                                      : REAL(pthread_create)(newthread, attr, start_routine, arg);
+}
+
+/* glibc's frees twice if one of its own allocations fails, so it fails as a whole. */
+int glob(const char *pattern, int flags, int (*errfunc)(const char *, int), glob_t *pglob) {
+    if (FAILS(ALLOCATION, ENOMEM))
+        return GLOB_NOSPACE;
+    is_spared = true;
+    int error = REAL(glob)(pattern, flags, errfunc, pglob);
+    is_spared = false;
+    return error;
 }
 
 /* AddressSanitizer calls this in each new thread, and aborts if it fails. */
