@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -141,6 +142,8 @@ static void fork_a_child(struct actor *actor) {
 }
 
 void client_main(int slot, uint64_t seed) {
+    if (slot == VETERAN) /* Or its own pages would count as growth, as it came to use them. */
+        memset(actors, 1, sizeof actors);
     for (int i = 0; i < board->daemon_count; i++) {
         if (gpud_client_open(board->sockets[i], &clients[i]))
             soak_fail("%s", gpud_error());
@@ -155,7 +158,7 @@ void client_main(int slot, uint64_t seed) {
     for (struct actor *forker = &actors[THREADS]; !IS_SANITIZED && !board->is_over;) {
         if (take_turn(forker))
             fork_a_child(forker);
-        soak_random(&forker->random, 1);
+        soak_random(&forker->random, 1); /* The next child must draw other requests. */
     }
     for (int i = 0; i < THREADS; i++)
         pthread_join(actors[i].thread, NULL);
