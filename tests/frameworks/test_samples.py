@@ -1,14 +1,34 @@
 """The samples in the docs that need a framework."""
 
-import pytest
-from support.reader import follow
+import subprocess
+import sys
+
+from support.programs import BUILD, environment
+from support.reader import LIMIT, check_output
 from support.samples import PAGES
 
+# They share a process, because importing a framework takes far longer than they do.
+RUN_EACH = """
+import contextlib, runpy, sys
+for path in sys.argv[1:]:
+    with open(path + ".out", "w") as out, contextlib.redirect_stdout(out):
+        runpy.run_path(path, run_name="__main__")
+"""
 
-def programs_of(page):
-    return [block for block in PAGES[page] if block.needs_a_framework]
 
-
-@pytest.mark.parametrize("page", [page for page in PAGES if programs_of(page)])
-def test_the_page_can_be_followed(page, gpu_daemon, tmp_path):
-    follow(programs_of(page), tmp_path, gpu_daemon)
+def test_they_print_what_their_pages_say(gpu_daemon, tmp_path):
+    blocks = [block for page in PAGES.values() for block in page if block.needs_a_framework]
+    assert {"README.md", "docs/migrating.md", "docs/torch.md"} <= {block.page for block in blocks}
+    paths = {block: tmp_path / f"{str(block).replace('/', '-')}.py" for block in blocks}
+    for block, path in paths.items():
+        path.write_text(block.code)
+    variables = environment(
+        PYTHONPATH=BUILD / "python",
+        GPUD_ON=None,
+        GPUD_SOCKET=gpu_daemon.socket,
+        GPUD_GPUS="none",  # For a sample's own gpud.serve().
+    )
+    command = [sys.executable, "-c", RUN_EACH, *paths.values()]
+    subprocess.run(command, cwd=tmp_path, env=variables, timeout=LIMIT, check=True)
+    for block, path in paths.items():
+        check_output(block, path.with_suffix(".py.out").read_text())

@@ -72,7 +72,7 @@ def check_output(block, printed):
         assert is_printed, f"{block} does not print {stated!r}, but:\n{printed}"
 
 
-def follow(blocks, folder, daemon, prefix=None):
+def follow(blocks, folder, daemon, prefix):
     """Runs the programs in order, and checks what they print. `prefix` is an installed gpud."""
     logs = [folder / f"line{block.line}.log" for block in blocks]
     script = ["set -euo pipefail"]
@@ -82,11 +82,10 @@ def follow(blocks, folder, daemon, prefix=None):
         # A list that ends early, as `false && true` does, would pass -e.
         script += [f"{{\n{commands_for(block, log)}\n(($? == 0))\n}} >{shlex.quote(str(log))} 2>&1"]
 
-    programs = prefix or BUILD
-    libraries = ":".join(str(path.parent) for path in programs.glob("lib*/**/libgpud-client.so"))
+    libraries = next(prefix.glob("**/libgpud-client.so")).parent
     findings = folder / "findings"
     variables = environment(
-        PATH=f"{programs}/bin:{sys.prefix}/bin:{os.environ['PATH']}",
+        PATH=f"{prefix}/bin:{sys.prefix}/bin:{os.environ['PATH']}",
         PYTHONPATH=BUILD / "python",
         LD_LIBRARY_PATH=libraries,
         PKG_CONFIG_PATH=f"{libraries}/pkgconfig",

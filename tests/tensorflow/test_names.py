@@ -118,11 +118,3 @@ def test_what_the_page_calls_absent_is():
     assert len(absent) > 30
     for module, name in absent:
         assert not hasattr(getattr(tfa, module) if module else tfa, name)
-
-
-@pytest.mark.parametrize("sample", re.findall(r"```python\n(.*?)```", PAGE, re.S))
-def test_the_pages_samples_run(sample, no_aliases_after, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "sample.py").write_text(sample)
-    exec(compile(sample, tmp_path / "sample.py", "exec"), {"__name__": "__main__"})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*  # (.*)", sample)
