@@ -104,6 +104,18 @@ Gpud__Step *step_to_wire(struct program *memory, const struct step *step, const 
     return wire;
 }
 
+gpud_status inputs_from_wire(struct program *program, Gpud__Tensor *const *inputs, size_t count,
+                             struct error *error) {
+    for (size_t i = 0; i < count; i++) {
+        gpud_tensor tensor;
+        uint32_t index;
+        if (tensor_from_wire(inputs[i], &tensor, error) ||
+            program_add_input(program, &tensor, &index, error))
+            return error->status;
+    }
+    return GPUD_OK;
+}
+
 gpud_status step_from_wire(const Gpud__Step *wire, struct program *program, struct error *error) {
     if (!wire)
         return fail(error, GPUD_INVALID, "a step is missing from the message");

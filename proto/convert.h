@@ -12,6 +12,10 @@ Gpud__Tensor *tensor_to_wire(struct program *memory, const gpud_tensor *tensor);
 /* `wire` may be NULL, which is refused. Leaves `data` NULL. */
 gpud_status tensor_from_wire(const Gpud__Tensor *wire, gpud_tensor *tensor, struct error *error);
 
+/* Appends each as an input, without its data. */
+gpud_status inputs_from_wire(struct program *program, Gpud__Tensor *const *inputs, size_t count,
+                             struct error *error);
+
 /* `numbers` has the wire's number for each of the step's inputs. */
 Gpud__Step *step_to_wire(struct program *memory, const struct step *step, const uint32_t *numbers);
 

@@ -18,18 +18,6 @@ static gpud_status send_reply(struct reply *reply, envelope message) {
     return channel_queue(reply->channel, &message, -1, &reply->error);
 }
 
-static gpud_status add_inputs(struct program *program, Gpud__Tensor *const *inputs, size_t count,
-                              struct error *error) {
-    for (size_t i = 0; i < count; i++) {
-        gpud_tensor tensor;
-        uint32_t index;
-        if (tensor_from_wire(inputs[i], &tensor, error) ||
-            program_add_input(program, &tensor, &index, error))
-            return error->status;
-    }
-    return GPUD_OK;
-}
-
 static gpud_status bind_output(struct program *program, const Gpud__Output *output,
                                struct error *error) {
     struct value *value =
@@ -47,7 +35,7 @@ static gpud_status bind_output(struct program *program, const Gpud__Output *outp
 
 gpud_status program_from_wire(const Gpud__Run *request, struct program *program,
                               struct error *error) {
-    gpud_status status = add_inputs(program, request->inputs, request->n_inputs, error);
+    gpud_status status = inputs_from_wire(program, request->inputs, request->n_inputs, error);
     for (size_t i = 0; !status && i < request->n_inputs; i++)
         status = mappings_bind(program->values[i], request->inputs[i], error);
     for (size_t i = 0; !status && i < request->n_steps; i++)
@@ -59,7 +47,7 @@ gpud_status program_from_wire(const Gpud__Run *request, struct program *program,
 
 static gpud_status infer(struct reply *reply, const Gpud__Infer *request) {
     struct program *program = &reply->program;
-    if (add_inputs(program, request->inputs, request->n_inputs, &reply->error) ||
+    if (inputs_from_wire(program, request->inputs, request->n_inputs, &reply->error) ||
         step_from_wire(request->step, program, &reply->error))
         return reply->error.status;
     Gpud__Tensor *outputs[GPUD_MAX_OPERANDS];

@@ -20,18 +20,6 @@ static void require_clean(const struct error *error) {
         fuzz_require((unsigned char)*next >= ' ');
 }
 
-static gpud_status add_inputs(struct program *program, Gpud__Tensor *const *inputs, size_t count,
-                              struct error *error) {
-    for (size_t i = 0; i < count; i++) {
-        gpud_tensor tensor;
-        uint32_t index;
-        if (tensor_from_wire(inputs[i], &tensor, error) ||
-            program_add_input(program, &tensor, &index, error))
-            return error->status;
-    }
-    return GPUD_OK;
-}
-
 /* skip_gram's validation draws a window for each token, which takes seconds at its limit. */
 static bool is_slow_to_validate(const struct program *program, const Gpud__Step *step) {
     return step && strcmp(step->op, "skip_gram") == 0 && step->n_inputs == 1 &&
@@ -44,7 +32,7 @@ static void convert_steps(Gpud__Tensor *const *inputs, size_t input_count, Gpud_
     struct program program;
     struct error error = {0};
     program_init(&program);
-    gpud_status status = add_inputs(&program, inputs, input_count, &error);
+    gpud_status status = inputs_from_wire(&program, inputs, input_count, &error);
     for (size_t i = 0; !status && i < step_count && !is_slow_to_validate(&program, steps[i]); i++) {
         if ((status = step_from_wire(steps[i], &program, &error)))
             break;
