@@ -87,6 +87,7 @@ def test_a_gpu(simgpu):
     [
         ({"thraeds": 1}, gpud.InvalidError, "did you mean --threads"),
         ({"max_request": "lots"}, gpud.InvalidError, "GPUD_MAX_REQUEST.*lots"),
+        ({"metrics_address": "nowhere"}, gpud.InvalidError, "GPUD_METRICS_ADDRESS"),
         ({"socket": "mine"}, gpud.InvalidError, "private"),
         ({"gpus": "0\0"}, gpud.InvalidError, "NUL"),
         ({"require_gpu": True}, gpud.UnavailableError, "no-driver.so"),

@@ -7,6 +7,7 @@ import logging
 import os
 import shutil
 import signal
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -44,9 +45,9 @@ def _wait_until(condition: Callable[[], bool], seconds: float) -> bool:
 
 
 class Daemon:
-    def __init__(self, socket: str, flags: list[str]) -> None:
-        self._socket = socket
-        self._flags = [f"--socket={socket}", "--socket-mode=600", *flags]
+    def __init__(self, path: str, flags: list[str]) -> None:
+        self._socket = path
+        self._flags = [f"--socket={path}", "--socket-mode=600", *flags]
         self._pid: concurrent.futures.Future[int] = concurrent.futures.Future()
         self._exit_code: int | None = None
         self._last_lines: collections.deque[str] = collections.deque(maxlen=5)
@@ -60,15 +61,17 @@ class Daemon:
         self._keeper.start()
         if error := self._pid.exception():
             raise UnavailableError(f"cannot start a private daemon: {error}") from error
-        if not _wait_until(lambda: self._has_ended() or self._answers(), _START_SECONDS):
+        if not _wait_until(lambda: self._has_ended() or self._listens(), _START_SECONDS):
             raise UnavailableError(f"the private daemon did not answer in {_START_SECONDS} s")
-        if self._has_ended():
+        try:
+            _gpud.ping(os.fsencode(self._socket), "gpu" if needs_gpu else "daemon")
+        except UnavailableError:
+            if self._listens() or not _wait_until(self._has_ended, _STOP_SECONDS):
+                raise
             self._keeper.join(_STOP_SECONDS)
             kind = InvalidError if self._exit_code == _EXIT_USAGE else UnavailableError
             said = "\n".join(self._last_lines) or f"it ended with status {self._exit_code}"
-            raise kind(f"cannot start a private daemon: {said}")
-        if needs_gpu:
-            _gpud.ping(os.fsencode(self._socket), "gpu")
+            raise kind(f"cannot start a private daemon: {said}") from None
 
     def stop(self) -> None:
         if self._pid.cancel() or self._pid.exception():
@@ -110,12 +113,11 @@ class Daemon:
         )
         return _gpud.spawn(command, variables, log)
 
-    def _answers(self) -> bool:
-        try:
-            _gpud.ping(os.fsencode(self._socket), "daemon")
-        except UnavailableError:
-            return False
-        return True
+    def _listens(self) -> bool:
+        """Unlike a ping, this does not fail for as long as a required GPU is missing."""
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.setblocking(False)
+            return probe.connect_ex(self._socket) == 0
 
     def _has_ended(self) -> bool:
         if self._exit_code is None:
