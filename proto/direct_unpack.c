@@ -123,11 +123,13 @@ static inline void *take_message(struct reader *reader, content_reader *read) {
 static inline void *take_messages(struct reader *reader, uint32_t field, content_reader *read,
                                   size_t *count) {
     void *found[16];
-    while (*count < sizeof found / sizeof *found && take_key(reader, field, WIRE_BYTES))
-        found[(*count)++] = take_message(reader, read);
-    void **messages = *count ? allocate(reader, *count * sizeof *found) : NULL;
-    for (size_t i = 0; messages && i < *count; i++)
+    size_t taken = 0;
+    while (taken < sizeof found / sizeof *found && take_key(reader, field, WIRE_BYTES))
+        found[taken++] = take_message(reader, read);
+    void **messages = taken ? allocate(reader, taken * sizeof *found) : NULL;
+    for (size_t i = 0; messages && i < taken; i++)
         messages[i] = found[i];
+    *count = taken;
     return messages;
 }
 
