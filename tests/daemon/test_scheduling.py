@@ -34,6 +34,23 @@ def test_what_queues_meanwhile_goes_as_one_batch(cpu_daemon, connect):
     assert metrics['gpud_batch_size_sum{device="cpu"}'] == 65
 
 
+def test_queued_clients_share_a_launch_and_its_copies(gpu_daemon, connect):
+    clients = [connect() for _ in range(9)]
+    operands = [(client, *client.add_operands(16)) for client in clients[1:] for _ in range(8)]
+    with gpu_daemon.frozen("gpu"):
+        before = gpu_daemon.simgpu_counters()
+        occupy(clients[0], wire.ON_GPU)
+        for client, source, target in operands:
+            client.send_runs(source, target, place=wire.ON_GPU)
+            client.ping()
+    for client in clients[1:]:
+        client.assert_all_succeed(8)
+    assert all(np.array_equal(source.array, target.array) for _, source, target in operands)
+    after = gpu_daemon.simgpu_counters()
+    for counter in ("launches", "uploads", "downloads"):
+        assert after[counter] - before[counter] == 2  # One for the request that held up the rest.
+
+
 def test_a_cancelled_request_leaves_the_queue_at_once(cpu_daemon, connect):
     client = connect()
     with cpu_daemon.frozen("cpu"):
