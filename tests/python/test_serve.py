@@ -12,7 +12,7 @@ from pathlib import Path
 
 import gpud
 import pytest
-from support.programs import BUILD, PATIENCE, environment, wait_until
+from support.programs import BUILD, PATIENCE, SIMGPU, environment, wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -90,7 +90,11 @@ def test_a_gpu(simgpu):
         ({"metrics_address": "nowhere"}, gpud.InvalidError, "GPUD_METRICS_ADDRESS"),
         ({"socket": "mine"}, gpud.InvalidError, "private"),
         ({"gpus": "0\0"}, gpud.InvalidError, "NUL"),
-        ({"require_gpu": True}, gpud.UnavailableError, "no-driver.so"),
+        (
+            {"require_gpu": True},
+            gpud.UnavailableError,
+            "no-driver.so" if SIMGPU.exists() else "built CPU-only",
+        ),
     ],
 )
 def test_failures_leave_nothing(temporary, settings, kind, cause):
