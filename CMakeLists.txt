@@ -19,11 +19,17 @@ if(GPUD_DAEMON)
   include(cmake/Cuda.cmake)
 endif()
 
+# Internal headers are included by their path from here, so that each include shows its layer.
+set(GPUD_INCLUDES "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/kernels/include")
+add_library(gpud-headers INTERFACE)
+target_include_directories(gpud-headers INTERFACE ${GPUD_INCLUDES})
+
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME client)
 install(FILES LICENSE TYPE DOC)
+add_subdirectory(base)
 add_subdirectory(kernels)
 add_subdirectory(proto)
-add_subdirectory(daemon/discovery)
+add_subdirectory(discovery)
 add_subdirectory(client)
 
 if(GPUD_DAEMON)

@@ -2,16 +2,14 @@ if(GPUD_HAVE_CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.c)
   list(FILTER cuda_sources EXCLUDE REGEX "/absent[.]c$")
   add_library(gpud-cuda STATIC ${cuda_sources})
-  target_link_libraries(gpud-cuda PRIVATE gpud-cuda-headers builtin_fatbin)
+  target_link_libraries(gpud-cuda PRIVATE gpud-cuda-headers gpud-fatbins)
   target_compile_definitions(gpud-cuda PRIVATE GPUD_GPU_COVERAGE="${GPUD_GPU_COVERAGE}")
 else()
   add_library(gpud-cuda STATIC cuda/absent.c)
 endif()
-target_include_directories(gpud-cuda PUBLIC .)
 target_link_libraries(gpud-cuda PUBLIC gpud-kernels)
 
-file(GLOB sources CONFIGURE_DEPENDS base/*.c scheduler/*.c server/*.c worker/*.c)
-list(FILTER sources EXCLUDE REGEX "/base/json[.]c$") # It comes with gpud-discovery.
+file(GLOB sources CONFIGURE_DEPENDS common/*.c scheduler/*.c server/*.c worker/*.c)
 add_executable(gpud ${sources})
 # The daemon shares the client's header for the values on the wire, and none of its code.
 target_include_directories(gpud PRIVATE ../client/include)

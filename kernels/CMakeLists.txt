@@ -1,6 +1,6 @@
-# Each folder with an op.c holds a family of operators; operators.def names the operators.
-# Its cpu*.c files are compiled once for each instruction set, and kernels.cu joins the fatbin.
-file(GLOB families RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS */op.c)
+# Each folder in ops/ holds a family of operators; operators.def names the operators.
+# Its cpu*.c files are compiled once for each instruction set.
+file(GLOB families RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/ops" CONFIGURE_DEPENDS ops/*/op.c)
 list(TRANSFORM families REPLACE "/op.c$" "")
 
 set(GPUD_ISAS baseline)
@@ -15,30 +15,37 @@ endif()
 add_library(gpud-pack-header INTERFACE)
 target_include_directories(gpud-pack-header INTERFACE include)
 
-file(GLOB sources CONFIGURE_DEPENDS gpu/*.c runtime/*.c)
+file(GLOB sources CONFIGURE_DEPENDS common/*.c common/gpu/*.c runtime/*.c)
 add_library(gpud-kernels STATIC ${sources})
-target_include_directories(gpud-kernels PUBLIC .)
-target_link_libraries(gpud-kernels PUBLIC gpud-pack-header Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_libraries(gpud-kernels PUBLIC gpud-base Threads::Threads ${CMAKE_DL_LIBS} m)
 
-set(kernel_includes "")
 foreach(family IN LISTS families)
-  file(GLOB sources CONFIGURE_DEPENDS ${family}/*.c)
-  file(GLOB per_isa_sources CONFIGURE_DEPENDS ${family}/cpu*.c)
+  file(GLOB sources CONFIGURE_DEPENDS ops/${family}/*.c)
+  file(GLOB per_isa_sources CONFIGURE_DEPENDS ops/${family}/cpu*.c)
   list(REMOVE_ITEM sources ${per_isa_sources})
   target_sources(gpud-kernels PRIVATE ${sources})
   foreach(isa IN LISTS GPUD_ISAS)
     add_library(${family}-${isa} OBJECT ${per_isa_sources})
-    target_include_directories(${family}-${isa} PRIVATE . include)
+    target_link_libraries(${family}-${isa} PRIVATE gpud-headers)
     target_compile_options(${family}-${isa} PRIVATE ${GPUD_ISA_FLAGS_${isa}} -DISA_SUFFIX=${isa})
     target_sources(gpud-kernels PRIVATE $<TARGET_OBJECTS:${family}-${isa}>)
   endforeach()
-  string(APPEND kernel_includes "#include \"${family}/kernels.cu\"\n")
 endforeach()
 
+# Each .cu file becomes a fatbin of its own, so that an edit to one kernel rebuilds little.
 if(GPUD_HAVE_CUDA)
-  file(CONFIGURE OUTPUT all_kernels.cu CONTENT "${kernel_includes}")
-  gpud_embed_fatbin(builtin_fatbin "${CMAKE_CURRENT_BINARY_DIR}/all_kernels.cu"
-                    INCLUDES "${CMAKE_CURRENT_SOURCE_DIR}" "${CMAKE_CURRENT_SOURCE_DIR}/include")
+  add_library(gpud-fatbins STATIC fatbins.c)
+  target_link_libraries(gpud-fatbins PRIVATE gpud-headers)
+  target_include_directories(gpud-fatbins PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+  file(GLOB units RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS common/*/*.cu ops/*/*.cu)
+  set(fatbins "")
+  foreach(unit IN LISTS units)
+    string(REGEX REPLACE "^[a-z]+/(.+)/(.+)\\.cu$" "\\1_\\2_fatbin" symbol ${unit})
+    gpud_embed_fatbin(${symbol} ${unit} INCLUDES ${GPUD_INCLUDES})
+    target_link_libraries(gpud-fatbins PRIVATE ${symbol})
+    string(APPEND fatbins "FATBIN(${symbol})\n")
+  endforeach()
+  file(CONFIGURE OUTPUT fatbins.def CONTENT "${fatbins}")
 endif()
 
 install(DIRECTORY include/gpud TYPE INCLUDE)

@@ -15,6 +15,5 @@ set_source_files_properties(${sources} PROPERTIES COMPILE_DEFINITIONS NDEBUG)
 
 add_library(gpud-proto STATIC channel.c convert.c convert_schema.c direct_pack.c
             direct_unpack.c unpack.c ${sources})
-target_include_directories(gpud-proto PUBLIC "${PROJECT_SOURCE_DIR}")
 target_include_directories(gpud-proto SYSTEM PUBLIC "${generated}")
 target_link_libraries(gpud-proto PUBLIC gpud-kernels PkgConfig::protobuf-c)

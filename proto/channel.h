@@ -5,9 +5,9 @@
 
 #include <stdbool.h>
 
+#include "base/error.h"
+#include "base/list.h"
 #include "gpud.pb-c.h"
-#include "runtime/error.h"
-#include "runtime/list.h"
 
 #define DEFAULT_SOCKET "/run/gpud/gpud.sock"
 

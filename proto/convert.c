@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "runtime/tensor.h"
+#include "kernels/common/tensor.h"
 
 Gpud__Tensor *tensor_to_wire(struct program *memory, const gpud_tensor *tensor) {
     Gpud__Tensor *wire = program_alloc(memory, sizeof *wire);

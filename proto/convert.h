@@ -3,8 +3,8 @@
 #ifndef GPUD_PROTO_CONVERT_H
 #define GPUD_PROTO_CONVERT_H
 
+#include "kernels/runtime/program.h"
 #include "proto/channel.h"
-#include "runtime/program.h"
 
 /* The layout alone, without a region. */
 Gpud__Tensor *tensor_to_wire(struct program *memory, const gpud_tensor *tensor);

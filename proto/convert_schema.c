@@ -1,8 +1,8 @@
 #include <string.h>
 
+#include "kernels/common/tensor.h"
+#include "kernels/runtime/schema.h"
 #include "proto/convert.h"
-#include "runtime/schema.h"
-#include "runtime/tensor.h"
 
 static Gpud__InputSchema *input_to_wire(struct program *memory, const gpud_input_schema *input) {
     Gpud__InputSchema *wire = program_alloc(memory, sizeof *wire);

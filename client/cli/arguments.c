@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/setting.h"
+#include "base/setting.h"
 
 static const struct option {
     const char *name;

@@ -4,7 +4,7 @@
 
 #include "bench.h"
 #include "example.h"
-#include "runtime/floors.h"
+#include "kernels/runtime/floors.h"
 
 /* So that one request that never ends leaves time for the other operators. */
 #define MOST_REQUEST_SECONDS 30

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "bench_gpu.h"
-#include "runtime/element.h"
+#include "kernels/common/element.h"
 
 /* This catches a result that is plainly wrong at a large size. selftest has the fine tolerances. */
 #define MOST_DIFFERENCE 0.01

@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "base/json.h"
+#include "base/setting.h"
 #include "commands.h"
-#include "runtime/setting.h"
 
 #define DEFAULT_SOCKET "/run/gpud/gpud.sock"
 #define STARTING "\"state\": \"starting\""

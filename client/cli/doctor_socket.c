@@ -6,8 +6,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/access.h"
 #include "doctor.h"
-#include "runtime/access.h"
 
 #define START_FIX "start it, with `sudo systemctl start gpud` or `gpud --socket PATH`"
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "example.h"
-#include "runtime/element.h"
+#include "kernels/common/element.h"
 
 enum { MAX_RANGES = 64 };
 

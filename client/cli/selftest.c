@@ -6,11 +6,11 @@
 #include <string.h>
 #include <sys/wait.h>
 
+#include "base/error.h"
 #include "base/json.h"
 #include "commands.h"
 #include "doctor.h"
 #include "packs.h"
-#include "runtime/error.h"
 
 #define DEFAULT_SECONDS 120.0
 

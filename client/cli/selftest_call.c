@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "runtime/element.h"
+#include "kernels/common/element.h"
 #include "selftest.h"
 
 gpud_status call_extend(struct call *call, gpud_client *client, gpud_place place, const char *op,

@@ -1,5 +1,5 @@
 /* Examples drawn from a schema alone. */
-#include "runtime/error.h"
+#include "base/error.h"
 #include "selftest.h"
 
 #define add(text, ...) text_append(text, EXAMPLE_TEXT_BYTES, __VA_ARGS__)

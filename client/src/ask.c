@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/host_memory.h"
 #include "exchange.h"
 #include "proto/convert.h"
-#include "runtime/host_memory.h"
 
 enum { MAX_LOSSES = 3 };
 

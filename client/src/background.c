@@ -1,8 +1,8 @@
 #include "background.h"
 
 #include "flight.h"
+#include "kernels/runtime/threads.h"
 #include "queue.h"
-#include "runtime/threads.h"
 
 /* Looking round takes time in proportion to the requests in flight, so timers are merged. */
 #define TIMER_SLACK_SECONDS 0.002

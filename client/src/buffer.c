@@ -9,10 +9,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/machine.h"
+#include "kernels/common/tensor.h"
+#include "kernels/runtime/backend.h"
 #include "room.h"
-#include "runtime/backend.h"
-#include "runtime/machine.h"
-#include "runtime/tensor.h"
 
 /* The library lives within a limit of 1,024 descriptors, and leaves most to the application. */
 enum { MAX_SHARED_CONSTANTS = 256 };

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "ask.h"
+#include "base/host_memory.h"
 #include "proto/convert.h"
-#include "runtime/host_memory.h"
 
 /* A schema from the daemon. Callers hold pointers to it, so it stays as long as the client. */
 struct remote_schema {

@@ -2,8 +2,8 @@
 #ifndef GPUD_CLIENT_CATALOG_H
 #define GPUD_CLIENT_CATALOG_H
 
+#include "kernels/runtime/program.h"
 #include "link.h"
-#include "runtime/program.h"
 
 /* Takes the lock itself, and only for an operator that this process lacks. Checks a step and
  * appends it, asking the daemon if need be, for at most `timeout` seconds unless that is 0. */

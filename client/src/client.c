@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/setting.h"
 #include "catalog.h"
 #include "link.h"
-#include "runtime/setting.h"
 
 struct list clients = LIST_EMPTY_AT(clients);
 static size_t client_count;

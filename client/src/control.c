@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "ask.h"
+#include "base/host_memory.h"
 #include "proto/convert.h"
-#include "runtime/host_memory.h"
 
 /* If this takes long, there is no daemon to speak of. */
 static envelope *ask_server(gpud_client *client, struct question *question, struct error *error) {

@@ -6,8 +6,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/access.h"
 #include "reactor.h"
-#include "runtime/access.h"
 
 static void advise_on_permission(const char *socket_path, char *why) {
     struct obstacle file;

@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "background.h"
+#include "kernels/runtime/backend.h"
 #include "placement.h"
 #include "proto/convert.h"
 #include "remote.h"
 #include "room.h"
-#include "runtime/backend.h"
 
 /* Cutting a buffer off makes it ordinary memory for good, so the daemon gets a moment first. */
 #define GRACE_SECONDS 0.25

@@ -4,14 +4,14 @@
 #include <time.h>
 
 #include "background.h"
+#include "base/setting.h"
 #include "exchange.h"
+#include "kernels/common/tensor.h"
+#include "kernels/runtime/backend.h"
 #include "link.h"
 #include "pool.h"
 #include "queue.h"
 #include "reactor.h"
-#include "runtime/backend.h"
-#include "runtime/setting.h"
-#include "runtime/tensor.h"
 
 #define LEAST_ANSWER_TIMEOUT 0.01
 #define FARTHEST_SECONDS 1e15

@@ -11,7 +11,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-#include "runtime/error.h"
+#include "base/error.h"
 
 #define NEVER ((double)INFINITY)
 

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "background.h"
+#include "base/machine.h"
 #include "room.h"
-#include "runtime/machine.h"
 
 #define IDLE_SECONDS 2.0
 

@@ -3,8 +3,8 @@
 #ifndef GPUD_CLIENT_POOL_H
 #define GPUD_CLIENT_POOL_H
 
+#include "base/list.h"
 #include "library.h"
-#include "runtime/list.h"
 
 /* A mapped memfd, as the daemon knows it. */
 struct region {

@@ -4,8 +4,8 @@
 #ifndef GPUD_CLIENT_REACTOR_H
 #define GPUD_CLIENT_REACTOR_H
 
+#include "base/list.h"
 #include "library.h"
-#include "runtime/list.h"
 
 /* Starts as zeros. */
 struct waiter {

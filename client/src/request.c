@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/sized.h"
 #include "catalog.h"
-#include "runtime/backend.h"
-#include "runtime/sized.h"
-#include "runtime/tensor.h"
+#include "kernels/common/tensor.h"
+#include "kernels/runtime/backend.h"
 
 _Static_assert(GPUD_MAX_STEPS == PROGRAM_MAX_STEPS && GPUD_MAX_VALUES == PROGRAM_MAX_VALUES,
                "the header states the runtime's limits");

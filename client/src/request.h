@@ -6,9 +6,9 @@
 
 #include "buffer.h"
 #include "exchange.h"
+#include "kernels/runtime/program.h"
 #include "link.h"
 #include "reactor.h"
-#include "runtime/program.h"
 
 /* An input, or an output that was asked for. */
 struct operand {

@@ -3,8 +3,8 @@
 
 #include "background.h"
 #include "flight.h"
+#include "kernels/common/tensor.h"
 #include "queue.h"
-#include "runtime/tensor.h"
 
 /* Hands a completed request's outcome to the calling thread. */
 static gpud_status report(const gpud_request *request, gpud_result *result) {

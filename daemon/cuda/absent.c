@@ -1,5 +1,5 @@
 /* Stands in for the rest of this folder in a build without a CUDA toolkit. */
-#include "cuda/gpu.h"
+#include "daemon/cuda/gpu.h"
 
 const char *const gpu_coverage = NULL;
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cuda/device.h"
+#include "daemon/cuda/device.h"
 
 struct kernel {
     const char *name;
@@ -107,7 +107,7 @@ static gpud_status gpu_finish(struct backend *backend, struct error *error) {
 struct module *gpu_module(struct gpu *gpu, const struct op_entry *entry) {
     LIST_FOR_EACH (link, &gpu->modules) {
         struct module *module = LIST_ITEM(link, struct module, link);
-        if (module->fatbin == entry_fatbin(entry))
+        if (module->pack_fatbin == entry->fatbin)
             return module;
     }
     return NULL;
@@ -115,6 +115,17 @@ struct module *gpu_module(struct gpu *gpu, const struct op_entry *entry) {
 
 static int compare_kernels(const void *a, const void *b) {
     return strcmp(((const struct kernel *)a)->name, ((const struct kernel *)b)->name);
+}
+
+static CUresult get_function(struct gpu *gpu, const struct op_entry *entry, const char *name,
+                             CUfunction *function) {
+    CUresult result = CUDA_ERROR_NOT_FOUND;
+    LIST_FOR_EACH (link, &gpu->modules) {
+        const struct module *module = LIST_ITEM(link, struct module, link);
+        if (result == CUDA_ERROR_NOT_FOUND && module->pack_fatbin == entry->fatbin)
+            result = gpu->driver.module_function(function, module->handle, name);
+    }
+    return result;
 }
 
 static struct kernel *find_kernel(struct gpu *gpu, const struct op_entry *entry, const char *name,
@@ -131,8 +142,7 @@ static struct kernel *find_kernel(struct gpu *gpu, const struct op_entry *entry,
         return *known;
 
     CUfunction function;
-    if (gpu_check(gpu, gpu->driver.module_function(&function, module->handle, name),
-                  "cuModuleGetFunction", error))
+    if (gpu_check(gpu, get_function(gpu, entry, name, &function), "cuModuleGetFunction", error))
         return NULL;
     size_t name_bytes = strlen(name) + 1;
     struct kernel *kernel = malloc(sizeof *kernel + name_bytes);

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "cuda/device.h"
+#include "daemon/cuda/device.h"
 
 #define TRY(name, call) DRIVER_TRY(&gpu->driver, startup, name, call)
 

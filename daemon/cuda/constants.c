@@ -1,7 +1,7 @@
 /* The device's copies of clients' constants. */
 #include <stdlib.h>
 
-#include "cuda/device.h"
+#include "daemon/cuda/device.h"
 
 enum { MAX_CONSTANTS = 1024 };
 

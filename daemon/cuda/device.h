@@ -2,15 +2,15 @@
 #ifndef GPUD_CUDA_DEVICE_H
 #define GPUD_CUDA_DEVICE_H
 
-#include "cuda/driver.h"
-#include "cuda/flight.h"
-#include "cuda/pool.h"
-#include "cuda/waiter.h"
+#include "daemon/cuda/driver.h"
+#include "daemon/cuda/flight.h"
+#include "daemon/cuda/pool.h"
+#include "daemon/cuda/waiter.h"
 
 /* A fatbin on the device. */
 struct module {
     struct list link;
-    const void *fatbin;
+    const void *pack_fatbin; /* NULL for each of the built-in modules. */
     CUmodule handle;
     CUresult load_result; /* A pack that does not load costs only its own operators. */
     char log[256];        /* What the driver said of a failure to load it. */
@@ -85,13 +85,7 @@ void gpu_drop_caches(struct gpu *gpu);
 uint64_t gpu_pin_for(struct gpu *gpu, const struct value *value);
 void gpu_unpin(struct backend *backend, struct host_region *region);
 
-/* NULL until start-up has added it. */
+/* The first module of the operator's pack; NULL until start-up has added it. */
 struct module *gpu_module(struct gpu *gpu, const struct op_entry *entry);
-
-extern const unsigned char builtin_fatbin[];
-
-static inline const void *entry_fatbin(const struct op_entry *entry) {
-    return entry->is_builtin ? builtin_fatbin : entry->fatbin;
-}
 
 #endif

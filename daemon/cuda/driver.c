@@ -1,4 +1,4 @@
-#include "cuda/driver.h"
+#include "daemon/cuda/driver.h"
 
 #include <dlfcn.h>
 #include <string.h>

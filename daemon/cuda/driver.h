@@ -5,7 +5,7 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
-#include "cuda/gpu.h"
+#include "daemon/cuda/gpu.h"
 
 /* Member, exact export, and the type of that very ABI: cuda.h's own macros would silently pick
  * newer ones and raise the oldest driver that works. */

@@ -1,7 +1,7 @@
-#include "cuda/flight.h"
+#include "daemon/cuda/flight.h"
 
-#include "cuda/device.h"
-#include "cuda/join.h"
+#include "daemon/cuda/device.h"
+#include "daemon/cuda/join.h"
 
 static void add_job(struct flight *flight, struct group *group, struct job *job) {
     list_remove(&job->link);

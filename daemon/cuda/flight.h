@@ -2,7 +2,7 @@
 #ifndef GPUD_CUDA_FLIGHT_H
 #define GPUD_CUDA_FLIGHT_H
 
-#include "cuda/group.h"
+#include "daemon/cuda/group.h"
 
 /* The stages of a batch, each with a stream. Large outputs go straight to their clients, so they
  * leave only when the host knows that all went well. By then the next batch's bundle may be

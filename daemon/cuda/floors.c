@@ -1,10 +1,10 @@
 /* Times the driver's own copies, with nothing of gpud's between the events. */
-#include "runtime/floors.h"
+#include "kernels/runtime/floors.h"
 
 #include <stdlib.h>
 
-#include "cuda/device.h"
-#include "runtime/call.h"
+#include "daemon/cuda/device.h"
+#include "kernels/runtime/call.h"
 
 enum { COPIES = 7 };
 

@@ -3,7 +3,7 @@
 #define GPUD_CUDA_GPU_H
 
 #include "discovery/failure.h"
-#include "runtime/backend.h"
+#include "kernels/runtime/backend.h"
 
 /* What starting a GPU has found so far. */
 struct gpu_startup {

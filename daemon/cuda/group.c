@@ -1,9 +1,9 @@
-#include "cuda/group.h"
+#include "daemon/cuda/group.h"
 
 #include <string.h>
 
-#include "cuda/device.h"
-#include "cuda/join.h"
+#include "daemon/cuda/device.h"
+#include "daemon/cuda/join.h"
 
 /* Below this, a copy on the host costs about what a further call to the driver does. */
 enum { LARGE_TENSOR_BYTES = 256 << 10 };

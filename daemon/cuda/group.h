@@ -2,8 +2,8 @@
 #ifndef GPUD_CUDA_GROUP_H
 #define GPUD_CUDA_GROUP_H
 
-#include "cuda/driver.h"
-#include "cuda/queue.h"
+#include "daemon/cuda/driver.h"
+#include "daemon/cuda/queue.h"
 
 struct gpu;
 

@@ -1,8 +1,8 @@
-#include "cuda/join.h"
+#include "daemon/cuda/join.h"
 
 #include <string.h>
 
-#include "runtime/tensor.h"
+#include "kernels/common/tensor.h"
 
 /* How an input gets the axis along which it is joined. */
 enum batching {

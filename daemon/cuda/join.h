@@ -3,7 +3,7 @@
 #ifndef GPUD_CUDA_JOIN_H
 #define GPUD_CUDA_JOIN_H
 
-#include "runtime/program.h"
+#include "kernels/runtime/program.h"
 
 /* Whether it can be joined with the programs that match it. */
 bool join_is_possible(const struct program *program);

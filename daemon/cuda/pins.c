@@ -2,7 +2,7 @@
  * Copies work either way: the driver stages memory that is not pinned. */
 #include <unistd.h>
 
-#include "cuda/device.h"
+#include "daemon/cuda/device.h"
 
 /* Pinning is slow, and makes every page of a sparse region at the daemon's expense. So a region
  * must first have carried this share of its size. */

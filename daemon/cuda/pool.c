@@ -1,13 +1,13 @@
 /* The driver allocates slabs, which are kept while they are used now and then. Small blocks share
  * slabs of one size, so a changing mix of requests needs no new one. A large block has a slab to
  * itself, so that no small one that lives long holds it. */
-#include "cuda/pool.h"
+#include "daemon/cuda/pool.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "cuda/device.h"
+#include "daemon/cuda/device.h"
 
 enum {
     DEVICE_ALIGNMENT = 256,

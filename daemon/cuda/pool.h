@@ -2,7 +2,7 @@
 #ifndef GPUD_CUDA_POOL_H
 #define GPUD_CUDA_POOL_H
 
-#include "runtime/error.h"
+#include "base/error.h"
 
 struct backend;
 struct gpu;

@@ -1,7 +1,7 @@
 /* The batches that are open on a GPU, and what they need from start to stop. */
 #include <stdlib.h>
 
-#include "cuda/device.h"
+#include "daemon/cuda/device.h"
 
 enum { PLAN_SHARE_OF_MEMORY = 8, STAGING_BYTES = MAX_OPEN_BATCHES * 2 * BUNDLE_BYTES };
 

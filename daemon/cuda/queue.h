@@ -5,7 +5,7 @@
 
 #include <time.h>
 
-#include "runtime/backend.h"
+#include "kernels/runtime/backend.h"
 
 enum {
     MAX_BATCH_JOBS = 64,

@@ -4,8 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cuda/device.h"
-#include "runtime/pack_file.h"
+#include "daemon/cuda/device.h"
+#include "kernels/fatbins.h"
+#include "kernels/runtime/pack_file.h"
 
 const char *const gpu_coverage = GPUD_GPU_COVERAGE;
 
@@ -37,9 +38,9 @@ static void explain_load(struct gpu_startup *startup, const char *log) {
         text_append(startup->cause, sizeof startup->cause, "; the driver's log says: %s", log);
 }
 
-/* Only the built-in module has to load. */
-static bool load_module(struct gpu *gpu, struct gpu_startup *startup,
-                        const struct op_entry *entry) {
+/* Only the built-in modules have to load. */
+static bool load_module(struct gpu *gpu, struct gpu_startup *startup, const struct op_entry *entry,
+                        const void *fatbin) {
     const char *call = "cuModuleLoadDataEx";
     struct module *module = calloc(1, sizeof *module);
     if (!module) {
@@ -48,7 +49,7 @@ static bool load_module(struct gpu *gpu, struct gpu_startup *startup,
         return false;
     }
     list_append(&gpu->modules, &module->link);
-    module->fatbin = entry_fatbin(entry);
+    module->pack_fatbin = entry->fatbin;
     CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
     void *values[] = {module->log, (void *)(sizeof module->log - 1)};
     char subject[160], problem[MESSAGE_BYTES];
@@ -59,8 +60,7 @@ static bool load_module(struct gpu *gpu, struct gpu_startup *startup,
     startup->pack = entry->is_builtin ? NULL : entry->pack_name;
     driver_announce(startup, call);
     startup->pack = NULL;
-    module->load_result =
-        gpu->driver.module_load(&module->handle, module->fatbin, 2, options, values);
+    module->load_result = gpu->driver.module_load(&module->handle, fatbin, 2, options, values);
     for (char *end; (end = strchr(module->log, '\n'));)
         *end = end[1] ? ' ' : '\0';
     if (!entry->is_builtin && module->load_result != CUDA_SUCCESS) {
@@ -79,8 +79,14 @@ static bool load_modules(struct gpu *gpu, struct gpu_startup *startup) {
     const struct registry *registry = registry_get();
     for (size_t i = 0; i < registry->count; i++) {
         const struct op_entry *entry = registry->entries[i];
-        if (entry->op.run_gpu && !gpu_module(gpu, entry) && !load_module(gpu, startup, entry))
-            return false;
+        if (!entry->op.run_gpu || gpu_module(gpu, entry))
+            continue;
+        const void *const of_pack[] = {entry->fatbin, NULL};
+        for (const void *const *fatbin = entry->is_builtin ? builtin_fatbins : of_pack; *fatbin;
+             fatbin++) {
+            if (!load_module(gpu, startup, entry, *fatbin))
+                return false;
+        }
     }
     return true;
 }

@@ -1,4 +1,4 @@
-#include "cuda/waiter.h"
+#include "daemon/cuda/waiter.h"
 
 #include <errno.h>
 #include <sys/eventfd.h>

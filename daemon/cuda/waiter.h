@@ -6,7 +6,7 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 
-#include "cuda/driver.h"
+#include "daemon/cuda/driver.h"
 
 struct waiter {
     const struct driver *driver;

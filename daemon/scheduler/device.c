@@ -1,10 +1,10 @@
-#include "scheduler/device.h"
+#include "daemon/scheduler/device.h"
 
 #include <string.h>
 
-#include "base/log.h"
-#include "base/options.h"
-#include "scheduler/packs.h"
+#include "daemon/common/log.h"
+#include "daemon/common/options.h"
+#include "daemon/scheduler/packs.h"
 
 #define set_text(member, ...) text_format(member, sizeof(member), __VA_ARGS__)
 

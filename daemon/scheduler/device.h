@@ -2,8 +2,8 @@
 #ifndef GPUD_SCHEDULER_DEVICE_H
 #define GPUD_SCHEDULER_DEVICE_H
 
+#include "daemon/scheduler/process.h"
 #include "discovery/diagnosis.h"
-#include "scheduler/process.h"
 
 enum device_kind { DEVICE_CPU, DEVICE_GPU, DEVICE_KINDS };
 

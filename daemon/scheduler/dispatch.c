@@ -1,6 +1,6 @@
-#include "scheduler/dispatch.h"
+#include "daemon/scheduler/dispatch.h"
 
-#include "scheduler/route.h"
+#include "daemon/scheduler/route.h"
 
 /* No request is free, however little its worker measures, and a long one takes long to check. */
 enum { LEAST_CHARGE_NS = 1000, MESSAGE_BYTES_PER_NS = 2 };

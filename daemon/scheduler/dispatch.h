@@ -2,7 +2,7 @@
 #ifndef GPUD_SCHEDULER_DISPATCH_H
 #define GPUD_SCHEDULER_DISPATCH_H
 
-#include "scheduler/lane.h"
+#include "daemon/scheduler/lane.h"
 
 struct dispatcher {
     struct fair_queue queue;

@@ -1,4 +1,4 @@
-#include "scheduler/fair_queue.h"
+#include "daemon/scheduler/fair_queue.h"
 
 #include <stdlib.h>
 

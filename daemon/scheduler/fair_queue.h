@@ -6,7 +6,7 @@
 
 #include <stdint.h>
 
-#include "runtime/list.h"
+#include "base/list.h"
 
 /* One connection's place in a queue. */
 struct share {

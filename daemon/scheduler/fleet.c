@@ -1,7 +1,7 @@
-#include "scheduler/fleet.h"
+#include "daemon/scheduler/fleet.h"
 
-#include "base/options.h"
-#include "scheduler/search.h"
+#include "daemon/common/options.h"
+#include "daemon/scheduler/search.h"
 
 _Static_assert(FIRST_GPU_SLOT + MAX_GPUS == MAX_DEVICES, "each GPU needs a slot");
 

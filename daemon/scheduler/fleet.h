@@ -2,7 +2,7 @@
 #ifndef GPUD_SCHEDULER_FLEET_H
 #define GPUD_SCHEDULER_FLEET_H
 
-#include "scheduler/device.h"
+#include "daemon/scheduler/device.h"
 
 /* Slot 0 is the CPU. Slot 1 stands for the GPU even when there is none, and then says why. A slot
  * never goes away, and its device never moves. */

@@ -4,8 +4,8 @@
 
 #include <gpud/gpud.h>
 
-#include "scheduler/fair_queue.h"
-#include "scheduler/region.h"
+#include "daemon/scheduler/fair_queue.h"
+#include "daemon/scheduler/region.h"
 
 /* A connection, as the scheduler sees it. */
 struct flow {

@@ -1,7 +1,7 @@
-#include "scheduler/lane.h"
+#include "daemon/scheduler/lane.h"
 
-#include "base/options.h"
-#include "scheduler/tally.h"
+#include "daemon/common/options.h"
+#include "daemon/scheduler/tally.h"
 
 /* Work gets --hang-timeout once, and once more for each so much of its cost. That is 400 times the
  * cost by default, since estimates are rough and a device may be shared. */

@@ -3,7 +3,7 @@
 #ifndef GPUD_SCHEDULER_LANE_H
 #define GPUD_SCHEDULER_LANE_H
 
-#include "scheduler/job.h"
+#include "daemon/scheduler/job.h"
 
 struct lane {
     struct device *device; /* NULL until the fleet has one in this slot. */

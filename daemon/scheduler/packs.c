@@ -1,11 +1,11 @@
-#include "scheduler/packs.h"
+#include "daemon/scheduler/packs.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/log.h"
+#include "daemon/common/log.h"
 #include "discovery/pack_trial.h"
-#include "runtime/pack_file.h"
+#include "kernels/runtime/pack_file.h"
 
 enum { MAX_PROBLEMS = 64 };
 

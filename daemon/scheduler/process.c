@@ -1,4 +1,4 @@
-#include "scheduler/process.h"
+#include "daemon/scheduler/process.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "worker/worker.h"
+#include "daemon/worker/worker.h"
 
 enum { EXIT_MS = 2000, DEATH_MS = 2000 };
 

@@ -2,7 +2,7 @@
 #ifndef GPUD_SCHEDULER_PROCESS_H
 #define GPUD_SCHEDULER_PROCESS_H
 
-#include "base/peer.h"
+#include "daemon/common/peer.h"
 
 /* How a process came to its end. */
 struct ending {

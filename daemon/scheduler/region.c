@@ -1,4 +1,4 @@
-#include "scheduler/region.h"
+#include "daemon/scheduler/region.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

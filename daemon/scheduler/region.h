@@ -2,7 +2,7 @@
 #ifndef GPUD_SCHEDULER_REGION_H
 #define GPUD_SCHEDULER_REGION_H
 
-#include "scheduler/fleet.h"
+#include "daemon/scheduler/fleet.h"
 
 /* The regions that one connection, or the whole daemon, is holding. */
 struct region_total {

@@ -1,4 +1,4 @@
-#include "scheduler/route.h"
+#include "daemon/scheduler/route.h"
 
 enum { UPLOAD_BYTES_PER_NS = 8, MAPPING_NS = 100 };
 

@@ -2,7 +2,7 @@
 #ifndef GPUD_SCHEDULER_ROUTE_H
 #define GPUD_SCHEDULER_ROUTE_H
 
-#include "scheduler/lane.h"
+#include "daemon/scheduler/lane.h"
 
 /* The ready lane where the job would start soonest, counting the upload of the constants that it
  * lacks. That may be one without room, which is then worth waiting for. One must be ready. */

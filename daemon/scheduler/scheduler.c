@@ -1,15 +1,15 @@
-#include "scheduler/scheduler.h"
+#include "daemon/scheduler/scheduler.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/log.h"
-#include "base/options.h"
+#include "daemon/common/log.h"
+#include "daemon/common/options.h"
+#include "daemon/scheduler/dispatch.h"
+#include "daemon/scheduler/packs.h"
+#include "daemon/scheduler/tally.h"
 #include "proto/convert.h"
-#include "scheduler/dispatch.h"
-#include "scheduler/packs.h"
-#include "scheduler/tally.h"
 
 /* A request that is alone on a device when so many of its workers die or hang is the cause. */
 enum { MAX_LOST_WORKERS = 4, MAX_HANGS = 2 };

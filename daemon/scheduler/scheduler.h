@@ -2,7 +2,7 @@
 #ifndef GPUD_SCHEDULER_SCHEDULER_H
 #define GPUD_SCHEDULER_SCHEDULER_H
 
-#include "scheduler/job.h"
+#include "daemon/scheduler/job.h"
 
 struct scheduler_events {
     void (*change)(void); /* Of a device's state, or of what scheduler_gpu_state() says. */

@@ -1,10 +1,10 @@
-#include "scheduler/search.h"
+#include "daemon/scheduler/search.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "cuda/gpu.h"
+#include "daemon/cuda/gpu.h"
 
 #define set_text(member, ...) text_format(member, sizeof(member), __VA_ARGS__)
 

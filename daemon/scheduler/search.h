@@ -3,9 +3,9 @@
 #ifndef GPUD_SCHEDULER_SEARCH_H
 #define GPUD_SCHEDULER_SEARCH_H
 
+#include "daemon/scheduler/device.h"
+#include "daemon/scheduler/selection.h"
 #include "discovery/findings.h"
-#include "scheduler/device.h"
-#include "scheduler/selection.h"
 
 /* `devices` has room for MAX_GPUS; the first is in slot `first_slot`. The selection is borrowed. */
 void search_init(uv_loop_t *loop, struct device *devices, size_t first_slot,

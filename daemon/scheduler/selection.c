@@ -1,4 +1,4 @@
-#include "scheduler/selection.h"
+#include "daemon/scheduler/selection.h"
 
 #include <string.h>
 #include <strings.h>

@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "runtime/error.h"
+#include "base/error.h"
 
 enum { MAX_GPUS = 63, CHOICE_BYTES = 48 };
 

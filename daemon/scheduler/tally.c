@@ -1,4 +1,4 @@
-#include "scheduler/tally.h"
+#include "daemon/scheduler/tally.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +13,7 @@ static const char chain[] = "(chain)", unknown[] = "(unknown)";
 static bool is_built_in(const char *name) {
     static const char *const names[] = {
 #define OP(op) #op,
-#include "operators.def"
+#include "kernels/operators.def"
 #undef OP
     };
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {

@@ -2,8 +2,8 @@
 #ifndef GPUD_SCHEDULER_TALLY_H
 #define GPUD_SCHEDULER_TALLY_H
 
-#include "scheduler/fleet.h"
-#include "scheduler/job.h"
+#include "daemon/scheduler/fleet.h"
+#include "daemon/scheduler/job.h"
 
 enum {
     NO_DEVICE = MAX_DEVICES, /* The slot of requests that ended before they reached one. */

@@ -1,10 +1,10 @@
-#include "server/capacity.h"
+#include "daemon/server/capacity.h"
 
 #include <inttypes.h>
 #include <sys/resource.h>
 
-#include "base/log.h"
-#include "base/options.h"
+#include "daemon/common/log.h"
+#include "daemon/common/options.h"
 
 /* When the daemon as a whole runs short, only those with more than a ration are refused, so that
  * nobody can shut the others out. */

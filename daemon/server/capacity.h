@@ -2,7 +2,7 @@
 #ifndef GPUD_SERVER_CAPACITY_H
 #define GPUD_SERVER_CAPACITY_H
 
-#include "scheduler/region.h"
+#include "daemon/scheduler/region.h"
 
 enum limit { LIMIT_CONNECTIONS, LIMIT_QUEUED, LIMIT_REGIONS, LIMIT_MAPPED, LIMIT_REQUEST, LIMITS };
 

@@ -1,10 +1,10 @@
-#include "server/command.h"
+#include "daemon/server/command.h"
 
 #include <string.h>
 #include <unistd.h>
 
-#include "base/log.h"
-#include "scheduler/scheduler.h"
+#include "daemon/common/log.h"
+#include "daemon/scheduler/scheduler.h"
 
 enum { STUCK_MS = 15000 };
 

@@ -2,7 +2,7 @@
 #ifndef GPUD_SERVER_COMMAND_H
 #define GPUD_SERVER_COMMAND_H
 
-#include "server/session.h"
+#include "daemon/server/session.h"
 
 void commands_start(uv_loop_t *loop, void (*stop)(const char *why));
 

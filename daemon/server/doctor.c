@@ -1,14 +1,14 @@
-#include "server/doctor.h"
+#include "daemon/server/doctor.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #include "base/json.h"
-#include "base/log.h"
-#include "base/options.h"
-#include "cuda/gpu.h"
-#include "scheduler/fleet.h"
-#include "scheduler/search.h"
+#include "daemon/common/log.h"
+#include "daemon/common/options.h"
+#include "daemon/cuda/gpu.h"
+#include "daemon/scheduler/fleet.h"
+#include "daemon/scheduler/search.h"
 
 enum { EXIT_NO_GPU = 3 };
 

@@ -1,13 +1,13 @@
-#include "server/http.h"
+#include "daemon/server/http.h"
 
 #include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/log.h"
-#include "base/options.h"
-#include "server/report.h"
-#include "server/systemd.h"
+#include "daemon/common/log.h"
+#include "daemon/common/options.h"
+#include "daemon/server/report.h"
+#include "daemon/server/systemd.h"
 
 /* A scraper that stalls keeps its place only until so many others have come. */
 enum { MAX_VISITORS = 16, HEAD_BYTES = 8192, BACKLOG = 64 };

@@ -4,7 +4,7 @@
 
 #include <uv.h>
 
-#include "runtime/error.h"
+#include "base/error.h"
 
 /* Does nothing if there is neither. A bad address is GPUD_INVALID. */
 gpud_status http_start(uv_loop_t *loop, struct error *error);

@@ -1,4 +1,4 @@
-#include "server/listener.h"
+#include "daemon/server/listener.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "base/log.h"
+#include "daemon/common/log.h"
 
 enum { LOCK_TRIES = 100, LOCK_PAUSE_MS = 10, ACCEPT_PAUSE_MS = 250, ACCEPTS_PER_TURN = 64 };
 

@@ -4,7 +4,7 @@
 
 #include <uv.h>
 
-#include "base/options.h"
+#include "daemon/common/options.h"
 
 /* Replaces a stale socket, and refuses a live one or any other kind of file. `accepted` takes over
  * each new connection. `given` is a socket that is listening already, or -1. */

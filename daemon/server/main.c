@@ -1,16 +1,16 @@
 /* gpud: starting and stopping. */
 #include <string.h>
 
-#include "base/log.h"
-#include "scheduler/scheduler.h"
-#include "server/capacity.h"
-#include "server/command.h"
-#include "server/doctor.h"
-#include "server/http.h"
-#include "server/listener.h"
-#include "server/status.h"
-#include "server/systemd.h"
-#include "worker/worker.h"
+#include "daemon/common/log.h"
+#include "daemon/scheduler/scheduler.h"
+#include "daemon/server/capacity.h"
+#include "daemon/server/command.h"
+#include "daemon/server/doctor.h"
+#include "daemon/server/http.h"
+#include "daemon/server/listener.h"
+#include "daemon/server/status.h"
+#include "daemon/server/systemd.h"
+#include "daemon/worker/worker.h"
 
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
 

@@ -1,11 +1,11 @@
-#include "server/metrics.h"
+#include "daemon/server/metrics.h"
 
 #include <inttypes.h>
 
-#include "scheduler/scheduler.h"
-#include "scheduler/tally.h"
-#include "server/capacity.h"
-#include "server/session.h"
+#include "daemon/scheduler/scheduler.h"
+#include "daemon/scheduler/tally.h"
+#include "daemon/server/capacity.h"
+#include "daemon/server/session.h"
 
 #define LABELS(...) ((const char *const[]){__VA_ARGS__, NULL})
 

@@ -1,10 +1,10 @@
-#include "server/question.h"
+#include "daemon/server/question.h"
 
 #include <stdlib.h>
 
+#include "daemon/scheduler/scheduler.h"
+#include "daemon/server/capacity.h"
 #include "proto/convert.h"
-#include "scheduler/scheduler.h"
-#include "server/capacity.h"
 
 struct question {
     struct job job; /* First, so that `finish` can cast back. */

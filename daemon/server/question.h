@@ -2,7 +2,7 @@
 #ifndef GPUD_SERVER_QUESTION_H
 #define GPUD_SERVER_QUESTION_H
 
-#include "server/session.h"
+#include "daemon/server/session.h"
 
 bool is_for_worker(const envelope *message);
 

@@ -1,11 +1,11 @@
-#include "server/region_table.h"
+#include "daemon/server/region_table.h"
 
 #include <inttypes.h>
 #include <search.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "server/capacity.h"
+#include "daemon/server/capacity.h"
 
 /* More than a client that minds the limits can have in all its open requests. */
 enum { MAX_REFUSED = 1024 };

@@ -2,7 +2,7 @@
 #ifndef GPUD_SERVER_REGION_TABLE_H
 #define GPUD_SERVER_REGION_TABLE_H
 
-#include "scheduler/region.h"
+#include "daemon/scheduler/region.h"
 
 struct region_table {
     void *names; /* A search tree. */

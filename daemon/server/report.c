@@ -1,12 +1,12 @@
-#include "server/report.h"
+#include "daemon/server/report.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "scheduler/packs.h"
-#include "server/doctor.h"
-#include "server/metrics.h"
-#include "server/status.h"
+#include "daemon/scheduler/packs.h"
+#include "daemon/server/doctor.h"
+#include "daemon/server/metrics.h"
+#include "daemon/server/status.h"
 
 char *report_on(const char *topic, struct error *error) {
     bool is_status = strcmp(topic, "status") == 0 || strcmp(topic, "status.json") == 0;

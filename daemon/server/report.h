@@ -2,7 +2,7 @@
 #ifndef GPUD_SERVER_REPORT_H
 #define GPUD_SERVER_REPORT_H
 
-#include "runtime/error.h"
+#include "base/error.h"
 
 /* The text for one of gpud_report()'s topics, to be freed; NULL on failure. */
 char *report_on(const char *topic, struct error *error);

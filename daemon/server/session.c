@@ -1,4 +1,4 @@
-#include "server/session.h"
+#include "daemon/server/session.h"
 
 #include <inttypes.h>
 #include <malloc.h>
@@ -6,14 +6,14 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/log.h"
-#include "base/options.h"
+#include "daemon/common/log.h"
+#include "daemon/common/options.h"
+#include "daemon/scheduler/scheduler.h"
+#include "daemon/server/capacity.h"
+#include "daemon/server/command.h"
+#include "daemon/server/question.h"
+#include "daemon/server/report.h"
 #include "proto/convert.h"
-#include "scheduler/scheduler.h"
-#include "server/capacity.h"
-#include "server/command.h"
-#include "server/question.h"
-#include "server/report.h"
 
 enum { TRIM_DELAY_MS = 250, TEXT_PART_BYTES = MAX_MESSAGE_BYTES / 2 };
 

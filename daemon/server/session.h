@@ -4,8 +4,8 @@
 
 #include <sys/socket.h>
 
-#include "scheduler/job.h"
-#include "server/region_table.h"
+#include "daemon/scheduler/job.h"
+#include "daemon/server/region_table.h"
 
 struct session {
     struct peer peer; /* First, so that its events can cast back. */

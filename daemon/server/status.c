@@ -1,15 +1,15 @@
-#include "server/status.h"
+#include "daemon/server/status.h"
 
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/json.h"
-#include "base/options.h"
-#include "scheduler/packs.h"
-#include "scheduler/scheduler.h"
-#include "scheduler/tally.h"
-#include "server/session.h"
+#include "daemon/common/options.h"
+#include "daemon/scheduler/packs.h"
+#include "daemon/scheduler/scheduler.h"
+#include "daemon/scheduler/tally.h"
+#include "daemon/server/session.h"
 
 enum { CLIENTS_SHOWN = 10 };
 

@@ -1,4 +1,4 @@
-#include "server/systemd.h"
+#include "daemon/server/systemd.h"
 
 #include <fcntl.h>
 #include <stddef.h>

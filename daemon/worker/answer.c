@@ -1,10 +1,10 @@
 /* Reads the questions that need operator code, which the server never runs. */
 #include <gpud/gpud.h>
 
-#include "cuda/gpu.h"
+#include "daemon/cuda/gpu.h"
+#include "daemon/worker/serve.h"
+#include "kernels/common/tensor.h"
 #include "proto/convert.h"
-#include "runtime/tensor.h"
-#include "worker/serve.h"
 
 struct reply {
     struct channel *channel;

@@ -1,8 +1,8 @@
 /* Runs as jobs: their making, their estimates and their answers. */
 #include <stdlib.h>
 
+#include "daemon/worker/serve.h"
 #include "proto/convert.h"
-#include "worker/serve.h"
 
 /* A modest GPU on a modest link. These only size batches, so they need not be close. */
 enum { GPU_SPEEDUP = 50, LINK_BYTES_PER_NANOSECOND = 10, STEP_NANOSECONDS = 3000 };

@@ -6,8 +6,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "runtime/tensor.h"
-#include "worker/serve.h"
+#include "daemon/worker/serve.h"
+#include "kernels/common/tensor.h"
 
 struct mapping {
     uint64_t id;

@@ -1,7 +1,7 @@
 /* What a worker that is ready tells the daemon about packs. */
 #include <string.h>
 
-#include "worker/serve.h"
+#include "daemon/worker/serve.h"
 
 /* With these, the news fits a frame. */
 enum { MAX_PROBLEMS_TOLD = 32, MAX_OPS_TOLD = 200, MAX_PACK_NAME_TOLD = 100 };

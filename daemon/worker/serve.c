@@ -1,14 +1,14 @@
 /* A worker's loop: it takes batches from the daemon, runs them and answers. */
-#include "worker/serve.h"
+#include "daemon/worker/serve.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/options.h"
-#include "cuda/gpu.h"
-#include "worker/worker.h"
+#include "daemon/common/options.h"
+#include "daemon/cuda/gpu.h"
+#include "daemon/worker/worker.h"
 
 enum {
     /* Running work cannot be preempted, so this is what a newcomer may wait for each batch. */

@@ -2,7 +2,7 @@
 #ifndef GPUD_WORKER_SERVE_H
 #define GPUD_WORKER_SERVE_H
 
-#include "cuda/queue.h"
+#include "daemon/cuda/queue.h"
 #include "proto/channel.h"
 
 /* mappings.c */

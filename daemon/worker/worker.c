@@ -1,4 +1,4 @@
-#include "worker/worker.h"
+#include "daemon/worker/worker.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -8,13 +8,13 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/log.h"
-#include "base/options.h"
-#include "cuda/gpu.h"
+#include "base/machine.h"
+#include "daemon/common/log.h"
+#include "daemon/common/options.h"
+#include "daemon/cuda/gpu.h"
+#include "daemon/worker/serve.h"
 #include "discovery/pack_trial.h"
 #include "discovery/survey.h"
-#include "runtime/machine.h"
-#include "worker/serve.h"
 
 static struct channel channel;
 

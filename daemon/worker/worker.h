@@ -2,8 +2,8 @@
 #ifndef GPUD_WORKER_WORKER_H
 #define GPUD_WORKER_WORKER_H
 
+#include "kernels/runtime/backend.h"
 #include "proto/channel.h"
-#include "runtime/backend.h"
 
 enum { WORKER_SOCKET = 3 };
 

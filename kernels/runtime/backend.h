@@ -2,9 +2,9 @@
 #ifndef GPUD_RUNTIME_BACKEND_H
 #define GPUD_RUNTIME_BACKEND_H
 
-#include "runtime/host_memory.h"
-#include "runtime/plans.h"
-#include "runtime/program.h"
+#include "base/host_memory.h"
+#include "kernels/runtime/plans.h"
+#include "kernels/runtime/program.h"
 
 struct gpu_queue;
 

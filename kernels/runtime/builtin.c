@@ -1,13 +1,13 @@
 /* gpud's own operators, as a pack. */
-#include "runtime/registry.h"
+#include "kernels/runtime/registry.h"
 
 #define OP(name) extern const gpud_op name##_op;
-#include "operators.def"
+#include "kernels/operators.def"
 #undef OP
 
 static const gpud_op *const ops[] = {
 #define OP(name) &name##_op,
-#include "operators.def"
+#include "kernels/operators.def"
 #undef OP
     NULL};
 

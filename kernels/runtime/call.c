@@ -1,10 +1,10 @@
-#include "runtime/call.h"
+#include "kernels/runtime/call.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "runtime/tensor.h"
-#include "runtime/threads.h"
+#include "kernels/common/tensor.h"
+#include "kernels/runtime/threads.h"
 
 static gpud_status host_refuse(gpud_call *api, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

@@ -2,7 +2,7 @@
 #ifndef GPUD_RUNTIME_CALL_H
 #define GPUD_RUNTIME_CALL_H
 
-#include "runtime/backend.h"
+#include "kernels/runtime/backend.h"
 
 /* Something to give back when its owner, a call or a plan, ends. */
 struct holding {

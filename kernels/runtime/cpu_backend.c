@@ -1,9 +1,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/backend.h"
-#include "runtime/machine.h"
-#include "runtime/setting.h"
+#include "base/machine.h"
+#include "base/setting.h"
+#include "kernels/runtime/backend.h"
 
 enum { PLAN_CACHE_BYTES = 512 << 20 };
 

@@ -1,6 +1,6 @@
 /* Runs a program on a backend. The CPU works on inputs and outputs where they are; a GPU gets each
  * input at its first use, and gives back the outputs once every step has succeeded. */
-#include "runtime/call.h"
+#include "kernels/runtime/call.h"
 
 _Alignas(64) char program_nowhere[64];
 

@@ -1,8 +1,8 @@
-#include "runtime/floors.h"
+#include "kernels/runtime/floors.h"
 
 #include <inttypes.h>
 
-#include "runtime/call.h"
+#include "kernels/runtime/call.h"
 
 static gpud_status infer(gpud_call *call) {
     int64_t bytes = call->args[0].integer;

@@ -1,5 +1,5 @@
 /* Finds packs and opens them. */
-#include "runtime/pack_file.h"
+#include "kernels/runtime/pack_file.h"
 
 #include <dirent.h>
 #include <dlfcn.h>

@@ -3,7 +3,7 @@
 #ifndef GPUD_RUNTIME_PACK_FILE_H
 #define GPUD_RUNTIME_PACK_FILE_H
 
-#include "runtime/registry.h"
+#include "kernels/runtime/registry.h"
 
 /* Lines from pack_problem_format(), about files that are not to be opened again. It is how a
  * program that has tried the packs in children tells its library and its workers. */

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/pack_file.h"
-#include "runtime/schema.h"
-#include "runtime/sized.h"
+#include "base/sized.h"
+#include "kernels/runtime/pack_file.h"
+#include "kernels/runtime/schema.h"
 
 static gpud_status read_op(const gpud_op *op, struct op_entry *entry, struct error *error) {
     if (sized_read(&entry->op, sizeof entry->op, SIZE_THROUGH(gpud_op, explain), op, "gpud_op",

@@ -5,13 +5,13 @@
  * Some callers never bring the same input twice. A plan from plain inputs is therefore on trial
  * until it is used again, and makes way for its builder's next one. Inputs that come back after
  * that are known by their fingerprint, and their plan is then kept like any other. */
-#include "runtime/plans.h"
+#include "kernels/runtime/plans.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/call.h"
-#include "runtime/tensor.h"
+#include "kernels/common/tensor.h"
+#include "kernels/runtime/call.h"
 
 enum { MAX_PLANS = 256, TRIAL_BYTES = 1 << 20, FINGERPRINT_SAMPLES = 256 };
 

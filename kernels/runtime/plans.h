@@ -5,7 +5,7 @@
 #include <gpud/pack.h>
 #include <pthread.h>
 
-#include "runtime/list.h"
+#include "base/list.h"
 
 struct backend;
 struct call;

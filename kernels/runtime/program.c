@@ -1,12 +1,12 @@
-#include "runtime/program.h"
+#include "kernels/runtime/program.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/call.h"
-#include "runtime/machine.h"
-#include "runtime/schema.h"
-#include "runtime/tensor.h"
+#include "base/machine.h"
+#include "kernels/common/tensor.h"
+#include "kernels/runtime/call.h"
+#include "kernels/runtime/schema.h"
 
 enum { CHUNK_BYTES = 8192, DEFAULT_BYTES_PER_NANOSECOND = 10 };
 

@@ -3,7 +3,7 @@
 #ifndef GPUD_RUNTIME_PROGRAM_H
 #define GPUD_RUNTIME_PROGRAM_H
 
-#include "runtime/registry.h"
+#include "kernels/runtime/registry.h"
 
 enum { PROGRAM_MAX_STEPS = 64, PROGRAM_MAX_VALUES = 256 };
 

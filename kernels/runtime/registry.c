@@ -1,17 +1,17 @@
-#include "runtime/registry.h"
+#include "kernels/runtime/registry.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/floors.h"
-#include "runtime/nearest.h"
-#include "runtime/pack_file.h"
-#include "runtime/schema.h"
+#include "base/nearest.h"
+#include "kernels/runtime/floors.h"
+#include "kernels/runtime/pack_file.h"
+#include "kernels/runtime/schema.h"
 
 enum {
 #define OP(name) BUILTIN_##name,
-#include "operators.def"
+#include "kernels/operators.def"
 #undef OP
     BUILTIN_COUNT
 };

@@ -6,7 +6,7 @@
 #include <gpud/pack.h>
 #include <stdbool.h>
 
-#include "runtime/error.h"
+#include "base/error.h"
 
 /* Has no fatbin: the CUDA worker alone links that. */
 extern const gpud_pack builtin_pack;

@@ -1,11 +1,11 @@
-#include "runtime/schema.h"
+#include "kernels/runtime/schema.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
-#include "runtime/nearest.h"
-#include "runtime/tensor.h"
+#include "base/nearest.h"
+#include "kernels/common/tensor.h"
 
 #define add_text(error, ...) text_append((error)->message, MESSAGE_BYTES, __VA_ARGS__)
 

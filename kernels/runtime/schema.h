@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-#include "runtime/error.h"
+#include "base/error.h"
 
 enum { MAX_NAME_LENGTH = 63, EXAMPLE_BYTES = 1024 };
 

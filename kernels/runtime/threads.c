@@ -1,4 +1,4 @@
-#include "runtime/threads.h"
+#include "kernels/runtime/threads.h"
 
 #include <pthread.h>
 #include <sched.h>

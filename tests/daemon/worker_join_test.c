@@ -2,7 +2,7 @@
  * the operators' own tests, and must then give the same bits or the same refusal in a batch. */
 #include "support/worker_rig.h"
 
-#include "runtime/element.h"
+#include "kernels/common/element.h"
 
 enum { MATES = 5, JOINED = true, APART = false };
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cuda/driver.h"
+#include "daemon/cuda/driver.h"
 
 /* The real driver reads this as it starts, and by default would load each kernel at its first use.
  */

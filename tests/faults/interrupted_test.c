@@ -7,9 +7,9 @@
 #include <time.h>
 #include <ucontext.h>
 
+#include "base/machine.h"
 #include "faults/specimen.h"
-#include "runtime/backend.h"
-#include "runtime/machine.h"
+#include "kernels/runtime/backend.h"
 
 enum { SPECIMENS = 6, STEPS = 40, LONGEST_PAUSE_NANOSECONDS = 30000 };
 

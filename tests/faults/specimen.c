@@ -1,7 +1,7 @@
 #include "faults/specimen.h"
 
-#include "runtime/backend.h"
-#include "runtime/machine.h"
+#include "base/machine.h"
+#include "kernels/runtime/backend.h"
 
 /* Draws tame data until the operator takes it. */
 static void draw_version(struct specimen *specimen, enum version version) {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "runtime/registry.h"
+#include "kernels/runtime/registry.h"
 #include "support/test.h"
 
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most);

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "frames.h"
+#include "kernels/runtime/schema.h"
 #include "proto/convert.h"
 #include "proto/direct.h"
-#include "runtime/schema.h"
 #include "support/test.h"
 
 enum { MOST_TOKENS = 100000 };

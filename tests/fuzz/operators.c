@@ -7,11 +7,11 @@
 
 #include "support/recipe.h"
 
+#include "base/machine.h"
 #include "fuzz.h"
-#include "runtime/backend.h"
-#include "runtime/element.h"
-#include "runtime/machine.h"
-#include "runtime/tensor.h"
+#include "kernels/common/element.h"
+#include "kernels/common/tensor.h"
+#include "kernels/runtime/backend.h"
 
 enum {
     SEEDS_PER_OPERATOR = 12,

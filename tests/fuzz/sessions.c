@@ -10,14 +10,14 @@
 
 #include "support/test.h"
 
-#include "base/options.h"
+#include "daemon/common/options.h"
+#include "daemon/scheduler/scheduler.h"
+#include "daemon/server/capacity.h"
+#include "daemon/server/command.h"
+#include "daemon/server/session.h"
+#include "daemon/server/status.h"
+#include "daemon/worker/worker.h"
 #include "frames.h"
-#include "scheduler/scheduler.h"
-#include "server/capacity.h"
-#include "server/command.h"
-#include "server/session.h"
-#include "server/status.h"
-#include "worker/worker.h"
 
 enum { REGION_BYTES = 1 << 21, PATIENCE_MS = 3000, TICK_MS = 20 };
 

@@ -2,8 +2,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "runtime/backend.h"
-#include "runtime/element.h"
+#include "kernels/common/element.h"
+#include "kernels/runtime/backend.h"
 #include "support/op_check.h"
 
 #define OP "connected_components"

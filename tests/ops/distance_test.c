@@ -1,5 +1,5 @@
-#include "distance/distance.h"
-#include "runtime/element.h"
+#include "kernels/common/element.h"
+#include "kernels/ops/distance/distance.h"
 #include "support/op_check.h"
 
 #define OP "euclidean_distance_transform"

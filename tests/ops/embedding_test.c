@@ -1,4 +1,4 @@
-#include "runtime/element.h"
+#include "kernels/common/element.h"
 #include "support/gradient_check.h"
 
 static const gpud_dtype dtypes[] = {GPUD_F16, GPUD_F32, GPUD_F64};

@@ -1,9 +1,9 @@
 #include <complex.h>
 #include <stdlib.h>
 
-#include "fft/plan.h"
-#include "runtime/element.h"
-#include "runtime/registry.h"
+#include "kernels/common/element.h"
+#include "kernels/ops/fft/plan.h"
+#include "kernels/runtime/registry.h"
 #include "support/op_check.h"
 
 static const gpud_dtype dtypes[] = {GPUD_C64, GPUD_C128};

@@ -1,10 +1,10 @@
 #include <fenv.h>
 #include <float.h>
 
-#include "gelu/gelu.h"
-#include "runtime/element.h"
-#include "runtime/machine.h"
-#include "runtime/registry.h"
+#include "base/machine.h"
+#include "kernels/common/element.h"
+#include "kernels/ops/gelu/gelu.h"
+#include "kernels/runtime/registry.h"
 #include "support/op_check.h"
 
 /* A form is a sum of these. */

@@ -1,7 +1,7 @@
 #include <float.h>
 
-#include "hsv/hsv.h"
-#include "runtime/element.h"
+#include "kernels/common/element.h"
+#include "kernels/ops/hsv/hsv.h"
 #include "support/op_check.h"
 
 static const gpud_dtype dtypes[] = {GPUD_U8, GPUD_F16, GPUD_F32, GPUD_F64};

@@ -4,8 +4,8 @@
 
 #include <math.h>
 
-#include "nufft/layout.h"
-#include "runtime/element.h"
+#include "kernels/common/element.h"
+#include "kernels/ops/nufft/layout.h"
 #include "support/op_check.h"
 
 enum scatter { UNIFORM, CLUSTERED, ON_NODES, AT_THE_ENDS, MANY_TURNS, SCATTERS };

@@ -3,10 +3,10 @@
 #include <float.h>
 #include <math.h>
 
-#include "nufft/device.h"
-#include "nufft/gpu.h"
-#include "nufft/nufft.h"
-#include "runtime/element.h"
+#include "kernels/common/element.h"
+#include "kernels/ops/nufft/device.h"
+#include "kernels/ops/nufft/gpu.h"
+#include "kernels/ops/nufft/nufft.h"
 #include "support/op_check.h"
 
 enum scatter { UNIFORM, CLUSTERED, ON_NODES, SCATTERS };

@@ -1,6 +1,6 @@
 #include "support/op_check.h"
 
-#include "runtime/element.h"
+#include "kernels/common/element.h"
 
 #define OP "projective_transform"
 

@@ -4,7 +4,7 @@
 
 #include "support/op_check.h"
 
-#include "runtime/program.h"
+#include "kernels/runtime/program.h"
 
 enum { DRAWS = 150000, MOST_CASES = 40, LEAST_CASES = 5, MOST_ELEMENTS = 20000, LIST_LENGTH = 3 };
 

@@ -1,8 +1,8 @@
 /* The vector layer, on the instruction set that this file is compiled for. */
 #include <float.h>
 
-#include "runtime/machine.h"
-#include "simd/maths.h"
+#include "base/machine.h"
+#include "kernels/common/simd/maths.h"
 #include "support/op_check.h"
 
 enum { SIGN = 0x8000, HALF_INFINITY = 0x7c00 };

@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "skip_gram/skip_gram.h"
+#include "kernels/ops/skip_gram/skip_gram.h"
 #include "support/op_check.h"
 
 static const gpud_dtype dtypes[] = {GPUD_I16, GPUD_I32, GPUD_I64};

@@ -1,7 +1,7 @@
 /* The plan cache, through an operator whose plan is its input's first byte. */
 #include "support/test.h"
 
-#include "runtime/backend.h"
+#include "kernels/runtime/backend.h"
 
 enum { PLAN_BYTES = 1000, REFUSED = 99 };
 

@@ -1,8 +1,8 @@
 /* Messages, suggestions and settings. */
 #include "support/test.h"
 
-#include "runtime/nearest.h"
-#include "runtime/setting.h"
+#include "base/nearest.h"
+#include "base/setting.h"
 
 static void text_is_made_printable_and_cut_between_characters(void **state) {
     (void)state;

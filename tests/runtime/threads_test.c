@@ -8,8 +8,8 @@
 
 #include "support/test.h"
 
-#include "runtime/machine.h"
-#include "runtime/threads.h"
+#include "base/machine.h"
+#include "kernels/runtime/threads.h"
 
 enum { ITEMS = 5000 };
 

@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cuda/gpu.h"
+#include "daemon/cuda/gpu.h"
 
 struct fixture fixture;
 

@@ -10,8 +10,8 @@
 
 #include <inttypes.h>
 
-#include "runtime/element.h"
-#include "runtime/tensor.h"
+#include "kernels/common/element.h"
+#include "kernels/common/tensor.h"
 #include "support/op_check.h"
 
 /* Of an input with more elements, one is drawn from each of this many equal stretches. */

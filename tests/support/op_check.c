@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "cuda/gpu.h"
-#include "runtime/element.h"
-#include "runtime/machine.h"
-#include "runtime/tensor.h"
+#include "base/machine.h"
+#include "daemon/cuda/gpu.h"
+#include "kernels/common/element.h"
+#include "kernels/common/tensor.h"
 
 enum { MANY_THREADS = 3 };
 

@@ -5,8 +5,8 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "runtime/backend.h"
-#include "runtime/tensor.h"
+#include "kernels/common/tensor.h"
+#include "kernels/runtime/backend.h"
 
 /* A byte from RARELY on picks what is seldom valid. */
 enum { RARELY = 240, MOST_TRIES = 3000000, NANOSECONDS_PER_ELEMENT = 200 };

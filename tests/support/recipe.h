@@ -5,7 +5,7 @@
 
 #include "support/op_check.h"
 
-#include "runtime/program.h"
+#include "kernels/runtime/program.h"
 
 enum { RECIPE_LENGTHS = 6, RECIPE_AXES = 5, RECIPE_INTS = 4, RECIPE_SPOILS = 3 };
 

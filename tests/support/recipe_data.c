@@ -3,7 +3,7 @@
 
 #include "support/recipe.h"
 
-#include "runtime/element.h"
+#include "kernels/common/element.h"
 
 enum style { SIGNED, POSITIVE, HALVES, SPARSE, DENSE, RUNS, RAMP, WARP, HOSTILE, RAW, STYLES };
 enum { SPOIL_CHANCE = 216 };

@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "runtime/element.h"
+#include "kernels/common/element.h"
 #include "support/op_check.h"
 
 static struct mapping {

@@ -9,11 +9,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "cuda/gpu.h"
+#include "daemon/cuda/gpu.h"
+#include "daemon/worker/worker.h"
 #include "proto/convert.h"
 #include "support/daemon.h"
 #include "support/op_check.h"
-#include "worker/worker.h"
 
 enum { KIB = 1 << 10, MIB = 1 << 20, MOST_ARENAS = 32, MOST_ASKS = 2048, UNWRITTEN = 0xa5 };
 

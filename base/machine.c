@@ -1,0 +1,120 @@
+#include "base/machine.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysinfo.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+const char *const isa_names[] = {"scalar", "baseline", "avx2", "avx512", NULL};
+
+gpud_isa machine_isa(void) {
+#ifdef __x86_64__
+    const unsigned avx = bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C | bit_POPCNT;
+    const unsigned avx2 = bit_AVX2 | bit_BMI | bit_BMI2;
+    const unsigned avx512 = bit_AVX512F | bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ | bit_AVX512VL;
+    const unsigned saves_ymm = 0x06, saves_zmm = 0xe6;
+
+    unsigned a, b, c, d, saved;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || (c & avx) != avx)
+        return GPUD_ISA_BASELINE;
+    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+    if ((saved & saves_ymm) != saves_ymm || !__get_cpuid_count(7, 0, &a, &b, &c, &d) ||
+        (b & avx2) != avx2)
+        return GPUD_ISA_BASELINE;
+    if ((saved & saves_zmm) != saves_zmm || (b & avx512) != avx512)
+        return GPUD_ISA_AVX2;
+    return GPUD_ISA_AVX512;
+#else
+    return GPUD_ISA_BASELINE;
+#endif
+}
+
+/* The `index`th word of a small file as a number; 0 if there is none, or it is "max". */
+static long long read_number(const char *folder, const char *name, int index) {
+    char path[PATH_MAX + 32], line[64], *next = line;
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return 0;
+    long long number = 0;
+    if (fgets(line, sizeof line, file)) {
+        while (index-- >= 0)
+            number = strtoll(next, &next, 10);
+    }
+    fclose(file);
+    return number;
+}
+
+/* The tightest quota of a group and those above it. In a container the upper ones may be all that
+ * is mounted. */
+static uint32_t quota_upward(char *folder, size_t root_length, uint32_t cpus) {
+    for (;;) {
+        long long quota = read_number(folder, "cpu.max", 0);
+        long long period = read_number(folder, "cpu.max", 1);
+        if (quota <= 0) {
+            quota = read_number(folder, "cpu.cfs_quota_us", 0);
+            period = read_number(folder, "cpu.cfs_period_us", 0);
+        }
+        if (quota > 0 && period > 0 && (quota - 1) / period + 1 < cpus)
+            cpus = (uint32_t)((quota - 1) / period + 1);
+        char *slash = strrchr(folder + root_length, '/');
+        if (!slash)
+            return cpus;
+        *slash = '\0';
+    }
+}
+
+uint32_t machine_cpu_quota(const char *membership, const char *root) {
+    uint32_t cpus = MAX_THREADS;
+    FILE *file = fopen(membership, "re");
+    if (!file)
+        return cpus;
+    /* Lines are "0::/path" in version 2, and "4:cpu,cpuacct:/path" in version 1. */
+    char line[PATH_MAX / 2], folder[PATH_MAX];
+    while (fgets(line, sizeof line, file)) {
+        char *rest = line;
+        strsep(&rest, ":");
+        const char *controllers = strsep(&rest, ":"), *path = strsep(&rest, "\n");
+        if (!path || (*controllers && strcmp(controllers, "cpu") != 0 &&
+                      !strstr(controllers, "cpu,") && !strstr(controllers, "acct,cpu")))
+            continue;
+        if (snprintf(folder, sizeof folder, "%s/%s%s", root, controllers, path) < PATH_MAX)
+            cpus = quota_upward(folder, strlen(root), cpus);
+    }
+    fclose(file);
+    return cpus;
+}
+
+uint32_t machine_cpus(void) {
+    cpu_set_t allowed;
+    int cpus = sched_getaffinity(0, sizeof allowed, &allowed) ? get_nprocs() : CPU_COUNT(&allowed);
+    uint32_t quota = machine_cpu_quota("/proc/self/cgroup", "/sys/fs/cgroup");
+    return (uint32_t)cpus < quota ? (uint32_t)cpus : quota;
+}
+
+uint64_t machine_memory(void) {
+    static _Atomic uint64_t cached;
+    if (cached == 0) {
+        struct sysinfo info;
+        cached = sysinfo(&info) ? 1ull << 48
+                                : ((uint64_t)info.totalram + info.totalswap) * info.mem_unit;
+    }
+    return cached;
+}
+
+gpud_status machine_check_memory(uint64_t bytes, const char *what, struct error *error) {
+    uint64_t total = machine_memory();
+    if (bytes <= total)
+        return GPUD_OK;
+    return fail(error, GPUD_TOO_LARGE,
+                "%s needs %" PRIu64 " bytes; this machine has %" PRIu64 " of memory and swap", what,
+                bytes, total);
+}

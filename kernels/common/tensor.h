@@ -1,0 +1,35 @@
+/* Checking and describing tensors. */
+#ifndef GPUD_COMMON_TENSOR_H
+#define GPUD_COMMON_TENSOR_H
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+/* NumPy's name, or NULL if gpud has no such dtype. */
+const char *dtype_name(gpud_dtype dtype);
+
+/* Lists for gpud_input_schema. */
+extern const gpud_dtype float_dtypes[];
+
+/* Checks the dtype, rank and shape. The axes that are not 0 multiply to at most 2^56 bytes, so no
+ * product of them overflows. `what` names the tensor in the message. */
+gpud_status tensor_check(const gpud_tensor *tensor, const char *what, struct error *error);
+
+/* Checks that a tensor given for an output has the layout that the operator inferred. */
+gpud_status tensor_check_destination(const gpud_tensor *inferred, const gpud_tensor *given,
+                                     struct error *error);
+
+bool tensor_is_aligned(const gpud_tensor *tensor);
+bool tensor_same_shape(const gpud_tensor *a, const gpud_tensor *b);
+
+/* Copies the dtype, rank and shape, and leaves `data` alone. */
+void tensor_copy_layout(gpud_tensor *to, const gpud_tensor *from);
+
+/* For use within one expression: shape_text(x).text is "[2, 3]". */
+struct shape_text {
+    char text[128];
+};
+struct shape_text shape_text(const gpud_tensor *tensor);
+
+#endif

@@ -1,4 +1,0 @@
-#define REAL_BYTES 8
-#include "fft/tiles.h"
-
-const struct fft_kernels ISA_NAME(fft_c128) = {transform, multiply};

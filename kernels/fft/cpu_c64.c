@@ -1,4 +1,0 @@
-#define REAL_BYTES 4
-#include "fft/tiles.h"
-
-const struct fft_kernels ISA_NAME(fft_c64) = {transform, multiply};

@@ -1,2 +1,0 @@
-#define REAL_BITS 32
-#include "nufft/cpu_device.h"

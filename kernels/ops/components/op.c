@@ -1,0 +1,84 @@
+#include <inttypes.h>
+
+#include "kernels/common/tensor.h"
+#include "kernels/ops/components/components.h"
+
+static uint64_t infinity_bits(gpud_dtype dtype) {
+    switch (dtype) {
+    case GPUD_F16:
+        return 0x7c00;
+    case GPUD_F32:
+        return 0x7f800000;
+    case GPUD_F64:
+        return UINT64_C(0x7ff) << 52;
+    default:
+        return 0;
+    }
+}
+
+struct components_view components_view_of(const gpud_tensor *images) {
+    const int64_t *axes = &images->shape[images->rank - 2];
+    int32_t bytes = (int32_t)gpud_dtype_bytes(images->dtype);
+    uint64_t all = UINT64_MAX >> (64 - 8 * bytes), infinity = infinity_bits(images->dtype);
+    return (struct components_view){.pixels = gpud_tensor_elements(images),
+                                    .width = axes[1],
+                                    .area = axes[0] * axes[1],
+                                    .magnitude = infinity ? all >> 1 : all,
+                                    .greatest = infinity ? infinity : all,
+                                    .bytes = bytes,
+                                    .is_bool = images->dtype == GPUD_BOOL};
+}
+
+static gpud_status infer(gpud_call *call) {
+    const gpud_tensor *images = &call->inputs[0];
+    if (gpud_tensor_elements(images) > COMPONENTS_MAX_PIXELS)
+        return call->host->refuse(call,
+                                  "images has shape %s; it may have at most %" PRId64 " pixels",
+                                  shape_text(images).text, COMPONENTS_MAX_PIXELS);
+    tensor_copy_layout(&call->outputs[0], images);
+    call->outputs[0].dtype = GPUD_I32;
+    return GPUD_OK;
+}
+
+static gpud_status explain(gpud_call *call, uint64_t components) {
+    return call->host->refuse(call, "images has %" PRIu64 " components; int32 can label at most %d",
+                              components, INT32_MAX);
+}
+
+/* Between the times for smooth shapes and for noise. */
+static double cost(const gpud_call *call) {
+    const gpud_tensor *images = &call->inputs[0];
+    return 0.3 * (double)gpud_tensor_elements(images) + 0.03 * (double)gpud_tensor_bytes(images);
+}
+
+ISA_DISPATCHER(components_cpu)
+
+static const gpud_dtype dtypes[] = {GPUD_BOOL, GPUD_U8,  GPUD_I16, GPUD_I32, GPUD_I64,
+                                    GPUD_F16,  GPUD_F32, GPUD_F64, 0};
+
+static const gpud_input_schema inputs[] = {{"images", dtypes, 2, 3}};
+
+static const char *const examples[] = {
+    "images={uint8|bool|int16|int32|int64|float16|float32|float64}[N,2N+1]:{0..2|0..2|0..3|0..3|0.."
+    "3|1,0,1,1,2,1,1|1,1,0,1,1|1,1,1,0,2,2,1}",
+    "images=uint8[3,N+1,N]:0..2,1,0..2", NULL};
+
+/* Labels count on through the batch, so requests cannot be joined. */
+const gpud_op connected_components_op = {
+    .size = sizeof(gpud_op),
+    .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
+                                   .version = 1,
+                                   .name = "connected_components",
+                                   .summary = "Labels the 4-connected regions of equal pixels "
+                                              "that are not zero.",
+                                   .inputs = inputs,
+                                   .input_count = 1,
+                                   .outputs = (const char *const[]){"output"},
+                                   .output_count = 1,
+                                   .examples = examples},
+    .infer = infer,
+    .cost = cost,
+    .reference = components_reference,
+    .run_cpu = components_cpu,
+    .run_gpu = components_gpu,
+    .explain = explain};

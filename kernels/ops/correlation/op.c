@@ -1,0 +1,99 @@
+#include <math.h>
+
+#include "kernels/ops/correlation/correlation.h"
+
+/* Moving a pixel's features or costs takes about as long as a few dozen multiply-adds each. */
+static double cost(const gpud_call *call) {
+    struct correlation_shape shape = correlation_shape_of(call);
+    double channels = (double)shape.channels, displacements = (double)(shape.shifts * shape.shifts);
+    double outputs = (double)(shape.batch * shape.outputs[ALONG_Y] * shape.outputs[ALONG_X]);
+    double pixels = (double)(shape.batch * shape.size[ALONG_Y] * shape.size[ALONG_X]);
+    double taps = fmin((double)shape.kernel_size, (double)shape.size[ALONG_Y]) *
+                  fmin((double)shape.kernel_size, (double)shape.size[ALONG_X]);
+    double products = outputs * taps,
+           per_product = 0.015 * channels * displacements + 0.3 * channels;
+    if (call->input_count == 2)
+        return products * per_product + 0.2 * outputs * displacements;
+    return 2 * (fmin(products, pixels) * per_product + 0.1 * products * displacements) +
+           0.2 * pixels * channels;
+}
+
+ISA_DISPATCHER(correlation_cpu)
+ISA_DISPATCHER(correlation_grad_cpu)
+
+static const gpud_attr_schema attrs[] = {
+    [CORRELATION_KERNEL_SIZE] = {"kernel_size", "The side of the patches that are compared; odd.",
+                                 GPUD_ATTR_INT, GPUD_ATTR_REQUIRED},
+    [CORRELATION_MAX_DISPLACEMENT] = {"max_displacement",
+                                      "How far a patch of input_b moves at most.", GPUD_ATTR_INT,
+                                      GPUD_ATTR_REQUIRED},
+    [CORRELATION_STRIDE_1] = {"stride_1", "The step between patches of input_a.", GPUD_ATTR_INT,
+                              GPUD_ATTR_REQUIRED},
+    [CORRELATION_STRIDE_2] = {"stride_2", "The step between displacements.", GPUD_ATTR_INT,
+                              GPUD_ATTR_REQUIRED},
+    [CORRELATION_PAD] = {"pad", "The zeros added on each side of the inputs.", GPUD_ATTR_INT,
+                         GPUD_ATTR_REQUIRED},
+    [CORRELATION_DATA_FORMAT] = {
+        "data_format", "Where every input and output has its channels.", GPUD_ATTR_CHOICE,
+        .choices = (const char *const[]){"channels_last", "channels_first", NULL}}};
+
+static const gpud_dtype dtypes[] = {GPUD_F32, 0};
+
+static const gpud_input_schema inputs[] = {
+    {"input_a", dtypes, 4, 4}, {"input_b", dtypes, 4, 4}, {"grad_output", dtypes, 4, 4}};
+
+static const char *const examples[] = {
+    "input_a=float32[1,N,N+3,64] input_b=float32[1,N,N+3,64] kernel_size=1 max_displacement=4 "
+    "stride_1=1 stride_2=1 pad=4 ~abs=2e-5 ~rel=2e-5",
+    "input_a=float32[2,5,2N,2N+4] input_b=float32[2,5,2N,2N+4] kernel_size=3 max_displacement=4 "
+    "stride_1=2 stride_2=2 pad=5 data_format=channels_first ~abs=2e-5 ~rel=2e-5",
+    NULL};
+
+static const char *const grad_examples[] = {
+    "input_a=float32[1,N,N+3,64] input_b=float32[1,N,N+3,64] grad_output=float32[1,N,N+3,81] "
+    "kernel_size=1 max_displacement=4 stride_1=1 stride_2=1 pad=4 ~abs=2e-5 ~rel=2e-5",
+    "input_a=float32[2,5,2N,2N+4] input_b=float32[2,5,2N,2N+4] grad_output=float32[2,25,N,N+2] "
+    "kernel_size=3 max_displacement=4 stride_1=2 stride_2=2 pad=5 data_format=channels_first "
+    "~abs=2e-5 ~rel=2e-5",
+    NULL};
+
+const gpud_op correlation_cost_op = {
+    .size = sizeof(gpud_op),
+    .schema =
+        &(const gpud_schema){.size = sizeof(gpud_schema),
+                             .version = 1,
+                             .name = "correlation_cost",
+                             .summary = "The cost volume of two feature maps, for optical flow.",
+                             .inputs = inputs,
+                             .input_count = 2,
+                             .outputs = (const char *const[]){"output"},
+                             .output_count = 1,
+                             .attrs = attrs,
+                             .attr_count = CORRELATION_ATTRS,
+                             .flags = GPUD_OP_JOINABLE,
+                             .examples = examples},
+    .infer = correlation_infer,
+    .cost = cost,
+    .reference = correlation_reference,
+    .run_cpu = correlation_cpu,
+    .run_gpu = correlation_gpu};
+
+const gpud_op correlation_cost_grad_op = {
+    .size = sizeof(gpud_op),
+    .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
+                                   .version = 1,
+                                   .name = "correlation_cost_grad",
+                                   .summary = "The gradients of correlation_cost for both inputs.",
+                                   .inputs = inputs,
+                                   .input_count = 3,
+                                   .outputs = (const char *const[]){"grad_a", "grad_b"},
+                                   .output_count = 2,
+                                   .attrs = attrs,
+                                   .attr_count = CORRELATION_ATTRS,
+                                   .flags = GPUD_OP_JOINABLE,
+                                   .examples = grad_examples},
+    .infer = correlation_infer,
+    .cost = cost,
+    .reference = correlation_grad_reference,
+    .run_cpu = correlation_grad_cpu,
+    .run_gpu = correlation_grad_gpu};

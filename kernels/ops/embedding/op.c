@@ -1,0 +1,167 @@
+#include <inttypes.h>
+
+#include "kernels/common/tensor.h"
+#include "kernels/ops/embedding/embedding.h"
+
+static const gpud_dtype index_dtypes[] = {GPUD_I32, GPUD_I64, 0};
+
+static const gpud_input_schema inputs[] = {[EMBEDDING_INDICES] = {"indices", index_dtypes, 2, 2},
+                                           [EMBEDDING_PARAMS] = {"params", float_dtypes, 2, 2},
+                                           [EMBEDDING_WEIGHTS] = {"weights", float_dtypes, 2, 2},
+                                           [EMBEDDING_GRADS] = {"grads", float_dtypes, 2, 2}};
+
+static bool is_mean(const gpud_call *call) {
+    return call->args[EMBEDDING_COMBINER].integer == EMBEDDING_MEAN;
+}
+
+struct embedding embedding_of(const gpud_call *call) {
+    const gpud_tensor *indices = &call->inputs[EMBEDDING_INDICES];
+    const gpud_tensor *params = &call->inputs[EMBEDDING_PARAMS];
+    bool has_weights = call->input_count > EMBEDDING_WEIGHTS;
+    bool is_gradient = call->input_count > EMBEDDING_GRADS;
+    int64_t length = indices->shape[1];
+    return (struct embedding){.indices = indices->data,
+                              .params = params->data,
+                              .weights = has_weights ? call->inputs[EMBEDDING_WEIGHTS].data : NULL,
+                              .grads = is_gradient ? call->inputs[EMBEDDING_GRADS].data : NULL,
+                              .output = call->outputs[0].data,
+                              .weights_grads = is_gradient ? call->outputs[1].data : NULL,
+                              .bags = indices->shape[0],
+                              .length = length,
+                              .rows = params->shape[0],
+                              .width = params->shape[1],
+                              .divisor = is_mean(call) && length > 0 ? length : 1,
+                              .dtype = params->dtype,
+                              .has_wide_indices = indices->dtype == GPUD_I64};
+}
+
+/* Checks what both operators ask of their inputs, and gives the layout of the bags' sums. */
+static gpud_status infer_sums(gpud_call *call, gpud_tensor *sums) {
+    const gpud_tensor *indices = &call->inputs[EMBEDDING_INDICES];
+    const gpud_tensor *params = &call->inputs[EMBEDDING_PARAMS];
+    *sums = (gpud_tensor){NULL, params->dtype, 2, {indices->shape[0], params->shape[1]}};
+    for (uint32_t i = EMBEDDING_WEIGHTS; i < call->input_count; i++) {
+        const gpud_tensor *input = &call->inputs[i];
+        bool is_weights = i == EMBEDDING_WEIGHTS;
+        const gpud_tensor *model = is_weights ? indices : sums;
+        if (input->dtype != params->dtype)
+            return call->host->refuse(call, "%s is %s and params is %s; they must share one dtype",
+                                      inputs[i].name, dtype_name(input->dtype),
+                                      dtype_name(params->dtype));
+        if (!tensor_same_shape(input, model))
+            return call->host->refuse(call, "%s has shape %s; it must have the shape of %s, %s",
+                                      inputs[i].name, shape_text(input).text,
+                                      is_weights ? "indices" : "embedding_bag's output",
+                                      shape_text(model).text);
+    }
+    return GPUD_OK;
+}
+
+static gpud_status infer(gpud_call *call) {
+    if (is_mean(call) && call->input_count > EMBEDDING_WEIGHTS)
+        return call->host->refuse(call, "combiner is mean; with weights it must be sum");
+    return infer_sums(call, &call->outputs[0]);
+}
+
+static gpud_status infer_grad(gpud_call *call) {
+    gpud_tensor sums;
+    tensor_copy_layout(&call->outputs[0], &call->inputs[EMBEDDING_PARAMS]);
+    tensor_copy_layout(&call->outputs[1], &call->inputs[EMBEDDING_WEIGHTS]);
+    return infer_sums(call, &sums);
+}
+
+static gpud_status explain(gpud_call *call, uint64_t position) {
+    const gpud_tensor *indices = &call->inputs[EMBEDDING_INDICES];
+    size_t bytes = gpud_dtype_bytes(indices->dtype);
+    union {
+        int32_t narrow;
+        int64_t wide;
+    } index = {0};
+    gpud_status status =
+        call->host->read(call, &index, (const char *)indices->data + position * bytes, bytes);
+    if (status)
+        return status;
+    uint64_t length = indices->shape[1];
+    return call->host->refuse(call,
+                              "indices[%" PRIu64 ", %" PRIu64 "] is %" PRId64
+                              "; it must be at least 0 and below %" PRId64 ", the rows of params",
+                              position / length, position % length,
+                              indices->dtype == GPUD_I64 ? index.wide : index.narrow,
+                              call->inputs[EMBEDDING_PARAMS].shape[0]);
+}
+
+static double cost(const gpud_call *call) {
+    const gpud_tensor *params = &call->inputs[EMBEDDING_PARAMS];
+    double row_bytes = (double)params->shape[1] * (double)gpud_dtype_bytes(params->dtype);
+    double per_entry =
+        call->input_count > EMBEDDING_GRADS ? 7 + row_bytes / 40 : 1 + row_bytes / 50;
+    return per_entry * (double)gpud_tensor_elements(&call->inputs[EMBEDDING_INDICES]) +
+           (double)gpud_tensor_bytes(&call->outputs[0]) / 20;
+}
+
+ISA_DISPATCHER(embedding_cpu)
+ISA_DISPATCHER(embedding_grad_cpu)
+
+static const gpud_attr_schema attrs[] = {
+    [EMBEDDING_COMBINER] = {"combiner", "Whether a bag's rows are summed or averaged.",
+                            GPUD_ATTR_CHOICE,
+                            .choices = (const char *const[]){"sum", "mean", NULL}}};
+
+static const char *const examples[] = {
+    "indices={int64|int32}[N,32]:0..32N params={float32|float16|float64}[32N,64] "
+    "weights={float32|float16|float64}[N,32] ~abs={1e-4|1e-4|2e-13} ~rel={0|1e-3|0}",
+    "indices={int32|int64}[N,{5|300|70}]:0..N+9 params={float32|float16|float64}[N+9,{7|24}] "
+    "combiner=mean ~abs={1e-4|1e-4|2e-13} ~rel={0|1e-3|0}",
+    NULL};
+
+static const char *const grad_examples[] = {
+    "indices={int64|int32}[N,32]:0..32N params={float32|float16|float64}[32N,64] "
+    "weights={float32|float16|float64}[N,32] grads={float32|float16|float64}[N,64] "
+    "~abs={1e-4|1e-4|2e-13} ~rel={0|1e-3|0}",
+    "indices={int32|int64}[N,{5|70}]:0..N+9 params={float32|float16|float64}[N+9,{7|24}] "
+    "weights={float32|float16|float64}[N,{5|70}] grads={float32|float16|float64}[N,{7|24}] "
+    "combiner=mean ~abs={1e-4|1e-4|2e-13} ~rel={0|1e-3|0}",
+    NULL};
+
+const gpud_op embedding_bag_op = {
+    .size = sizeof(gpud_op),
+    .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
+                                   .version = 1,
+                                   .name = "embedding_bag",
+                                   .summary = "Weighted sums or means of rows of a table.",
+                                   .inputs = inputs,
+                                   .input_count = 3,
+                                   .optional_inputs = 1,
+                                   .outputs = (const char *const[]){"output"},
+                                   .output_count = 1,
+                                   .attrs = attrs,
+                                   .attr_count = 1,
+                                   .examples = examples},
+    .infer = infer,
+    .cost = cost,
+    .reference = embedding_reference,
+    .run_cpu = embedding_cpu,
+    .run_gpu = embedding_gpu,
+    .explain = explain};
+
+const gpud_op embedding_bag_grad_op = {
+    .size = sizeof(gpud_op),
+    .schema =
+        &(const gpud_schema){
+            .size = sizeof(gpud_schema),
+            .version = 1,
+            .name = "embedding_bag_grad",
+            .summary = "The gradients of embedding_bag with respect to params and weights.",
+            .inputs = inputs,
+            .input_count = 4,
+            .outputs = (const char *const[]){"params_grads", "weights_grads"},
+            .output_count = 2,
+            .attrs = attrs,
+            .attr_count = 1,
+            .examples = grad_examples},
+    .infer = infer_grad,
+    .cost = cost,
+    .reference = embedding_grad_reference,
+    .run_cpu = embedding_grad_cpu,
+    .run_gpu = embedding_grad_gpu,
+    .explain = explain};

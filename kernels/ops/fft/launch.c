@@ -1,0 +1,278 @@
+/* The GPU's plans and launches. An axis too long for shared memory is cut into factors, one launch
+ * each, which pass data between two arrays in Stockham's self-sorting order. */
+#include <math.h>
+
+#include "kernels/common/launch.h"
+#include "kernels/ops/fft/gpu.h"
+#include "kernels/ops/fft/plan.h"
+
+enum {
+    MOST_STAGES = 8,
+    SECTOR_BYTES = 32, /* Neighbouring lines must fill this, or strided accesses waste the rest. */
+    ABREAST_BITS = 3,  /* Eight lines leave each a sector of a warp's access. */
+    BUSY_BLOCKS = 264  /* Enough to give every multiprocessor two. */
+};
+
+struct gpu_plan {
+    int64_t length; /* chirp.padded, if that is not 0. */
+    int stage_count;
+    struct fft_passes stages[MOST_STAGES];
+    const void *coarse_roots, *fine_roots;
+    int32_t fine_bits;
+    struct fft_chirp chirp;
+};
+
+struct key {
+    int64_t length, longest_line;
+    gpud_dtype dtype;
+    int32_t sign;
+};
+
+/* Cuts a smooth length into `count` factors of at most `longest`, as even as it can. */
+static bool cut(int64_t length, int count, int64_t longest, int64_t *factors) {
+    if (count == 1) {
+        factors[0] = length;
+        return length <= longest;
+    }
+    int64_t even = (int64_t)ceil(pow((double)length, 1.0 / count) - 1e-9);
+    for (factors[0] = even; factors[0] <= longest; factors[0]++)
+        if (length % factors[0] == 0 && cut(length / factors[0], count - 1, longest, factors + 1))
+            return true;
+    return false;
+}
+
+static bool build_stages(gpud_call *call, const struct key *key, struct gpu_plan *plan) {
+    int64_t factors[MOST_STAGES] = {plan->length};
+    plan->stage_count = 1;
+    if (plan->length > key->longest_line) {
+        do {
+            if (++plan->stage_count > MOST_STAGES)
+                return false;
+        } while (!cut(plan->length, plan->stage_count, FFT_BLOCK_BYTES / SECTOR_BYTES, factors));
+        while ((int64_t)1 << 2 * plan->fine_bits < plan->length)
+            plan->fine_bits++;
+        int64_t fine = (int64_t)1 << plan->fine_bits;
+        plan->fine_roots = fft_keep_roots(call, key->dtype, fine, -1, plan->length);
+        plan->coarse_roots =
+            fft_keep_roots(call, key->dtype, plan->length / fine + 1, -fine, plan->length);
+        if (!plan->fine_roots || !plan->coarse_roots)
+            return false;
+    }
+    for (int stage = 0; stage < plan->stage_count; stage++) {
+        fft_choose_radices((int32_t)factors[stage], FFT_GPU_RADICES, &plan->stages[stage]);
+        if (!fft_keep_passes(call, key->dtype, -1, FFT_GPU_RADICES, &plan->stages[stage]))
+            return false;
+    }
+    return true;
+}
+
+static gpud_status build(gpud_call *call, const void *key_bytes, void **result) {
+    const struct key *key = key_bytes;
+    struct gpu_plan *plan = *result = call->host->plan_memory(call, sizeof *plan, 0);
+    if (!plan)
+        return GPUD_NO_MEMORY;
+    *plan = (struct gpu_plan){.length = key->length};
+    if (!fft_is_smooth(key->length, 7)) {
+        if (!fft_keep_chirp(call, key->dtype, key->sign, key->length, &plan->chirp))
+            return GPUD_NO_MEMORY;
+        plan->length = plan->chirp.padded;
+    }
+    return build_stages(call, key, plan) ? GPUD_OK : GPUD_NO_MEMORY;
+}
+
+/* An array's strides: the grid's axes, and then the batch. */
+struct array {
+    void *data;
+    int64_t stride[FFT_MAX_RANK + 1];
+};
+
+/* What the launches for one axis share. */
+struct axis_work {
+    const struct fft_grid *grid;
+    const struct gpu_plan *plan;
+    int axis;
+    int64_t count;
+};
+
+/* The axes are taken in the CPU's order, so those after the one in hand need only their bands. */
+static int64_t extent(const struct axis_work *work, int axis) {
+    if (axis == work->axis)
+        return work->plan->length;
+    return axis < work->axis ? work->grid->length[axis] : work->grid->band[axis];
+}
+
+/* Dense, with room for a padded axis. */
+static struct array scratch_array(const struct axis_work *work, char *data) {
+    struct array array = {.data = data};
+    int64_t stride = 1;
+    for (int axis = work->grid->rank - 1; axis >= 0; axis--) {
+        array.stride[axis] = stride;
+        stride *= axis == work->axis ? work->plan->length : work->grid->length[axis];
+    }
+    array.stride[FFT_MAX_RANK] = stride;
+    return array;
+}
+
+gpud_status fft_prepare_gpu(gpud_call *call, int64_t count, struct fft *fft) {
+    const struct fft_grid *grid = &fft->grid;
+    size_t element = gpud_dtype_bytes(grid->dtype), bytes = 0;
+    for (int axis = 0; axis < grid->rank; axis++) {
+        size_t narrowest = axis == grid->rank - 1 ? element : SECTOR_BYTES;
+        /* Only a chirp depends on the sign, so both directions share other plans. */
+        struct key key = {grid->length[axis], (int64_t)(FFT_BLOCK_BYTES / narrowest), grid->dtype,
+                          fft_is_smooth(grid->length[axis], 7) ? 0 : grid->sign};
+        gpud_status status = call->host->plan(call, build, &key, sizeof key, 0, &fft->plans[axis]);
+        if (status != GPUD_OK)
+            return status;
+        struct axis_work work = {grid, fft->plans[axis], axis, count};
+        size_t arrays = (work.plan->stage_count > 1) + (work.plan->chirp.padded > 0);
+        size_t need = arrays * element * (size_t)count *
+                      (size_t)scratch_array(&work, NULL).stride[FFT_MAX_RANK];
+        bytes = need > bytes ? need : bytes;
+    }
+    fft->scratch = bytes ? call->host->scratch(call, bytes) : NULL;
+    return bytes && !fft->scratch ? GPUD_NO_MEMORY : GPUD_OK;
+}
+
+/* One end of an axis's transform. */
+struct end {
+    struct array array;
+    struct fft_port port; /* Without `data` and `step`. */
+};
+
+static struct end whole_end(const struct axis_work *work, struct array array) {
+    return (struct end){array, {.limit = work->plan->length}};
+}
+
+static void set_digits(const struct axis_work *work, const struct array *from,
+                       const struct array *to, struct fft_job *job) {
+    struct fft_digit *digit = job->digits;
+    for (int axis = work->grid->rank - 1; axis >= 0; axis--) {
+        int64_t read = from->stride[axis], written = to->stride[axis], done = job->done;
+        int64_t count = extent(work, axis);
+        if (axis != work->axis) {
+            *digit++ = (struct fft_digit){count, (count + 1) / 2, work->grid->length[axis] - count,
+                                          read,  written,         0};
+            continue;
+        }
+        *digit++ = (struct fft_digit){done, 0, 0, read, written, 1};
+        *digit++ = (struct fft_digit){
+            job->parts / done, 0, 0, done * read, done * job->passes.length * written, done};
+    }
+    *digit++ = (struct fft_digit){
+        work->count, 0, 0, from->stride[FFT_MAX_RANK], to->stride[FFT_MAX_RANK], 0};
+    while (digit < job->digits + FFT_DIGITS)
+        *digit++ = (struct fft_digit){.count = 1};
+    job->lines = 1;
+    for (int d = 0; d < FFT_DIGITS; d++)
+        job->lines *= job->digits[d].count;
+}
+
+/* As many lines as fit, but fewer if the GPU would be short of blocks. */
+static int32_t choose_line_bits(const struct fft_job *job, int64_t element) {
+    int64_t length = job->passes.length;
+    int64_t narrowest = job->from.step == 1 && job->to.step == 1 ? element : SECTOR_BYTES;
+    int32_t bits = 0;
+    for (int64_t lines = 2; lines <= FFT_BLOCK_LINES; lines *= 2, bits++) {
+        bool needed = lines * element <= narrowest || lines * length <= 8 * FFT_BLOCK_THREADS;
+        if (lines * length * element > FFT_BLOCK_BYTES ||
+            (!needed && job->lines < lines * BUSY_BLOCKS))
+            break;
+    }
+    return bits;
+}
+
+static bool is_whole(const struct fft_port *port, int64_t length) {
+    return port->limit == length && port->gap == port->gap_end && !port->factors;
+}
+
+static gpud_status launch_stage(gpud_call *call, const struct axis_work *work, int stage,
+                                const struct end *from, const struct end *to, bool backward) {
+    const struct gpu_plan *plan = work->plan;
+    struct fft_job job = {.from = from->port,
+                          .to = to->port,
+                          .parts = plan->length / plan->stages[stage].length,
+                          .done = 1,
+                          .coarse_roots = plan->coarse_roots,
+                          .fine_roots = plan->fine_roots,
+                          .fine_bits = plan->fine_bits,
+                          .backward = backward,
+                          .passes = plan->stages[stage]};
+    for (int earlier = 0; earlier < stage; earlier++)
+        job.done *= plan->stages[earlier].length;
+    job.root_step = job.parts / job.done;
+    job.from.data = from->array.data;
+    job.from.step = job.parts * from->array.stride[work->axis];
+    job.to.data = to->array.data;
+    job.to.step = job.done * to->array.stride[work->axis];
+    set_digits(work, &from->array, &to->array, &job);
+    job.line_bits = choose_line_bits(&job, (int64_t)gpud_dtype_bytes(work->grid->dtype));
+    int32_t length = job.passes.length;
+    job.abreast_bits = job.line_bits >= ABREAST_BITS && length & (length - 1) ? ABREAST_BITS : 0;
+    job.from.is_whole = is_whole(&job.from, plan->length);
+    job.to.is_whole = is_whole(&job.to, plan->length);
+    return LAUNCH(call, work->grid->dtype == GPUD_C64 ? "fft_c64" : "fft_c128",
+                  blocks_for(job.lines, (int64_t)1 << job.line_bits), FFT_BLOCK_THREADS, job);
+}
+
+/* Stages alternate between two arrays, of which the second may be either end's. Only the last
+ * stage can work in place. */
+static gpud_status launch_stages(gpud_call *call, const struct axis_work *work, struct end from,
+                                 const struct end *to, const struct array between[2],
+                                 bool backward) {
+    int last = work->plan->stage_count - 1;
+    for (int stage = 0; stage < last; stage++) {
+        struct end next = whole_end(work, between[stage % 2]);
+        launch_stage(call, work, stage, &from, &next, backward);
+        from = next;
+    }
+    return launch_stage(call, work, last, &from, to, backward);
+}
+
+static struct end grid_end(const struct axis_work *work, struct array array,
+                           enum fft_pruning has_gap) {
+    int64_t length = work->grid->length[work->axis], band = work->grid->band[work->axis];
+    struct end end = {array, {.limit = length, .factors = work->plan->chirp.chirp}};
+    if (work->grid->pruning == has_gap) {
+        end.port.gap = (band + 1) / 2;
+        end.port.gap_end = length - band / 2;
+    }
+    return end;
+}
+
+static gpud_status launch_axis(gpud_call *call, const struct axis_work *work, char *scratch,
+                               struct array from, struct array to) {
+    struct end input = grid_end(work, from, FFT_BAND_INPUT);
+    struct end output = grid_end(work, to, FFT_BAND_OUTPUT);
+    struct array spare = scratch_array(work, scratch);
+    if (!work->plan->chirp.padded)
+        return launch_stages(call, work, input, &output, (struct array[]){spare, to},
+                             work->grid->sign > 0);
+    struct end padded = whole_end(work, spare);
+    spare.data = scratch + (size_t)(work->count * spare.stride[FFT_MAX_RANK]) *
+                               gpud_dtype_bytes(work->grid->dtype);
+    struct array between[] = {spare, padded.array};
+    launch_stages(call, work, input, &padded, between, false);
+    padded.port.factors = work->plan->chirp.spectrum;
+    return launch_stages(call, work, padded, &output, between, true);
+}
+
+gpud_status fft_run_gpu_from(gpud_call *call, const struct fft *fft, const void *from, void *to,
+                             int64_t count, int64_t distance) {
+    const struct fft_grid *grid = &fft->grid;
+    struct array target = {to, {grid->stride[0], grid->stride[1], grid->stride[2], distance}};
+    struct array source = target;
+    source.data = (void *)from;
+    gpud_status status = GPUD_OK;
+    for (int turn = 0; turn < grid->rank && count > 0 && status == GPUD_OK; turn++) {
+        int axis = grid->pruning == FFT_BAND_INPUT ? turn : grid->rank - 1 - turn;
+        struct axis_work work = {grid, fft->plans[axis], axis, count};
+        status = launch_axis(call, &work, fft->scratch, turn ? target : source, target);
+    }
+    return status;
+}
+
+gpud_status fft_run_gpu(gpud_call *call, const struct fft *fft, void *data, int64_t count,
+                        int64_t distance) {
+    return fft_run_gpu_from(call, fft, data, data, count, distance);
+}

@@ -1,0 +1,32 @@
+#include <stdbool.h>
+
+#include "kernels/ops/gather_tree/gather_tree.h"
+
+static void walk(gpud_call *call, const struct gather_tree *tree, int64_t batch, int64_t beam) {
+    int64_t length = gather_tree_length(tree, batch), first = batch * tree->width, from = beam;
+    int32_t *tokens = tree->beams + first + beam;
+    for (int64_t step = length - 1; step >= 0; step--) {
+        int64_t at = step * tree->row + first + from;
+        tokens[step * tree->row] = tree->ids[at];
+        int64_t parent = ((const volatile int32_t *)tree->parents)[at];
+        if (step > 0 && (parent < 0 || parent >= tree->width)) {
+            gpud_raise(call, gather_tree_refusal(tree, step, first + from));
+            return;
+        }
+        from = parent;
+    }
+
+    bool has_ended = false;
+    for (int64_t step = 0; step < tree->steps; step++) {
+        has_ended = has_ended || step >= length || tokens[step * tree->row] == tree->end_token;
+        if (has_ended)
+            tokens[step * tree->row] = tree->end_token;
+    }
+}
+
+gpud_status gather_tree_reference(gpud_call *call) {
+    struct gather_tree tree = gather_tree_of(call);
+    for (int64_t i = 0; tree.steps > 0 && i < tree.row; i++)
+        walk(call, &tree, i / tree.width, i % tree.width);
+    return GPUD_OK;
+}

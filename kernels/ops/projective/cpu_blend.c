@@ -1,0 +1,237 @@
+/* The samplers of bilinear interpolation. They differ in what a vector holds: one channel of LANES
+ * pixels, a pixel in each block, or channels of one pixel. */
+#include "kernels/ops/projective/segment.h"
+
+/* As in the reference: exact for equal taps in the first form, and keeping infinities in the other.
+ */
+SIMD_INLINE vf32 mix_integers(vf32 a, vf32 b, vf32 fraction) {
+    return vf32_fma(fraction, b - a, a);
+}
+
+SIMD_INLINE vf32 mix_floats(vf32 a, vf32 b, vf32 fraction) {
+    return vf32_fma(fraction, b, (1 - fraction) * a);
+}
+
+/* The result is within a rounding error of the taps' range, so it needs no saturation. */
+SIMD_INLINE vi32 blend_bytes(const vi32 taps[CORNERS], vf32 across, vf32 down) {
+    vf32 top = mix_integers(vf32_from_i32(taps[TOP_LEFT]), vf32_from_i32(taps[TOP_RIGHT]), across);
+    vf32 bottom =
+        mix_integers(vf32_from_i32(taps[BOTTOM_LEFT]), vf32_from_i32(taps[BOTTOM_RIGHT]), across);
+    return vi32_truncate(mix_integers(top, bottom, down));
+}
+
+SIMD_INLINE vf32 blend_floats(const vf32 taps[CORNERS], vf32 across, vf32 down) {
+    return mix_floats(mix_floats(taps[TOP_LEFT], taps[TOP_RIGHT], across),
+                      mix_floats(taps[BOTTOM_LEFT], taps[BOTTOM_RIGHT], across), down);
+}
+
+/* Loads the taps of LANES pixels of at most 4 bytes. Seeing top[0] and top[1] as 8 bytes in each
+ * lane, and likewise bottom, it returns where in those the right tap starts. */
+SIMD_INLINE_BULKY int load_lanes(const struct addresses taps[CORNERS], int64_t i, int pixel_bytes,
+                                 vi32 top[2], vi32 bottom[2]) {
+    if (taps->is_relative && pixel_bytes > 2) {
+        vi32 top_a = vi32_gather(taps[TOP_LEFT], i, 4, 8);
+        vi32 bottom_a = vi32_gather(taps[BOTTOM_LEFT], i, 4, 8);
+        vi32_split_pairs(top_a, vi32_gather(taps[TOP_LEFT], i + 2, 4, 8), top);
+        vi32_split_pairs(bottom_a, vi32_gather(taps[BOTTOM_LEFT], i + 2, 4, 8), bottom);
+        return pixel_bytes;
+    }
+    top[0] = top[1] = vi32_gather(taps[TOP_LEFT], i, 4, 4);
+    bottom[0] = bottom[1] = vi32_gather(taps[BOTTOM_LEFT], i, 4, 4);
+    if (taps->is_relative)
+        return pixel_bytes;
+    top[1] = vi32_gather(taps[TOP_RIGHT], i, 4, 4);
+    bottom[1] = vi32_gather(taps[BOTTOM_RIGHT], i, 4, 4);
+    return 4;
+}
+
+#define ALL_TAPS(segment, is_inside)                                                            \
+    {                                                                                           \
+        taps_of(segment, TOP_LEFT, is_inside), taps_of(segment, TOP_RIGHT, is_inside),          \
+            taps_of(segment, BOTTOM_LEFT, is_inside), taps_of(segment, BOTTOM_RIGHT, is_inside) \
+    }
+
+/* Loads run one vector ahead, which hides their latency behind the long chain of the blend. */
+SIMD_INLINE_BULKY void blend_u8_lanes(const struct segment *segment, int64_t begin, int64_t end,
+                                      char *to, bool is_inside, int channels) {
+    const struct addresses taps[] = ALL_TAPS(segment, is_inside);
+    vi32 next_top[2], next_bottom[2];
+    int right = load_lanes(taps, begin, channels, next_top, next_bottom);
+    for (int64_t i = begin; i < end; i += LANES, to += LANES * channels) {
+        vi32 top[] = {next_top[0], next_top[1]}, bottom[] = {next_bottom[0], next_bottom[1]},
+             pixels = {0};
+        if (i + LANES < end)
+            load_lanes(taps, i + LANES, channels, next_top, next_bottom);
+        vf32 across = vf32_load(segment->across + i), down = vf32_load(segment->down + i);
+#pragma GCC unroll 4
+        for (int c = 0; c < channels; c++) {
+            int word = (right + c) / 4, byte = (right + c) % 4;
+            vi32 values[] = {vi32_byte(top[0], c), vi32_byte(top[word], byte),
+                             vi32_byte(bottom[0], c), vi32_byte(bottom[word], byte)};
+            pixels |= (vi32)((vu32)blend_bytes(values, across, down) << 8 * c);
+        }
+        vi32_store_low_bytes(to, pixels, channels);
+    }
+}
+
+SIMD_INLINE_BULKY void blend_f32_lanes(const struct segment *segment, int64_t begin, int64_t end,
+                                       char *to, bool is_inside, int pixel_bytes) {
+    const struct addresses taps[] = ALL_TAPS(segment, is_inside);
+    for (int64_t i = begin; i < end; i += LANES, to += SIMD_BYTES) {
+        vi32 top[2], bottom[2];
+        load_lanes(taps, i, pixel_bytes, top, bottom);
+        vf32 values[] = {(vf32)top[0], (vf32)top[1], (vf32)bottom[0], (vf32)bottom[1]};
+        vf32_store((float *)to, blend_floats(values, vf32_load(segment->across + i),
+                                             vf32_load(segment->down + i)));
+    }
+}
+
+SIMD_INLINE_BULKY void blend_f32_blocks(const struct segment *segment, int64_t begin, int64_t end,
+                                        char *to, bool is_inside, int channels) {
+    const struct addresses taps[] = ALL_TAPS(segment, is_inside);
+    for (int64_t i = begin; i < end; i += BLOCKS, to += BLOCKS * channels * sizeof(float)) {
+        vf32 values[CORNERS];
+#pragma GCC unroll 4
+        for (int corner = 0; corner < CORNERS; corner++)
+            values[corner] = (vf32)vi32_gather(taps[corner], i, 1, 16);
+        vf32 pixels = blend_floats(values, vf32_load_per_block(segment->across + i),
+                                   vf32_load_per_block(segment->down + i));
+        vi32_store((int32_t *)to, vi32_pack_blocks((vi32)pixels, channels));
+    }
+}
+
+typedef int32_t vi32_half __attribute__((vector_size(SIMD_BYTES / 2)));
+
+SIMD_INLINE vi32 load_bytes(const void *from) {
+#if SIMD_BYTES == 64
+    return (vi32)_mm512_cvtepu8_epi32(_mm_loadu_si128(from));
+#elif SIMD_BYTES == 32
+    return (vi32)_mm256_cvtepu8_epi32(_mm_loadl_epi64(from));
+#elif defined(SIMD_X86)
+    return (vi32)_mm_unpacklo_epi16(_mm_unpacklo_epi8(_mm_loadu_si32(from), (vbits){0}),
+                                    (vbits){0});
+#else
+    const uint8_t *bytes = from;
+    return (vi32){bytes[0], bytes[1], bytes[2], bytes[3]};
+#endif
+}
+
+SIMD_INLINE void store_bytes(void *to, vi32 v) {
+    uint8_t packed[SIMD_BYTES];
+    vi32_store_low_bytes(packed, v, 1);
+    memcpy(to, packed, LANES);
+}
+
+SIMD_INLINE vf64 load_doubles(const void *from, gpud_dtype dtype) {
+    if (dtype == GPUD_F64)
+        return vf64_load(from);
+    if (dtype == GPUD_I64)
+        return __builtin_convertvector(vi64_load(from), vf64);
+    vi32_half integers;
+    memcpy(&integers, from, sizeof integers);
+#ifdef __AVX2__
+    return SIMD_X86(cvtepi32_pd)((__typeof__(SIMD_X86(cvttpd_epi32)((vf64){0})))integers);
+#else
+    return __builtin_convertvector(integers, vf64);
+#endif
+}
+
+SIMD_INLINE void store_doubles(void *to, vf64 v, gpud_dtype dtype) {
+    if (dtype == GPUD_F64) {
+        vf64_store(to, v);
+    } else if (dtype == GPUD_I32) {
+        vi32_half integers = __builtin_convertvector(v, vi32_half);
+        memcpy(to, &integers, sizeof integers);
+    } else {
+        /* The largest double below 2^63 is 1023 short of INT64_MAX. */
+        vf64 clamped = vf64_min(vf64_max(v, vf64_splat(-0x1p63)), vf64_splat(0x1p63 - 1024));
+        vi64_store(to, __builtin_convertvector(clamped, vi64) + ((vi64)(v > clamped) & 1023));
+    }
+}
+
+SIMD_INLINE vf64 mix_doubles(vf64 a, vf64 b, double fraction, gpud_dtype dtype) {
+    return dtype == GPUD_F64 ? (1 - fraction) * a + fraction * b : a + fraction * (b - a);
+}
+
+SIMD_INLINE int64_t lanes_of(gpud_dtype dtype) {
+    return dtype == GPUD_U8 || dtype == GPUD_F16 || dtype == GPUD_F32 ? LANES : DOUBLE_LANES;
+}
+
+/* One vector of channels, `at` bytes into a pixel. */
+SIMD_INLINE_BULKY void blend_vector(const char *const taps[CORNERS], int64_t at, float across,
+                                    float down, char *pixel, gpud_dtype dtype) {
+    const void *a = taps[TOP_LEFT] + at, *b = taps[TOP_RIGHT] + at;
+    const void *c = taps[BOTTOM_LEFT] + at, *d = taps[BOTTOM_RIGHT] + at;
+    void *to = pixel + at;
+    if (dtype == GPUD_U8) {
+        vi32 values[] = {load_bytes(a), load_bytes(b), load_bytes(c), load_bytes(d)};
+        store_bytes(to, blend_bytes(values, vf32_splat(across), vf32_splat(down)));
+    } else if (dtype == GPUD_F16) {
+        vf32 values[] = {vf32_load_half(a), vf32_load_half(b), vf32_load_half(c),
+                         vf32_load_half(d)};
+        vf32_store_half(to, blend_floats(values, vf32_splat(across), vf32_splat(down)));
+    } else if (dtype == GPUD_F32) {
+        vf32 values[] = {vf32_load(a), vf32_load(b), vf32_load(c), vf32_load(d)};
+        vf32_store(to, blend_floats(values, vf32_splat(across), vf32_splat(down)));
+    } else {
+        vf64 top = mix_doubles(load_doubles(a, dtype), load_doubles(b, dtype), across, dtype);
+        vf64 bottom = mix_doubles(load_doubles(c, dtype), load_doubles(d, dtype), across, dtype);
+        store_doubles(to, mix_doubles(top, bottom, down, dtype), dtype);
+    }
+}
+
+/* A pixel's last vector overlaps the one before, or runs past the pixel if it is the only one. */
+SIMD_INLINE_BULKY void blend_channels(const struct segment *segment, int64_t begin, int64_t end,
+                                      char *to, bool is_inside, gpud_dtype dtype) {
+    const struct addresses taps[] = ALL_TAPS(segment, is_inside);
+    int64_t pixel_bytes = segment->source->pixel_bytes;
+    int64_t step = lanes_of(dtype) * (int64_t)gpud_dtype_bytes(dtype);
+    int64_t last = pixel_bytes > step ? pixel_bytes - step : 0;
+    for (int64_t i = begin; i < end; i++, to += pixel_bytes) {
+        const char *pixels[] = {address_at(taps[TOP_LEFT], i), address_at(taps[TOP_RIGHT], i),
+                                address_at(taps[BOTTOM_LEFT], i),
+                                address_at(taps[BOTTOM_RIGHT], i)};
+        float across = segment->across[i], down = segment->down[i];
+        for (int64_t at = 0; at < last; at += step)
+            blend_vector(pixels, at, across, down, to, dtype);
+        blend_vector(pixels, last, across, down, to, dtype);
+    }
+}
+
+DEFINE_SAMPLERS(u8_1, blend_u8_lanes, 1)
+DEFINE_SAMPLERS(u8_2, blend_u8_lanes, 2)
+DEFINE_SAMPLERS(u8_3, blend_u8_lanes, 3)
+DEFINE_SAMPLERS(u8_4, blend_u8_lanes, 4)
+DEFINE_SAMPLERS(f32_1, blend_f32_lanes, 4)
+DEFINE_SAMPLERS(f32_2, blend_f32_blocks, 2)
+DEFINE_SAMPLERS(f32_3, blend_f32_blocks, 3)
+DEFINE_SAMPLERS(f32_4, blend_f32_blocks, 4)
+DEFINE_SAMPLERS(u8_any, blend_channels, GPUD_U8)
+DEFINE_SAMPLERS(f16_any, blend_channels, GPUD_F16)
+DEFINE_SAMPLERS(f32_any, blend_channels, GPUD_F32)
+DEFINE_SAMPLERS(f64_any, blend_channels, GPUD_F64)
+DEFINE_SAMPLERS(i32_any, blend_channels, GPUD_I32)
+DEFINE_SAMPLERS(i64_any, blend_channels, GPUD_I64)
+
+struct samplers ISA_NAME(projective_blenders)(gpud_dtype dtype, int64_t channels) {
+    const struct samplers few_u8[] = {SAMPLERS(u8_1, 4), SAMPLERS(u8_2, 4), SAMPLERS(u8_3, 5),
+                                      SAMPLERS(u8_4, 4)};
+    const struct samplers few_f32[] = {SAMPLERS(f32_1, 4), SAMPLERS(f32_2, 16), SAMPLERS(f32_3, 16),
+                                       SAMPLERS(f32_4, 16)};
+    int64_t lanes = lanes_of(dtype);
+    int64_t reach = (channels > lanes ? channels : lanes) * (int64_t)gpud_dtype_bytes(dtype);
+    switch (dtype) {
+    case GPUD_U8:
+        return channels <= 4 ? few_u8[channels - 1] : SAMPLERS(u8_any, reach);
+    case GPUD_F32:
+        return channels <= 4 ? few_f32[channels - 1] : SAMPLERS(f32_any, reach);
+    case GPUD_F16:
+        return SAMPLERS(f16_any, reach);
+    case GPUD_F64:
+        return SAMPLERS(f64_any, reach);
+    case GPUD_I32:
+        return SAMPLERS(i32_any, reach);
+    default:
+        return SAMPLERS(i64_any, reach);
+    }
+}

@@ -1,0 +1,147 @@
+#include <inttypes.h>
+
+#include "kernels/common/element.h"
+#include "kernels/common/tensor.h"
+#include "kernels/ops/projective/projective.h"
+
+static uint32_t height_axis(const gpud_tensor *images) {
+    return images->rank == 4;
+}
+
+static int64_t batch_of(const gpud_tensor *images) {
+    return images->rank == 4 ? images->shape[0] : 1;
+}
+
+static int64_t transform_count(const gpud_tensor *transforms) {
+    return transforms->rank == 2 ? transforms->shape[0] : 1;
+}
+
+union eight_bytes {
+    uint16_t f16[4];
+    float f32[2];
+    double f64;
+    int32_t i32[2];
+    uint64_t bits;
+};
+
+static union eight_bytes repeated(double value, gpud_dtype dtype) {
+    union eight_bytes elements = {.bits = 0};
+    for (size_t i = 0; i < sizeof elements / gpud_dtype_bytes(dtype); i++)
+        element_set(&(gpud_tensor){&elements, dtype}, (int64_t)i, value);
+    return elements;
+}
+
+struct projective_job projective_job_of(const gpud_call *call) {
+    const gpud_tensor *images = &call->inputs[0], *output = &call->outputs[0];
+    uint32_t axis = height_axis(images);
+    union eight_bytes fill = repeated(call->args[PROJECTIVE_FILL_VALUE].real, images->dtype);
+    struct projective_job job = {.images = images->data,
+                                 .transforms = call->inputs[1].data,
+                                 .output = output->data,
+                                 .batch = batch_of(images),
+                                 .height = images->shape[axis],
+                                 .width = images->shape[axis + 1],
+                                 .channels = images->rank > 2 ? images->shape[axis + 2] : 1,
+                                 .output_height = output->shape[axis],
+                                 .output_width = output->shape[axis + 1],
+                                 .transform_stride = transform_count(&call->inputs[1]) == 1 ? 0 : 8,
+                                 .fill = fill.bits,
+                                 .mode = (enum fill_mode)call->args[PROJECTIVE_FILL_MODE].integer,
+                                 .is_bilinear =
+                                     (uint32_t)call->args[PROJECTIVE_INTERPOLATION].integer};
+    bool is_infinite = isinf(element_get(&(gpud_tensor){&fill, images->dtype}, 0));
+    job.ends_in_fill = job.mode == FILL_CONSTANT && !(job.is_bilinear && is_infinite);
+    job.fill_fraction = is_infinite ? 0.5f : 0;
+    return job;
+}
+
+static gpud_status infer(gpud_call *call) {
+    const gpud_tensor *images = &call->inputs[0], *transforms = &call->inputs[1];
+    if (transforms->shape[transforms->rank - 1] != 8)
+        return call->host->refuse(call, "transforms has shape %s; its last axis must be 8",
+                                  shape_text(transforms).text);
+    if (transform_count(transforms) != 1 && transform_count(transforms) != batch_of(images))
+        return call->host->refuse(call,
+                                  "transforms has shape %s; it must hold one transform, or one for "
+                                  "each image, and images of shape %s holds %" PRId64,
+                                  shape_text(transforms).text, shape_text(images).text,
+                                  batch_of(images));
+    tensor_copy_layout(&call->outputs[0], images);
+
+    const gpud_arg *shape = &call->args[PROJECTIVE_OUTPUT_SHAPE];
+    if (!shape->given)
+        return GPUD_OK;
+    if (shape->count != 2)
+        return call->host->refuse(call, "output_shape has length %u; it must be height,width",
+                                  shape->count);
+    if (shape->ints[0] < 1 || shape->ints[1] < 1)
+        return call->host->refuse(
+            call, "output_shape is %" PRId64 ",%" PRId64 "; both must be at least 1",
+            shape->ints[0], shape->ints[1]);
+    memcpy(&call->outputs[0].shape[height_axis(images)], shape->ints, 2 * sizeof *shape->ints);
+    return GPUD_OK;
+}
+
+static double cost(const gpud_call *call) {
+    const gpud_tensor *output = &call->outputs[0];
+    if (gpud_tensor_elements(output) == 0)
+        return 0;
+    struct projective_job job = projective_job_of(call);
+    double pixels = (double)(job.batch * job.output_height * job.output_width);
+    double bytes = (double)gpud_tensor_bytes(output);
+    if (!job.is_bilinear)
+        return 0.5 * pixels + 0.05 * bytes;
+    bool shares_vectors =
+        job.channels <= 4 && (output->dtype == GPUD_U8 || output->dtype == GPUD_F32);
+    return (shares_vectors ? 0.8 : 2.0) * pixels + 0.1 * bytes;
+}
+
+ISA_DISPATCHER(projective_cpu)
+
+static const gpud_attr_schema attrs[] = {
+    [PROJECTIVE_INTERPOLATION] = {"interpolation", "Copy the nearest pixel, or blend four.",
+                                  GPUD_ATTR_CHOICE,
+                                  .choices = (const char *const[]){"nearest", "bilinear", NULL}},
+    [PROJECTIVE_FILL_MODE] = {"fill_mode", "What lies outside the image.", GPUD_ATTR_CHOICE,
+                              .choices = (const char *const[]){"constant", "reflect", "wrap",
+                                                               "nearest", NULL}},
+    [PROJECTIVE_OUTPUT_SHAPE] = {"output_shape", "The output's height,width; the input's if unset.",
+                                 GPUD_ATTR_INTS},
+    [PROJECTIVE_FILL_VALUE] = {"fill_value",
+                               "The value outside the image in constant mode, and wherever a "
+                               "position is not finite.",
+                               GPUD_ATTR_FLOAT, GPUD_ATTR_NONFINITE}};
+
+static const gpud_input_schema inputs[] = {
+    {"images", (const gpud_dtype[]){GPUD_U8, GPUD_I32, GPUD_I64, GPUD_F16, GPUD_F32, GPUD_F64, 0},
+     2, 4},
+    {"transforms", (const gpud_dtype[]){GPUD_F32, 0}, 1, 2}};
+
+static const char *const examples[] = {
+    "images={float32|uint8|float16|float64|int32|int64}[2,N,N+3,3]:0..{4|256|4|4|1000|1000} "
+    "transforms=float32[2,8]:0.9..1.1,-0.2..0.2,-3..3,-0.2..0.2,0.9..1.1,-3..3,0..1e-5,0..1e-5 "
+    "interpolation=bilinear fill_mode={constant|reflect|wrap|nearest} fill_value=1 "
+    "~abs={1e-6|1|6e-8|0|0|0} ~rel={0|0|1e-3|0|0|0}",
+    "images={uint8|float32|int32|int64|float16|float64}[N+2,N,{1|4}] "
+    "transforms=float32[8]:0.9..1.1,-0.2..0.2,-3..3,-0.2..0.2,0.9..1.1,-3..3,0..1e-5,0..1e-5 "
+    "fill_mode={constant|reflect|wrap|nearest} output_shape=N,N+7 ~abs=0",
+    NULL};
+
+const gpud_op projective_transform_op = {
+    .size = sizeof(gpud_op),
+    .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
+                                   .version = 1,
+                                   .name = "projective_transform",
+                                   .summary = "Warps images by a map from output to input pixels.",
+                                   .inputs = inputs,
+                                   .input_count = 2,
+                                   .outputs = (const char *const[]){"output"},
+                                   .output_count = 1,
+                                   .attrs = attrs,
+                                   .attr_count = 4,
+                                   .examples = examples},
+    .infer = infer,
+    .cost = cost,
+    .reference = projective_reference,
+    .run_cpu = projective_cpu,
+    .run_gpu = projective_gpu};
