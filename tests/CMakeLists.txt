@@ -13,6 +13,7 @@ endif()
 if(GPUD_HAVE_CUDA)
   add_subdirectory(simgpu)
   add_dependencies(test-support simgpu)
+  target_compile_definitions(test-support PUBLIC HAVE_SIMGPU)
 endif()
 
 # Each <folder>/<name>_test.c is a cmocka program, and the test <folder>/<name>.

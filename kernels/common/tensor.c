@@ -80,3 +80,19 @@ struct shape_text shape_text(const gpud_tensor *tensor) {
     text_append(shape.text, sizeof shape.text, "]");
     return shape;
 }
+
+void tensor_merge_leading_axes(gpud_tensor *tensor, uint32_t kept) {
+    uint32_t leading = tensor->rank - kept;
+    int64_t length = 1;
+    for (uint32_t axis = 0; axis < leading; axis++)
+        length *= tensor->shape[axis];
+    memmove(&tensor->shape[1], &tensor->shape[leading], kept * sizeof *tensor->shape);
+    tensor->shape[0] = length;
+    tensor->rank = kept + 1;
+}
+
+void tensor_as_images(gpud_tensor *tensor) {
+    if (tensor->rank == 2)
+        tensor->shape[tensor->rank++] = 1;
+    tensor_merge_leading_axes(tensor, 3);
+}

@@ -32,4 +32,11 @@ struct shape_text {
 };
 struct shape_text shape_text(const gpud_tensor *tensor);
 
+/* Reshapes to the last `kept` axes, and one before them for all the others. `kept` is at most the
+ * rank, and less than GPUD_MAX_RANK. */
+void tensor_merge_leading_axes(gpud_tensor *tensor, uint32_t kept);
+
+/* Reshapes [H, W], [H, W, C] or [N, H, W, C] to the last of these. */
+void tensor_as_images(gpud_tensor *tensor);
+
 #endif

@@ -119,6 +119,20 @@ static gpud_status host_launch(gpud_call *api, const gpud_launch *launch) {
     return call->status;
 }
 
+static void *host_fetch_input(gpud_call *api, uint32_t index) {
+    struct call *call = (struct call *)api;
+    if (!permit(call, call->backend && index < api->input_count, "fetch_input"))
+        return NULL;
+    gpud_tensor *input = &call->inputs[index];
+    if (!input->data) {
+        const struct value *value = call->program->values[call->step->inputs[index]];
+        void *copy = host_scratch(api, value->bytes);
+        if (!host_write(api, copy, value->tensor.data, value->bytes))
+            input->data = copy;
+    }
+    return input->data;
+}
+
 static const gpud_host host = {.size = sizeof host,
                                .refuse = host_refuse,
                                .scratch = host_scratch,
@@ -128,7 +142,8 @@ static const gpud_host host = {.size = sizeof host,
                                .read = host_read,
                                .write = host_write,
                                .fill = host_fill,
-                               .launch = host_launch};
+                               .launch = host_launch,
+                               .fetch_input = host_fetch_input};
 
 static void view(gpud_tensor *tensor, const struct value *value, const struct backend *backend) {
     tensor_copy_layout(tensor, &value->tensor);
@@ -171,6 +186,10 @@ gpud_status call_settle(struct call *call, gpud_status returned) {
 }
 
 void call_explain(struct call *call, uint64_t refusal) {
+    for (uint32_t i = 0; i < call->step->input_count; i++) {
+        if (!host_fetch_input(&call->api, i))
+            return;
+    }
     call->step->entry->op.explain(&call->api, refusal);
     /* Only the first failure counts, so this one is for an `explain` that said nothing. */
     host_refuse(&call->api, "the data was refused (code %" PRIu64 ")", refusal);

@@ -1,6 +1,7 @@
 /* This process lacks the test pack, and reaches its operators in the daemon. */
 #include <signal.h>
 
+#include "kernels/fatbins.h"
 #include "support/daemon.h"
 
 static int32_t table[] = {1, 2, 3, 4};
@@ -57,7 +58,12 @@ static void runs_and_refuses_on_the_gpu(void **state) {
     daemon_start(WITH_GPU);
     check_operator(GPUD_ON_GPU, GPUD_DEVICE_GPU);
     check_operator(GPUD_ON_AUTO, GPUD_DEVICE_GPU);
-    assert_int_equal(simgpu_counter("module_loads"), 2);
+#ifdef HAVE_SIMGPU
+    size_t builtin_modules = 0;
+    while (builtin_fatbins[builtin_modules])
+        builtin_modules++;
+    assert_int_equal(simgpu_counter("module_loads"), builtin_modules + 1);
+#endif
 }
 
 static void a_constant_and_its_plan_stay_on_the_gpu(void **state) {

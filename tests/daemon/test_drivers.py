@@ -4,7 +4,7 @@ import json
 import shutil
 
 import numpy as np
-from support.programs import GPUD, SIMGPU, run_program, wait_until
+from support.programs import FATBINS, GPUD, SIMGPU, run_program, wait_until
 
 
 def run_gelu(daemon, folder, place):
@@ -29,7 +29,7 @@ def test_kernels_are_loaded_once_and_only_by_the_worker(gpu_daemon, tmp_path):
     for _ in range(3):
         assert run_gelu(gpu_daemon, tmp_path, "gpu").returncode == 0
     counters = gpu_daemon.simgpu_counters()
-    assert (counters["module_loads"], counters["launches"]) == (1, 4)
+    assert (counters["module_loads"], counters["launches"]) == (len(FATBINS), 4)
     processes = {kind: gpu_daemon.device(kind)["pid"] for kind in ("cpu", "gpu")}
     for kind, pid in {**processes, "server": gpu_daemon.process.pid}.items():
         with open(f"/proc/{pid}/maps") as maps:

@@ -16,6 +16,7 @@ GPUD = BUILD / "bin/gpud"
 GPUDCTL = BUILD / "bin/gpudctl"
 SIMGPU = BUILD / "simgpu/libcuda.so.1"
 TEST_PACKS = BUILD / "tests/packs"
+FATBINS = sorted(BUILD.glob("kernels/*.fatbin"))  # Those of the built-in operators.
 PATIENCE = 60
 
 

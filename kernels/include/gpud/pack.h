@@ -117,6 +117,10 @@ struct gpud_host {
 
     /* Queues a kernel behind the call's earlier work. With grid[0] = 0 it does nothing. */
     gpud_status (*launch)(gpud_call *call, const gpud_launch *launch);
+
+    /* Since 0.2: check `size` before using it. Brings one of the operator's `plan_inputs` to the
+     * device, and sets and returns its `data`. Returns NULL on failure. */
+    void *(*fetch_input)(gpud_call *call, uint32_t index);
 };
 
 typedef gpud_status gpud_callback(gpud_call *call);
@@ -143,6 +147,20 @@ typedef struct gpud_op {
     /* Optional. Called after a run that lowered *call->refusal, to `refuse` with a message. It can
      * fetch the offending value with `read`. */
     gpud_status (*explain)(gpud_call *call, uint64_t refusal);
+
+    /* The members below are optional, and gpud before 0.2 ignores them. */
+
+    /* Shows a call as a batch of independent items, where GPUD_OP_JOINABLE cannot. A GPU then joins
+     * small requests into one call, and splits a large one to overlap its copies. `inputs` holds
+     * the inputs' layouts: reshape each so that its first axis counts the items, or set its bit in
+     * the result if all items share it whole. The operator is called with those shapes and any
+     * number of items; each item's outputs must lie end to end, and not depend on that number. */
+    uint32_t (*batch)(const gpud_call *call, gpud_tensor *inputs);
+
+    /* The bits of the inputs that `run_gpu` mostly needs only to build a plan. They are not
+     * uploaded for a call whose plan is cached, so their `data` may be NULL, except in a builder
+     * that depends on them, in `explain`, and after `fetch_input`. */
+    uint64_t plan_inputs;
 } gpud_op;
 
 #define GPUD_PACK_ABI 1

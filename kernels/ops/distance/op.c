@@ -54,6 +54,12 @@ static double cost(const gpud_call *call) {
     return 0.5 * (double)view.images * (double)(view.rows + 8) * (double)(view.lines + 24);
 }
 
+static uint32_t batch(const gpud_call *call, gpud_tensor *inputs) {
+    (void)call;
+    tensor_as_images(&inputs[0]);
+    return 0;
+}
+
 ISA_DISPATCHER(distance_cpu)
 
 static const gpud_attr_schema attrs[] = {[DISTANCE_DTYPE] = {"dtype", "The output's dtype.",
@@ -84,4 +90,5 @@ const gpud_op euclidean_distance_transform_op = {
     .cost = cost,
     .reference = distance_reference,
     .run_cpu = distance_cpu,
-    .run_gpu = distance_gpu};
+    .run_gpu = distance_gpu,
+    .batch = batch};

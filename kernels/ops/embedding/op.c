@@ -99,6 +99,12 @@ static double cost(const gpud_call *call) {
            (double)gpud_tensor_bytes(&call->outputs[0]) / 20;
 }
 
+/* Each bag is an item, and all share the table. */
+static uint32_t batch(const gpud_call *call, gpud_tensor *layouts) {
+    (void)call, (void)layouts;
+    return 1 << EMBEDDING_PARAMS;
+}
+
 ISA_DISPATCHER(embedding_cpu)
 ISA_DISPATCHER(embedding_grad_cpu)
 
@@ -142,7 +148,8 @@ const gpud_op embedding_bag_op = {
     .reference = embedding_reference,
     .run_cpu = embedding_cpu,
     .run_gpu = embedding_gpu,
-    .explain = explain};
+    .explain = explain,
+    .batch = batch};
 
 const gpud_op embedding_bag_grad_op = {
     .size = sizeof(gpud_op),

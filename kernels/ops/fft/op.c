@@ -40,6 +40,11 @@ static double cost(const gpud_call *call) {
     return grids ? OUT_OF_PLACE * fft_cost(&grid) * grids : 0;
 }
 
+static uint32_t batch(const gpud_call *call, gpud_tensor *inputs) {
+    tensor_merge_leading_axes(&inputs[0], (uint32_t)call->args[FFT_RANK].integer);
+    return 0;
+}
+
 static gpud_status run(gpud_call *call, enum fft_use use) {
     const gpud_tensor *x = &call->inputs[0];
     if (gpud_tensor_elements(x) == 0)
@@ -97,4 +102,5 @@ const gpud_op fft_op = {
     .cost = cost,
     .reference = fft_reference,
     .run_cpu = run_cpu,
-    .run_gpu = run_gpu};
+    .run_gpu = run_gpu,
+    .batch = batch};

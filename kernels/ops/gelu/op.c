@@ -20,6 +20,13 @@ static double cost(const gpud_call *call) {
     return per_element * (double)gpud_tensor_elements(&call->inputs[0]);
 }
 
+/* Each element is an item. */
+static uint32_t batch(const gpud_call *call, gpud_tensor *inputs) {
+    for (uint32_t i = 0; i < call->input_count; i++)
+        tensor_merge_leading_axes(&inputs[i], 0);
+    return 0;
+}
+
 ISA_DISPATCHER(gelu_cpu)
 
 static const gpud_attr_schema attrs[] = {
@@ -58,7 +65,8 @@ const gpud_op gelu_op = {
     .cost = cost,
     .reference = gelu_reference,
     .run_cpu = gelu_cpu,
-    .run_gpu = gelu_gpu};
+    .run_gpu = gelu_gpu,
+    .batch = batch};
 
 const gpud_op gelu_grad_op = {
     .size = sizeof(gpud_op),
@@ -78,4 +86,5 @@ const gpud_op gelu_grad_op = {
     .cost = cost,
     .reference = gelu_reference,
     .run_cpu = gelu_cpu,
-    .run_gpu = gelu_gpu};
+    .run_gpu = gelu_gpu,
+    .batch = batch};

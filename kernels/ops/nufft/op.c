@@ -103,6 +103,8 @@ static const struct nufft_device *cpu_device(const gpud_call *call, gpud_isa isa
 /* `cost` is not told the instruction set. AVX2 is about this much faster than the baseline. */
 enum { WIDE_SPEEDUP = 2 };
 
+#define PLAN_INPUTS(op) (1 << NUFFT_POINTS | ((op) == NUFFT_TYPE3) << NUFFT_FREQUENCIES)
+
 #define OPERATOR(id, op, ...)                                                                    \
     static gpud_status id##_op_infer(gpud_call *call) {                                          \
         return nufft_infer(call, op);                                                            \
@@ -133,7 +135,8 @@ enum { WIDE_SPEEDUP = 2 };
                              .reference = id##_op_reference,                                     \
                              .run_cpu = id##_op_cpu,                                             \
                              .run_gpu = id##_op_gpu,                                             \
-                             .explain = id##_op_explain}
+                             .explain = id##_op_explain,                                         \
+                             .plan_inputs = PLAN_INPUTS(op)}
 
 OPERATOR(nufft, NUFFT_NUFFT,
          .summary = "The Fourier transform between a grid and scattered points.", .inputs = inputs,

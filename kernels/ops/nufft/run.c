@@ -63,7 +63,10 @@ static gpud_status run_on_grid(struct nufft_run *run, const struct nufft_problem
 }
 
 static gpud_status run_direct(struct nufft_run *run, const struct nufft_problem *problem) {
-    struct nufft_side points = {problem->points.data, NUFFT_POINTS, problem->points.count};
+    struct nufft_points fetched = problem->points;
+    if (!(fetched.data = run->call->host->fetch_input(run->call, NUFFT_POINTS)))
+        return GPUD_NO_MEMORY;
+    struct nufft_side points = {fetched.data, NUFFT_POINTS, fetched.count};
     struct nufft_side grid = {.count = problem->mode_count};
     memcpy(grid.shape, problem->demand.modes, sizeof grid.shape);
     struct nufft_direct_job job = {.source = problem->source,
@@ -75,7 +78,7 @@ static gpud_status run_direct(struct nufft_run *run, const struct nufft_problem 
                                    .to = problem->spreads ? grid : points,
                                    .count = problem->batch.sets * problem->batch.members,
                                    .batch = problem->batch};
-    gpud_status status = run->device->survey(run->call, &problem->points, NULL);
+    gpud_status status = run->device->survey(run->call, &fetched, NULL);
     return status ? status : run->device->direct(run->call, &job);
 }
 
@@ -98,15 +101,21 @@ static gpud_status run_gridding(struct nufft_run *run, const struct nufft_proble
     return run_on_grid(run, problem, &layout);
 }
 
+static gpud_status check_coordinates(const struct nufft_run *run, struct nufft_points points,
+                                     enum nufft_operand input) {
+    if (!points.sets || !points.count)
+        return GPUD_OK;
+    points.data = run->call->host->fetch_input(run->call, input);
+    return points.data ? run->device->survey(run->call, &points, NULL) : GPUD_NO_MEMORY;
+}
+
 /* Empty sums are zero, and bad coordinates are refused even if nothing uses them. */
 static gpud_status run_empty(const struct nufft_run *run, const struct nufft_problem *problem,
                              int outputs) {
     gpud_call *call = run->call;
-    gpud_status status = GPUD_OK;
-    if (problem->points.sets && problem->points.count)
-        status = run->device->survey(call, &problem->points, NULL);
-    if (!status && problem->frequencies.sets && problem->frequencies.count)
-        status = run->device->survey(call, &problem->frequencies, NULL);
+    gpud_status status = check_coordinates(run, problem->points, NUFFT_POINTS);
+    if (!status)
+        status = check_coordinates(run, problem->frequencies, NUFFT_FREQUENCIES);
     for (const gpud_tensor *output = call->outputs; !status && outputs--; output++)
         status = call->host->fill(call, output->data, 0, gpud_tensor_bytes(output));
     return status;

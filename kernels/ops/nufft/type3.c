@@ -209,14 +209,18 @@ static gpud_status build_plan(gpud_call *call, const void *key, void **result) {
 
 static gpud_status run_direct(struct nufft_run *run, const struct nufft_problem *problem,
                               int64_t set, int64_t sets) {
+    const void *points = run->call->host->fetch_input(run->call, NUFFT_POINTS);
+    const void *frequencies = run->call->host->fetch_input(run->call, NUFFT_FREQUENCIES);
+    if (!points || !frequencies)
+        return GPUD_NO_MEMORY;
     struct nufft_direct_job job = {
         .source = problem->source,
         .target = problem->target,
         .dtype = problem->demand.dtype,
         .dimensions = problem->demand.dimensions,
         .sign = problem->sign,
-        .from = {problem->points.data, NUFFT_POINTS, problem->points.count},
-        .to = {problem->frequencies.data, NUFFT_FREQUENCIES, problem->frequencies.count},
+        .from = {points, NUFFT_POINTS, problem->points.count},
+        .to = {frequencies, NUFFT_FREQUENCIES, problem->frequencies.count},
         .first = set * problem->batch.members,
         .count = sets * problem->batch.members,
         .batch = problem->batch};

@@ -96,6 +96,14 @@ static double cost(const gpud_call *call) {
     return (shares_vectors ? 0.8 : 2.0) * pixels + 0.1 * bytes;
 }
 
+/* One transform for several images is shared. */
+static uint32_t batch(const gpud_call *call, gpud_tensor *inputs) {
+    (void)call;
+    tensor_as_images(&inputs[0]);
+    tensor_merge_leading_axes(&inputs[1], 1);
+    return inputs[1].shape[0] == inputs[0].shape[0] ? 0 : 1 << 1;
+}
+
 ISA_DISPATCHER(projective_cpu)
 
 static const gpud_attr_schema attrs[] = {
@@ -144,4 +152,5 @@ const gpud_op projective_transform_op = {
     .cost = cost,
     .reference = projective_reference,
     .run_cpu = projective_cpu,
-    .run_gpu = projective_gpu};
+    .run_gpu = projective_gpu,
+    .batch = batch};
