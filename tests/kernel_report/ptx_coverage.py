@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import re
 import sys
 from collections import Counter
 from pathlib import Path
@@ -42,9 +41,9 @@ def main():
     parser.add_argument("--seeds", type=int, default=1, help="how many must pass (default: 1)")
     parser.add_argument("--show", metavar="KERNEL", help="print its PTX, with missed lines marked")
     arguments = parser.parse_args()
-    ptx = built_ptx()
+    modules = built_ptx()
     records = (json.loads(line) for file in arguments.files for line in file.open())
-    sizes, missed = merge(records, set(re.findall(r"\.entry (\w+)", ptx)))
+    sizes, missed = merge(records, set(modules))
 
     total, passed = sum(sizes.values()), 0
     for seed, of_seed in sorted(missed.items()):
@@ -54,6 +53,7 @@ def main():
         worst = ", ".join(f"{name} {count}" for name, count in counts.most_common(3))
         print(f"seed {seed}: {percent:.2f}% of {total} PTX instructions; most missed: {worst}")
         if arguments.show in of_seed:
+            ptx = modules[arguments.show]
             start = ptx.index(f".entry {arguments.show}(")
             lines = ptx[start : ptx.index("\n}\n", start)].splitlines()
             for number, line in enumerate(lines, ptx.count("\n", 0, start) + 1):

@@ -13,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from kernel_report import budgets, figures, profiler, resources
 from kernel_report.workloads import WORKLOADS
-from support.programs import ROOT, SIMGPU
+from support.programs import BUILD, FATBINS, ROOT, SIMGPU
 
 PAGE = ROOT / "docs/kernels.md"
 COLUMNS = {
@@ -79,8 +79,8 @@ def parse_arguments():
             parser.error(f"no request begins with {prefix!r}; there are {', '.join(WORKLOADS)}")
     if arguments.update and arguments.only:
         parser.error("--update measures every request, so it takes no PREFIX")
-    if not resources.FATBIN.exists():
-        parser.error(f"there is no {resources.FATBIN}: the build needs a CUDA toolkit")
+    if not FATBINS:
+        parser.error(f"there is no fatbin in {BUILD / 'kernels'}: the build needs a CUDA toolkit")
     if not arguments.spills and not SIMGPU.exists():
         parser.error(f"there is no {SIMGPU}: the build needs -DGPUD_TESTS=ON")
     return arguments

@@ -1,6 +1,7 @@
 """What ptxas makes of the PTX that was built: registers, spills and occupancy."""
 
 import hashlib
+import itertools
 import os
 import re
 import shutil
@@ -9,9 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from support.programs import BUILD
+from support.programs import BUILD, FATBINS
 
-FATBIN = BUILD / "kernels/builtin_fatbin.fatbin"
 ARCHITECTURES = (80, 90)
 SHARED_BYTES = {80: 164 << 10, 90: 228 << 10}  # Of a multiprocessor.
 H100_MULTIPROCESSORS = 132
@@ -38,11 +38,17 @@ def round_up(value, unit):
     return -(-value // unit) * unit
 
 
-def built_ptx():
-    """The text in the fatbin, which is not compressed."""
-    fatbin = FATBIN.read_bytes()
+def ptx_in(path):
+    """The text in a fatbin, which is not compressed."""
+    fatbin = path.read_bytes()
     version = fatbin.index(b"\n.version ")
     return fatbin[fatbin.rindex(b"\0", 0, version) + 1 : fatbin.index(b"\0", version)].decode()
+
+
+def built_ptx():
+    """By kernel, the text of the module that it is in. Each .cu file makes one module."""
+    modules = map(ptx_in, FATBINS)
+    return {kernel: ptx for ptx in modules for kernel in re.findall(r"\.entry (\w+)", ptx)}
 
 
 def find_ptxas():
@@ -86,7 +92,11 @@ def assemble(ptx, architecture):
 
 def built_resources():
     """By architecture, and then by kernel."""
-    ptx = built_ptx()
-    with ThreadPoolExecutor() as pool:
-        tables = pool.map(lambda architecture: assemble(ptx, architecture), ARCHITECTURES)
-        return dict(zip(ARCHITECTURES, tables, strict=True))
+    jobs = list(itertools.product(map(ptx_in, FATBINS), ARCHITECTURES))
+    tables = {architecture: {} for architecture in ARCHITECTURES}
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for (_, architecture), kernels in zip(
+            jobs, pool.map(lambda job: assemble(*job), jobs), strict=True
+        ):
+            tables[architecture] |= kernels
+    return tables

@@ -105,7 +105,7 @@ def test_coverage_is_merged_within_a_seed():
 def test_coverage_needs_95_percent_under_enough_seeds(simgpu, tmp_path, seeds, status):
     records = [
         {"kernel": kernel, "seed": seed, "instructions": 100, "missed_lines": list(range(missed))}
-        for kernel in re.findall(r"\.entry (\w+)", resources.built_ptx())
+        for kernel in resources.built_ptx()
         for seed, missed in [(1, 4), (2, 6)]
     ]
     path = tmp_path / "coverage.jsonl"
