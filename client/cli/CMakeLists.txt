@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_executable(gpudctl ${sources})
 target_link_libraries(gpudctl PRIVATE gpud-client gpud-discovery PkgConfig::libpng Threads::Threads m)
 set_target_properties(gpudctl PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")

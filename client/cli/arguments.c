@@ -1,4 +1,4 @@
-#include "arguments.h"
+#include "client/cli/arguments.h"
 
 #include <ctype.h>
 #include <errno.h>

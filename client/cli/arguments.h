@@ -4,7 +4,7 @@
 
 #include <stdbool.h>
 
-#include "message.h"
+#include "client/cli/message.h"
 
 enum flag {
     FLAG_ATTR = 1 << 0,

@@ -1,4 +1,4 @@
-#include "attrs.h"
+#include "client/cli/attrs.h"
 
 #include <ctype.h>
 #include <errno.h>

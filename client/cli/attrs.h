@@ -2,7 +2,7 @@
 #ifndef GPUDCTL_ATTRS_H
 #define GPUDCTL_ATTRS_H
 
-#include "arguments.h"
+#include "client/cli/arguments.h"
 
 struct attrs {
     gpud_attr items[LONGEST_LIST];

@@ -2,7 +2,7 @@
 #ifndef GPUDCTL_COMMANDS_H
 #define GPUDCTL_COMMANDS_H
 
-#include "arguments.h"
+#include "client/cli/arguments.h"
 
 enum outcome command_run(gpud_client *client, const struct arguments *arguments);
 enum outcome command_ops(gpud_client *client, const struct arguments *arguments);

@@ -1,7 +1,7 @@
 /* The commands of whoever runs the daemon: metrics, drain, resume and stop. */
 #include <stdio.h>
 
-#include "commands.h"
+#include "client/cli/commands.h"
 
 enum outcome command_metrics(gpud_client *client, const struct arguments *arguments) {
     (void)arguments;

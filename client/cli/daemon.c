@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "commands.h"
+#include "client/cli/commands.h"
 
 enum outcome command_ping(gpud_client *client, const struct arguments *arguments) {
     gpud_place place = arguments->flags & FLAG_ON ? arguments->place : GPUD_ON_DAEMON;

@@ -1,5 +1,5 @@
 /* Reads an example's text. */
-#include "example.h"
+#include "client/cli/example.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #ifndef GPUDCTL_EXAMPLE_H
 #define GPUDCTL_EXAMPLE_H
 
-#include "attrs.h"
+#include "client/cli/attrs.h"
 
 enum { EXAMPLE_TEXT_BYTES = 2048 };
 

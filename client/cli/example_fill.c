@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "example.h"
+#include "client/cli/example.h"
 #include "kernels/common/element.h"
 
 enum { MAX_RANGES = 64 };

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "commands.h"
-#include "packs.h"
+#include "client/cli/commands.h"
+#include "client/cli/packs.h"
 
 #define CONTROL_HELP                                       \
     "Only root and the daemon's own user may do this.\n\n" \

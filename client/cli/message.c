@@ -1,4 +1,4 @@
-#include "message.h"
+#include "client/cli/message.h"
 
 #include <ctype.h>
 #include <locale.h>

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "commands.h"
-#include "packs.h"
+#include "client/cli/commands.h"
+#include "client/cli/packs.h"
 
 static void print_heading(const gpud_schema *schema) {
     uint32_t required = schema->input_count - schema->optional_inputs;

@@ -1,10 +1,10 @@
-#include "packs.h"
+#include "client/cli/packs.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "arguments.h"
+#include "client/cli/arguments.h"
 #include "discovery/pack_trial.h"
 
 #define DEFAULT_PROBE_TIMEOUT 30.0

@@ -3,11 +3,11 @@
 #include <string.h>
 #include <strings.h>
 
-#include "attrs.h"
-#include "commands.h"
-#include "npy.h"
-#include "output.h"
-#include "picture.h"
+#include "client/cli/attrs.h"
+#include "client/cli/commands.h"
+#include "client/cli/formats/npy.h"
+#include "client/cli/formats/output.h"
+#include "client/cli/formats/picture.h"
 
 struct job {
     gpud_client *client;

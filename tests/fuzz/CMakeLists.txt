@@ -37,7 +37,7 @@ gpud_add_fuzzer(operators)
 set_source_files_properties(operators.c frames.c PROPERTIES
                             COMPILE_OPTIONS -fno-sanitize-coverage=inline-8bit-counters,trace-cmp)
 
-set(readers input.c message.c npy.c npy_header.c png_read.c)
+set(readers message.c formats/input.c formats/npy.c formats/npy_header.c formats/png_read.c)
 list(TRANSFORM readers PREPEND ../../client/cli/)
 gpud_add_fuzzer(files ${readers})
 pkg_check_modules(png_and_zlib REQUIRED IMPORTED_TARGET libpng zlib)

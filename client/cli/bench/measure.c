@@ -1,0 +1,123 @@
+#include "client/cli/bench/measure.h"
+
+#include <math.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Long enough for the scheduler and the caches to settle on a contender. */
+#define TURN_SECONDS 0.01
+
+enum { LEAST_ROUNDS = MEASURE_LEAST_RUNS - 1, MOST_SAMPLES = 1 << 22 };
+
+double measure_now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+enum outcome samples_add(struct samples *samples, double seconds) {
+    if (samples->count == MOST_SAMPLES)
+        return DONE;
+    if (samples->count == samples->capacity) {
+        size_t capacity = samples->capacity ? 2 * samples->capacity : 1024;
+        double *larger = realloc(samples->seconds, capacity * sizeof *larger);
+        if (!larger)
+            return complain(FAILED, "out of memory");
+        samples->seconds = larger;
+        samples->capacity = capacity;
+    }
+    samples->seconds[samples->count++] = seconds;
+    return DONE;
+}
+
+static int compare_seconds(const void *left, const void *right) {
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+double samples_finish(struct samples *samples) {
+    if (!samples->seconds)
+        return NAN;
+    qsort(samples->seconds, samples->count, sizeof(double), compare_seconds);
+    double sum = samples->seconds[(samples->count - 1) / 2] + samples->seconds[samples->count / 2];
+    free(samples->seconds);
+    *samples = (struct samples){0};
+    return sum / 2;
+}
+
+/* `samples` is NULL for warming up. */
+static enum outcome take_turn(const struct contender *contender, double seconds,
+                              struct samples *samples) {
+    double until = measure_now() + seconds, end;
+    enum outcome outcome;
+    do {
+        double start = measure_now();
+        outcome = contender->run(contender->context);
+        end = measure_now();
+        if (!outcome && samples)
+            outcome = samples_add(samples, (end - start) / (double)contender->calls);
+    } while (!outcome && end < until);
+    return outcome;
+}
+
+/* The cursor stays at the start of the line, so that a complaint overwrites it. */
+static void show_progress(const char *title, double share) {
+    if (!isatty(STDERR_FILENO))
+        return;
+    if (title)
+        fprintf(stderr, "\033[K%s: %.0f%%\r", title, 100 * share);
+    else
+        fputs("\033[K", stderr);
+}
+
+enum outcome measure(const char *title, double seconds, struct contender *contenders,
+                     size_t count) {
+    struct samples *samples = calloc(count, sizeof *samples);
+    if (!samples)
+        return complain(FAILED, "out of memory");
+    enum outcome outcome = DONE;
+    double turn_seconds = fmin(TURN_SECONDS, seconds / (double)(LEAST_ROUNDS * count));
+    show_progress(title, 0);
+    for (size_t i = 0; !outcome && i < count; i++)
+        outcome = take_turn(&contenders[i], turn_seconds, NULL);
+
+    double start = measure_now(), share = 0;
+    for (size_t round = 0; !outcome && share < 1; round++) {
+        show_progress(title, share);
+        for (size_t turn = 0; !outcome && turn < count; turn++) {
+            size_t i = round % 2 ? count - 1 - turn : turn; /* None always follows the same one. */
+            outcome = take_turn(&contenders[i], turn_seconds, &samples[i]);
+        }
+        share = fmin((measure_now() - start) / seconds, (double)(round + 1) / LEAST_ROUNDS);
+    }
+    for (size_t i = 0; i < count; i++)
+        contenders[i].seconds = samples_finish(&samples[i]);
+    free(samples);
+    if (!outcome)
+        show_progress(NULL, 1);
+    return outcome;
+}
+
+void print_duration(double seconds) {
+    static const char *const units[] = {"s ", "ms", "us", "ns"};
+    size_t unit = 0;
+    for (; seconds < 0.9995 && unit + 1 < COUNT_OF(units); unit++)
+        seconds *= 1000;
+    if (isnan(seconds))
+        printf("%9s", "-");
+    else
+        printf("%6.*f %s", seconds < 10 ? 2 : seconds < 100 ? 1 : 0, seconds, units[unit]);
+}
+
+struct size_text size_text(double bytes) {
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB"};
+    size_t unit = 0;
+    for (; bytes >= 1000 && unit + 1 < COUNT_OF(units); unit++)
+        bytes /= 1024;
+    struct size_text size;
+    snprintf(size.text, sizeof size.text, "%.*g %s", bytes < 10 ? 2 : 3, bytes, units[unit]);
+    return size;
+}
