@@ -11,13 +11,11 @@
 #ifndef GPUD_CORRELATION_TILES_H
 #define GPUD_CORRELATION_TILES_H
 
+#include "kernels/common/host_device.h"
 #include "kernels/ops/correlation/correlation.h"
 
 #ifdef __CUDACC__
-#define TILE_INLINE static __device__ __forceinline__
-namespace correlation { /* All families' kernels are compiled together. */
-#else
-#define TILE_INLINE static inline
+namespace correlation {
 #endif
 
 /* Splits 0 to `count` - 1 into `runs` runs, each of at most `length` items that lie `step` apart.
@@ -60,16 +58,16 @@ struct tile_limits {
 struct correlation_job correlation_job_for(const gpud_call *call, const struct tile_limits *limits);
 #endif
 
-TILE_INLINE int64_t tile_min(int64_t a, int64_t b) {
+HOST_DEVICE int64_t tile_min(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
 /* For a `dividend` above 0. */
-TILE_INLINE int64_t tile_divide_up(int64_t dividend, int64_t divisor) {
+HOST_DEVICE int64_t tile_divide_up(int64_t dividend, int64_t divisor) {
     return divisor == 1 ? dividend : (dividend - 1) / divisor + 1;
 }
 
-TILE_INLINE struct run comb_run(const struct comb *comb, int64_t index) {
+HOST_DEVICE struct run comb_run(const struct comb *comb, int64_t index) {
     int64_t phases = tile_min(comb->step, comb->count);
     struct run run = {index % phases + index / phases * comb->length * comb->step, 0};
     if (run.first < comb->count)
@@ -79,7 +77,7 @@ TILE_INLINE struct run comb_run(const struct comb *comb, int64_t index) {
 }
 
 /* The run that the lowest digit of *index names, which is then dropped. */
-TILE_INLINE struct run comb_take(const struct comb *comb, int64_t *index) {
+HOST_DEVICE struct run comb_take(const struct comb *comb, int64_t *index) {
     struct run run = comb_run(comb, *index % comb->runs);
     *index /= comb->runs;
     return run;
@@ -91,7 +89,7 @@ struct line {
     int count, begin, end;
 };
 
-TILE_INLINE struct line line_within(int64_t first, int64_t step, int count, int64_t size) {
+HOST_DEVICE struct line line_within(int64_t first, int64_t step, int count, int64_t size) {
     struct line line = {0, step, count, 0, 0};
     if (first >= size || first + (count - 1) * step < 0)
         return line;
@@ -101,19 +99,19 @@ TILE_INLINE struct line line_within(int64_t first, int64_t step, int count, int6
     return line;
 }
 
-TILE_INLINE bool line_has(const struct line *line, int i) {
+HOST_DEVICE bool line_has(const struct line *line, int i) {
     return i >= line->begin && i < line->end;
 }
 
-TILE_INLINE int64_t line_at(const struct line *line, int i) {
+HOST_DEVICE int64_t line_at(const struct line *line, int i) {
     return line->first + i * line->step;
 }
 
-TILE_INLINE int64_t position_add(int64_t position, int64_t distance) {
+HOST_DEVICE int64_t position_add(int64_t position, int64_t distance) {
     return (int64_t)((uint64_t)position + (uint64_t)distance);
 }
 
-TILE_INLINE int64_t displacement_of(const struct correlation_shape *shape, int64_t shift) {
+HOST_DEVICE int64_t displacement_of(const struct correlation_shape *shape, int64_t shift) {
     return (shift - shape->shifts / 2) * shape->stride_2;
 }
 
@@ -136,7 +134,7 @@ struct cost_tile {
 };
 
 /* The taps at which a line from `start` to `start` + `reach` overlaps the image. */
-TILE_INLINE struct range taps_within(int64_t start, int64_t reach, int64_t size,
+HOST_DEVICE struct range taps_within(int64_t start, int64_t reach, int64_t size,
                                      int64_t kernel_size) {
     struct range taps = {0, 0};
     if (start >= size || start + reach <= -kernel_size)
@@ -147,7 +145,7 @@ TILE_INLINE struct range taps_within(int64_t start, int64_t reach, int64_t size,
     return taps;
 }
 
-TILE_INLINE void cost_axis_find_taps(const struct correlation_job *job, int axis,
+HOST_DEVICE void cost_axis_find_taps(const struct correlation_job *job, int axis,
                                      struct cost_axis *tile) {
     const struct correlation_shape *shape = &job->shape;
     int64_t from_edge = (int64_t)((uint64_t)tile->outputs.first * (uint64_t)job->stride_1[axis]);
@@ -169,7 +167,7 @@ TILE_INLINE void cost_axis_find_taps(const struct correlation_job *job, int axis
 }
 
 /* Returns false if the tile is empty. */
-TILE_INLINE bool cost_tile_find(const struct correlation_job *job, int64_t index,
+HOST_DEVICE bool cost_tile_find(const struct correlation_job *job, int64_t index,
                                 struct cost_tile *tile) {
     for (int axis = ALONG_X; axis >= ALONG_Y; axis--) {
         tile->axis[axis].shifts = comb_take(&job->shifts[axis], &index);
@@ -182,12 +180,12 @@ TILE_INLINE bool cost_tile_find(const struct correlation_job *job, int64_t index
     return true;
 }
 
-TILE_INLINE int64_t cost_tap_count(const struct cost_tile *tile, int axis) {
+HOST_DEVICE int64_t cost_tap_count(const struct cost_tile *tile, int axis) {
     return tile->axis[axis].early.count + tile->axis[axis].late.count;
 }
 
 /* The line through input 0 or 1 at the tile's tap number `index`. */
-TILE_INLINE struct line cost_line(const struct correlation_job *job, const struct cost_tile *tile,
+HOST_DEVICE struct line cost_line(const struct correlation_job *job, const struct cost_tile *tile,
                                   int input, int axis, int64_t index) {
     const struct cost_axis *own = &tile->axis[axis];
     int64_t tap = index < own->early.count ? own->early.first + index
@@ -223,7 +221,7 @@ struct gradient_term {
 };
 
 /* Returns false if the tile is empty. */
-TILE_INLINE bool gradient_tile_find(const struct correlation_job *job, int64_t index,
+HOST_DEVICE bool gradient_tile_find(const struct correlation_job *job, int64_t index,
                                     struct gradient_tile *tile) {
     tile->channels = comb_take(&job->channels, &index);
     tile->input = (int)(index % 2);
@@ -236,7 +234,7 @@ TILE_INLINE bool gradient_tile_find(const struct correlation_job *job, int64_t i
 
 /* For a line of `count` pixels of input_a, the last of which is `offset` past the first window's
  * start. */
-TILE_INLINE void gradient_term_find_windows(const struct correlation_job *job, int axis,
+HOST_DEVICE void gradient_term_find_windows(const struct correlation_job *job, int axis,
                                             uint64_t offset, int count,
                                             struct gradient_term *term) {
     uint64_t stride = (uint64_t)job->stride_1[axis], kernel_size = (uint64_t)job->shape.kernel_size;
@@ -251,7 +249,7 @@ TILE_INLINE void gradient_term_find_windows(const struct correlation_job *job, i
 }
 
 /* The term of run `index` of the shifts. Returns false if it adds nothing. */
-TILE_INLINE bool gradient_term_find(const struct correlation_job *job,
+HOST_DEVICE bool gradient_term_find(const struct correlation_job *job,
                                     const struct gradient_tile *tile, int axis, int64_t index,
                                     struct gradient_term *term) {
     const struct correlation_shape *shape = &job->shape;
@@ -283,7 +281,7 @@ TILE_INLINE bool gradient_term_find(const struct correlation_job *job,
 }
 
 /* The outputs whose windows hold a pixel that term->weights has. */
-TILE_INLINE struct range gradient_windows(const struct gradient_term *term, int i,
+HOST_DEVICE struct range gradient_windows(const struct gradient_term *term, int i,
                                           int64_t outputs) {
     int64_t latest = line_at(&term->weights, i);
     struct range windows = {latest < term->windows ? 0 : latest - term->windows + 1, 0};

@@ -4,13 +4,8 @@
 
 #include <math.h>
 
+#include "kernels/common/host_device.h"
 #include "kernels/common/simd/isa.h"
-
-#ifdef __CUDACC__
-#define DISTANCE_SHARED static __device__ __forceinline__
-#else
-#define DISTANCE_SHARED static inline
-#endif
 
 enum { DISTANCE_DTYPE };
 
@@ -31,7 +26,7 @@ struct distance_view {
 };
 
 /* The root of `square`, as a double that rounds to the output's dtype as the true root does. */
-DISTANCE_SHARED double distance_root(int64_t square, int is_f64) {
+HOST_DEVICE double distance_root(int64_t square, int is_f64) {
     double root = sqrt((double)square);
     if (square < INT64_C(1) << 52)
         return root;

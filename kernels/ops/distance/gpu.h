@@ -13,7 +13,7 @@ enum {
 
 /* Every line has a tree of 32-bit words. On level 0 a bit says that a pixel is zero, and on a
  * higher level, that a word of the level below is not. This is the number of words on a level. */
-DISTANCE_SHARED int64_t distance_level_words(int64_t rows, int level) {
+HOST_DEVICE int64_t distance_level_words(int64_t rows, int level) {
     return ((rows - 1) >> 5 * (level + 1)) + 1;
 }
 

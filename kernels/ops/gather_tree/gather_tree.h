@@ -2,13 +2,8 @@
 #ifndef GPUD_GATHER_TREE_H
 #define GPUD_GATHER_TREE_H
 
+#include "kernels/common/host_device.h"
 #include "kernels/common/simd/isa.h"
-
-#ifdef __CUDACC__
-#define GATHER_TREE_SHARED static __device__ __forceinline__
-#else
-#define GATHER_TREE_SHARED static inline
-#endif
 
 enum { GATHER_TREE_END_TOKEN };
 
@@ -21,15 +16,14 @@ struct gather_tree {
     int32_t end_token;
 };
 
-GATHER_TREE_SHARED int32_t gather_tree_length(const struct gather_tree *tree, int64_t batch) {
+HOST_DEVICE int32_t gather_tree_length(const struct gather_tree *tree, int64_t batch) {
     int32_t length = ((const volatile int32_t *)tree->lengths)[batch];
     return length < 0 ? 0 : length < tree->steps ? length : (int32_t)tree->steps;
 }
 
 /* The refusal for a bad parent at element `at` of a step. Later steps come first, as they do in
  * a walk, so it does not matter where a walk goes once it has met one. */
-GATHER_TREE_SHARED uint64_t gather_tree_refusal(const struct gather_tree *tree, int64_t step,
-                                                int64_t at) {
+HOST_DEVICE uint64_t gather_tree_refusal(const struct gather_tree *tree, int64_t step, int64_t at) {
     return (tree->steps - 1 - step) * tree->row + at;
 }
 

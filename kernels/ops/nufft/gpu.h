@@ -5,12 +5,6 @@
 
 #include "kernels/ops/nufft/jobs.h"
 
-#ifdef __CUDACC__
-#define NUFFT_CONSTEXPR constexpr NUFFT_INLINE
-#else
-#define NUFFT_CONSTEXPR NUFFT_INLINE
-#endif
-
 enum {
     NUFFT_THREADS = 256,       /* In a block. */
     NUFFT_SPREAD_THREADS = 64, /* Its warps work alone, and may finish far apart. */
@@ -19,7 +13,7 @@ enum {
 };
 
 /* A warp spreads into a tile of 32, 16 x 8 or 8 x 4 x 8 cells. These are an edge's bits. */
-NUFFT_CONSTEXPR int nufft_tile_bits(int rank, int axis) {
+HOST_DEVICE_CONSTEXPR int nufft_tile_bits(int rank, int axis) {
     if (axis < NUFFT_MAX_RANK - rank)
         return 0;
     if (axis == 1)
@@ -27,12 +21,12 @@ NUFFT_CONSTEXPR int nufft_tile_bits(int rank, int axis) {
     return rank == 1 ? 5 : 3;
 }
 
-NUFFT_CONSTEXPR int nufft_tile_cells(int rank) {
+HOST_DEVICE_CONSTEXPR int nufft_tile_cells(int rank) {
     return 1 << (nufft_tile_bits(rank, 0) + nufft_tile_bits(rank, 1) + nufft_tile_bits(rank, 2));
 }
 
 /* The most points that one warp looks at. */
-NUFFT_INLINE int nufft_piece_points(int rank) {
+HOST_DEVICE int nufft_piece_points(int rank) {
     return rank < 3 ? 256 : 2048;
 }
 
@@ -68,7 +62,7 @@ struct nufft_survey_job {
 };
 
 /* Maps a double's bits to an integer that sorts as the double does. */
-NUFFT_INLINE uint64_t nufft_ordered(uint64_t bits) {
+HOST_DEVICE uint64_t nufft_ordered(uint64_t bits) {
     return bits >> 63 ? ~bits : bits | UINT64_C(1) << 63;
 }
 

@@ -6,11 +6,7 @@
 #include <gpud/types.h>
 #include <stdbool.h>
 
-#ifdef __CUDACC__
-#define NUFFT_INLINE static __host__ __device__ __forceinline__
-#else
-#define NUFFT_INLINE static inline
-#endif
+#include "kernels/common/host_device.h"
 
 enum {
     NUFFT_MAX_RANK = 3,
@@ -37,8 +33,8 @@ struct nufft_batch {
 };
 
 /* Which of an operand's arrays a transform uses. */
-NUFFT_INLINE int64_t nufft_batch_index(const struct nufft_batch *batch, int64_t transform,
-                                       enum nufft_operand operand) {
+HOST_DEVICE int64_t nufft_batch_index(const struct nufft_batch *batch, int64_t transform,
+                                      enum nufft_operand operand) {
     int64_t index = 0;
 #ifdef __CUDACC__
 #pragma unroll 1
@@ -68,7 +64,7 @@ struct nufft_spectrum {
     double terms[NUFFT_SPECTRUM_TERMS];
 };
 
-NUFFT_INLINE double nufft_spectrum_at(const struct nufft_spectrum *spectrum, double frequency) {
+HOST_DEVICE double nufft_spectrum_at(const struct nufft_spectrum *spectrum, double frequency) {
     double ratio = frequency / spectrum->limit, y = 2 * ratio * ratio - 1, next = 0, after = 0;
     for (int term = NUFFT_SPECTRUM_TERMS - 1; term > 0; term--) {
         double sum = spectrum->terms[term] - after + 2 * y * next;

@@ -31,7 +31,7 @@ GPU_INLINE int64_t cell_in_grid(const nufft_tiling &tiling, const tile &tile, in
 }
 
 /* A point has a weight for each cell of each edge of the tile, one axis after the other. */
-NUFFT_CONSTEXPR int weights_before(int rank, int axis) {
+HOST_DEVICE_CONSTEXPR int weights_before(int rank, int axis) {
     return (axis > 0 && rank > 2 ? 1 << nufft_tile_bits(rank, 0) : 0) +
            (axis > 1 && rank > 1 ? 1 << nufft_tile_bits(rank, 1) : 0) +
            (axis > 2 ? 1 << nufft_tile_bits(rank, 2) : 0);

@@ -5,13 +5,8 @@
 #include <math.h>
 #include <stdbool.h>
 
+#include "kernels/common/host_device.h"
 #include "kernels/ops/projective/projective.h"
-
-#ifdef __CUDACC__
-#define TAPS_INLINE static __device__ __forceinline__
-#else
-#define TAPS_INLINE static inline
-#endif
 
 /* For u > -1/2, truncating u plus this rounds halves up. Adding 1/2 would round 0.49999997 up. */
 #define JUST_BELOW_HALF 0x1.fffffep-2f
@@ -25,7 +20,7 @@ struct taps {
 };
 
 /* Exact for any whole `cell`. Each round of the loop removes some 50 bits. */
-TAPS_INLINE int64_t cell_modulo(float cell, int64_t period) {
+HOST_DEVICE int64_t cell_modulo(float cell, int64_t period) {
     if (fabsf(cell) < 0x1p31f && period <= INT32_MAX) {
         int32_t rest = (int32_t)cell % (int32_t)period;
         return rest < 0 ? rest + period : rest;
@@ -36,7 +31,7 @@ TAPS_INLINE int64_t cell_modulo(float cell, int64_t period) {
     return rest < 0 ? (int64_t)rest + period : (int64_t)rest;
 }
 
-TAPS_INLINE int64_t tap_bounded(int64_t cell, int64_t length, enum fill_mode mode) {
+HOST_DEVICE int64_t tap_bounded(int64_t cell, int64_t length, enum fill_mode mode) {
     if (cell >= 0 && cell < length)
         return cell;
     if (mode == FILL_CONSTANT)
@@ -45,7 +40,7 @@ TAPS_INLINE int64_t tap_bounded(int64_t cell, int64_t length, enum fill_mode mod
 }
 
 /* `u` is finite, and `length` at least 1. */
-TAPS_INLINE struct taps taps_at(float u, int64_t length, enum fill_mode mode) {
+HOST_DEVICE struct taps taps_at(float u, int64_t length, enum fill_mode mode) {
     struct taps taps;
     if (mode == FILL_CONSTANT || mode == FILL_NEAREST) {
         int64_t cell = (int64_t)fminf(fmaxf(floorf(u), -2), 0x1p62f);
@@ -61,7 +56,7 @@ TAPS_INLINE struct taps taps_at(float u, int64_t length, enum fill_mode mode) {
 }
 
 /* A tie goes up, except in a mirrored copy of the image and at -1/2, which rounds away from it. */
-TAPS_INLINE int64_t nearest_tap(float u, int64_t length, enum fill_mode mode) {
+HOST_DEVICE int64_t nearest_tap(float u, int64_t length, enum fill_mode mode) {
     struct taps taps = taps_at(u, length, mode);
     float fraction = u - floorf(u);
     bool tie_goes_down =

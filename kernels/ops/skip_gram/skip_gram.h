@@ -4,13 +4,8 @@
 
 #include <stdbool.h>
 
+#include "kernels/common/host_device.h"
 #include "kernels/common/simd/isa.h"
-
-#ifdef __CUDACC__
-#define SKIP_GRAM_SHARED static __device__ __forceinline__
-#else
-#define SKIP_GRAM_SHARED static inline
-#endif
 
 enum {
     SKIP_GRAM_MIN_SKIPS,
@@ -29,20 +24,20 @@ struct skip_gram {
     int64_t self; /* 1 if a token is its own label too, else 0. */
 };
 
-SKIP_GRAM_SHARED int64_t skip_gram_min(int64_t a, int64_t b) {
+HOST_DEVICE int64_t skip_gram_min(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
 /* This and skip_gram_window() are SplitMix64. Users' results depend on them: they never change. */
-SKIP_GRAM_SHARED uint64_t skip_gram_mix(uint64_t z) {
+HOST_DEVICE uint64_t skip_gram_mix(uint64_t z) {
     z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
     z = (z ^ z >> 27) * 0x94d049bb133111eb;
     return z ^ z >> 31;
 }
 
-SKIP_GRAM_SHARED int64_t skip_gram_window(const struct skip_gram *gram, int64_t position) {
+HOST_DEVICE int64_t skip_gram_window(const struct skip_gram *gram, int64_t position) {
     uint64_t bits = skip_gram_mix(gram->key + (uint64_t)(position + 1) * 0x9e3779b97f4a7c15);
-#ifdef __CUDACC__
+#ifdef __CUDA_ARCH__
     return gram->min_skips + (int64_t)__umul64hi(bits, gram->choices);
 #else
     return gram->min_skips + (int64_t)((unsigned __int128)bits * gram->choices >> 64);
@@ -54,8 +49,8 @@ struct skip_gram_reach {
     int64_t before, after;
 };
 
-SKIP_GRAM_SHARED struct skip_gram_reach skip_gram_reach_of(const struct skip_gram *gram,
-                                                           int64_t position) {
+HOST_DEVICE struct skip_gram_reach skip_gram_reach_of(const struct skip_gram *gram,
+                                                      int64_t position) {
     int64_t window = gram->choices > 1 ? skip_gram_window(gram, position) : gram->min_skips;
     struct skip_gram_reach reach = {skip_gram_min(window, position),
                                     skip_gram_min(window, gram->count - 1 - position)};
@@ -63,13 +58,13 @@ SKIP_GRAM_SHARED struct skip_gram_reach skip_gram_reach_of(const struct skip_gra
 }
 
 /* The sum of min(i, window) for i below `count`. */
-SKIP_GRAM_SHARED int64_t skip_gram_ramp(int64_t count, int64_t window) {
+HOST_DEVICE int64_t skip_gram_ramp(int64_t count, int64_t window) {
     int64_t rising = skip_gram_min(count, window);
     return rising * (rising - 1) / 2 + (count - rising) * window;
 }
 
 /* The pairs of the tokens before `position`, if every window is min_skips. */
-SKIP_GRAM_SHARED int64_t skip_gram_fixed_pairs(const struct skip_gram *gram, int64_t position) {
+HOST_DEVICE int64_t skip_gram_fixed_pairs(const struct skip_gram *gram, int64_t position) {
     int64_t window = gram->min_skips;
     return skip_gram_ramp(position, window) + skip_gram_ramp(gram->count, window) -
            skip_gram_ramp(gram->count - position, window) + position * gram->self;
