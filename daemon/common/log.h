@@ -8,7 +8,7 @@ void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
  * daemon is verbose. */
 void log_limited(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* For when a report says it all. */
+/* Silences the log, for commands that print a report instead. */
 void log_mute(void);
 
 #endif

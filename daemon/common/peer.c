@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
-enum { THROTTLE_BYTES = 256 << 10, MESSAGES_PER_TURN = 2 * MAX_BATCH };
+enum { THROTTLE_BYTES = 256 << 10, MESSAGES_PER_ITERATION = 2 * MAX_BATCH };
 
-static uv_prepare_t turn_end;
-static uv_idle_t next_turn; /* Keeps the loop from sleeping while there are unread messages. */
+static uv_prepare_t iteration_end;
+static uv_idle_t next_iteration; /* Keeps the loop from sleeping while there are unread messages. */
 static void (*before_flush)(void);
 static struct list unflushed = LIST_EMPTY_AT(unflushed), unread = LIST_EMPTY_AT(unread);
 
@@ -19,7 +19,7 @@ static bool is_backed_up(const struct peer *peer) {
 }
 
 static void deliver(struct peer *peer) {
-    peer->allowance = MESSAGES_PER_TURN;
+    peer->allowance = MESSAGES_PER_ITERATION;
     while (!peer->is_closed) {
         if (peer->is_throttled && (peer->allowance-- <= 0 || is_backed_up(peer))) {
             peer->has_unread = true;
@@ -76,19 +76,19 @@ static void update_polling(struct peer *peer) {
     peer->polled_events = events;
     if (peer->has_unread && !is_backed_up(peer) && list_is_empty(&peer->unread_link)) {
         list_append(&unread, &peer->unread_link);
-        uv_idle_start(&next_turn, deliver_unread);
+        uv_idle_start(&next_iteration, deliver_unread);
     }
 }
 
 static void flush(struct peer *peer) {
     struct error error;
-    if (peer->is_doomed ? fail_no_memory(&error) : channel_flush(&peer->channel, &error))
+    if (peer->must_fail ? fail_no_memory(&error) : channel_flush(&peer->channel, &error))
         peer->events->failure(peer, &error);
     else
         update_polling(peer);
 }
 
-static void end_turn(uv_prepare_t *unused) {
+static void end_iteration(uv_prepare_t *unused) {
     (void)unused;
     for (;;) {
         if (before_flush)
@@ -101,10 +101,10 @@ static void end_turn(uv_prepare_t *unused) {
 }
 
 void peers_start(uv_loop_t *loop) {
-    uv_idle_init(loop, &next_turn);
-    uv_prepare_init(loop, &turn_end);
-    uv_prepare_start(&turn_end, end_turn);
-    uv_unref((uv_handle_t *)&turn_end);
+    uv_idle_init(loop, &next_iteration);
+    uv_prepare_init(loop, &iteration_end);
+    uv_prepare_start(&iteration_end, end_iteration);
+    uv_unref((uv_handle_t *)&iteration_end);
 }
 
 void peers_before_flush(void (*hook)(void)) {
@@ -133,7 +133,7 @@ gpud_status peer_send(struct peer *peer, const envelope *message, int descriptor
 }
 
 void peer_fail_later(struct peer *peer) {
-    peer->is_doomed = true;
+    peer->must_fail = true;
     flush_later(peer);
 }
 

@@ -1,5 +1,5 @@
-/* A channel on the event loop, to a client or to a worker. What is sent during one turn of the loop
- * is written at its end, in one go; so sending never calls back. */
+/* A channel on the event loop, to a client or to a worker. What is sent during one iteration of the
+ * loop is written at its end, in one go; so sending never calls back. */
 #ifndef GPUD_DAEMON_COMMON_PEER_H
 #define GPUD_DAEMON_COMMON_PEER_H
 
@@ -24,17 +24,17 @@ struct peer {
     const struct peer_events *events;
     struct list unflushed_link, unread_link;
     int polled_events;
-    bool is_closed, is_doomed;
+    bool is_closed, must_fail;
     bool has_unread; /* Messages have come that it had no allowance for. */
-    /* For clients. One gets a limited number of messages in each turn of the loop, and none while
-     * much is waiting to be written to it. */
+    /* For clients. One gets a limited number of messages in each iteration of the loop, and none
+     * while much is waiting to be written to it. */
     bool is_throttled;
-    int allowance; /* What is left of this turn's messages. */
+    int allowance; /* What is left of this iteration's messages. */
 };
 
 void peers_start(uv_loop_t *loop);
 
-/* `hook` is called after each turn's messages, and may send more. */
+/* `hook` is called after each iteration's messages, and may send more. */
 void peers_before_flush(void (*hook)(void));
 
 /* Takes over the socket. On failure it is closed, and no event follows. */
@@ -49,7 +49,8 @@ static inline void peer_yield(struct peer *peer) {
     peer->allowance = 0;
 }
 
-/* Has a `failure` event follow at the end of this turn, after a message that could not be sent. */
+/* Has a `failure` event follow at the end of this iteration, after a message that could not be
+ * sent. */
 void peer_fail_later(struct peer *peer);
 
 /* Delivers what has arrived, without waiting for the loop. */

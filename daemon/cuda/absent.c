@@ -1,8 +1,6 @@
 /* Stands in for the rest of this folder in a build without a CUDA toolkit. */
 #include "daemon/cuda/gpu.h"
 
-const char *const gpu_coverage = NULL;
-
 struct backend *gpu_open(struct gpu_startup *startup) {
     text_copy(startup->cause, sizeof startup->cause,
               "this gpud was built CPU-only, without the CUDA toolkit");

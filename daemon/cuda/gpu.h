@@ -2,6 +2,7 @@
 #ifndef GPUD_CUDA_GPU_H
 #define GPUD_CUDA_GPU_H
 
+#include "daemon/common/build.h"
 #include "discovery/failure.h"
 #include "kernels/runtime/backend.h"
 
@@ -25,9 +26,6 @@ struct gpu_startup {
     char cause[MESSAGE_BYTES];
     int result;
 };
-
-/* What this build has GPU code for, in words; NULL if it has none. */
-extern const char *const gpu_coverage;
 
 /* Loads the driver and every fatbin, and proves them with a known answer. NULL on failure. */
 struct backend *gpu_open(struct gpu_startup *startup);

@@ -8,8 +8,6 @@
 #include "kernels/fatbins.h"
 #include "kernels/runtime/pack_file.h"
 
-const char *const gpu_coverage = GPUD_GPU_COVERAGE;
-
 #define TRY(name, call) DRIVER_TRY(&gpu->driver, startup, name, call)
 
 static bool make_context(struct gpu *gpu, struct gpu_startup *startup) {

@@ -2,13 +2,13 @@
 #ifndef GPUD_SCHEDULER_DISPATCH_H
 #define GPUD_SCHEDULER_DISPATCH_H
 
-#include "daemon/scheduler/lane.h"
+#include "daemon/scheduler/device_queue.h"
 
 struct dispatcher {
-    struct fair_queue queue;
-    struct lane *lanes;
-    size_t lane_count;
-    void (*unsent)(struct job *job, const struct error *error);
+    struct fair_queue waiting;
+    struct device_queue *queues;
+    size_t queue_count;
+    void (*send_failed)(struct job *job, const struct error *error);
 };
 
 void dispatcher_add(struct dispatcher *dispatcher, struct job *job, bool at_front);
@@ -17,10 +17,11 @@ void dispatcher_remove(struct dispatcher *dispatcher, struct job *job);
 /* Removes and returns the job whose turn it is, or NULL. */
 struct job *dispatcher_take(struct dispatcher *dispatcher);
 
-/* Gives a batch to each lane that has room for one. */
+/* Gives a batch to each device that accepts one. */
 void dispatcher_run(struct dispatcher *dispatcher);
 
-/* A job's connection is charged a guess when it is sent; this settles for the time it took. */
+/* A job's connection is charged an estimate when it is sent. This replaces the estimate with the
+ * time that the job took. */
 void dispatcher_settle(struct dispatcher *dispatcher, struct job *job, uint64_t nanoseconds);
 
 #endif

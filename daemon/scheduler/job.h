@@ -1,17 +1,19 @@
-/* A question that a worker must answer, and the connection that it came from. */
+/* A job: the daemon's record of a question that a worker must answer, from its arrival to its
+ * answer. */
 #ifndef GPUD_SCHEDULER_JOB_H
 #define GPUD_SCHEDULER_JOB_H
 
-#include <gpud/gpud.h>
+#include <gpud/placement.h>
+#include <inttypes.h>
 
 #include "daemon/scheduler/fair_queue.h"
 #include "daemon/scheduler/region.h"
 
-/* A connection, as the scheduler sees it. */
+/* One connection's jobs: a flow, in the terms of fair queuing. */
 struct flow {
     uint64_t number;
     struct list jobs; /* All that are open, queued or not. */
-    struct share shares[DEVICE_KINDS];
+    struct account accounts[DEVICE_KINDS];
     uint64_t completed;
 };
 
@@ -28,7 +30,7 @@ struct job {
     struct flow *flow; /* NULL once the connection has gone. */
     uint64_t flow_number;
     struct list flow_link;
-    struct list link;      /* In a share or in a lane. */
+    struct list link;      /* In an account or in a device queue. */
     enum device_kind kind; /* That it is waiting for or running on. */
     bool is_running, is_cancelled;
     bool runs_alone; /* With nothing else on its device. */
@@ -38,12 +40,34 @@ struct job {
 
     /* In nanoseconds. */
     uint64_t cost;    /* On one CPU core, by a worker's estimate; 0 if none has said. */
-    uint64_t charged; /* To its share so far, for this run. */
+    uint64_t charged; /* To its account so far, for this run. */
     uint64_t submitted_at, started_at, copy_time, compute_time;
 };
 
 static inline bool job_is_run(const struct job *job) {
     return job->question->body_case == GPUD__ENVELOPE__BODY_RUN;
 }
+
+/* For log lines: log_line(REQUEST_FORMAT " failed", REQUEST_OF(job)). */
+#define REQUEST_FORMAT "request %" PRIu64 ".%" PRIu64 " (%.64s)"
+#define REQUEST_OF(job) (job)->flow_number, (job)->id, job_name(job)
+
+const char *job_name(const struct job *job);
+
+/* `idle` is called whenever the last open job has finished. */
+void jobs_start(void (*idle)(void));
+size_t jobs_open_count(void);
+
+/* Counts the job as open until one of the functions below finishes it. */
+void job_open(struct flow *flow, struct job *job);
+
+/* Passes on a worker's answer as it is. */
+void job_finish(struct job *job, envelope *answer);
+
+/* These three also log the outcome and add it to the statistics. `device` is the one that had the
+ * job, or NULL. */
+void job_finish_with(struct job *job, Gpud__Outcome outcome, const struct device *device);
+void job_fail(struct job *job, const struct error *error);
+void job_fail_cancelled(struct job *job);
 
 #endif

@@ -30,22 +30,23 @@ gpud_status region_check(const Gpud__AddRegion *message, int descriptor, struct 
 }
 
 struct region *region_new(const Gpud__AddRegion *message, int descriptor,
-                          struct region_total *account) {
+                          struct region_total *owner_total) {
     static uint64_t last_id;
     struct region *region = malloc(sizeof *region);
     if (!region)
         return NULL;
-    *region = (struct region){++last_id, message->bytes, descriptor, message->constant, 1, account};
+    *region =
+        (struct region){++last_id, message->bytes, descriptor, message->constant, 1, owner_total};
     list_init(&region->link);
-    account->count++;
-    account->bytes += region->bytes;
+    owner_total->count++;
+    owner_total->bytes += region->bytes;
     all_regions.count++;
     all_regions.bytes += region->bytes;
     return region;
 }
 
 /* A worker that never hears of this would keep the client's memory for good. */
-static void unshare_from(const struct region *region, struct device *device) {
+static void send_drop(const struct region *region, struct device *device) {
     Gpud__DropRegion drop = GPUD__DROP_REGION__INIT;
     drop.region = region->id;
     struct error error;
@@ -57,12 +58,12 @@ void region_release(struct region *region) {
     if (--region->references > 0)
         return;
     for (size_t slot = 0; slot < fleet_size(); slot++) {
-        if (region_is_shared(region, fleet_device(slot)))
-            unshare_from(region, fleet_device(slot));
+        if (region_is_mapped_by(region, fleet_device(slot)))
+            send_drop(region, fleet_device(slot));
     }
-    if (region->account) {
-        region->account->count--;
-        region->account->bytes -= region->bytes;
+    if (region->owner_total) {
+        region->owner_total->count--;
+        region->owner_total->bytes -= region->bytes;
     }
     all_regions.count--;
     all_regions.bytes -= region->bytes;
@@ -71,8 +72,8 @@ void region_release(struct region *region) {
     free(region);
 }
 
-gpud_status region_share(struct region *region, struct device *device, struct error *error) {
-    if (region_is_shared(region, device))
+gpud_status region_send(struct region *region, struct device *device, struct error *error) {
+    if (region_is_mapped_by(region, device))
         return GPUD_OK;
     Gpud__AddRegion add = GPUD__ADD_REGION__INIT;
     add.region = region->id;

@@ -2,7 +2,7 @@
 #ifndef GPUD_SCHEDULER_REGION_H
 #define GPUD_SCHEDULER_REGION_H
 
-#include "daemon/scheduler/fleet.h"
+#include "daemon/fleet/fleet.h"
 
 /* The regions that one connection, or the whole daemon, is holding. */
 struct region_total {
@@ -16,9 +16,9 @@ struct region {
     int descriptor;
     bool is_constant;
     uint32_t references;
-    struct region_total *account;  /* Its connection's; NULL once that has gone. */
-    struct list link;              /* For that connection's use. */
-    uint64_t holders[MAX_DEVICES]; /* By slot, the serial of the worker that has it mapped. */
+    struct region_total *owner_total; /* Its connection's; NULL once that has gone. */
+    struct list link;                 /* For that connection's use. */
+    uint64_t holders[MAX_DEVICES];    /* By slot, the serial of the worker that has it mapped. */
 };
 
 extern struct region_total all_regions;
@@ -27,15 +27,15 @@ gpud_status region_check(const Gpud__AddRegion *message, int descriptor, struct 
 
 /* Takes over the descriptor, unless memory runs out. */
 struct region *region_new(const Gpud__AddRegion *message, int descriptor,
-                          struct region_total *account);
+                          struct region_total *owner_total);
 
 void region_release(struct region *region);
 
-static inline bool region_is_shared(const struct region *region, const struct device *device) {
+static inline bool region_is_mapped_by(const struct region *region, const struct device *device) {
     return device->worker && region->holders[device->slot] == device->worker->serial;
 }
 
 /* Sends it to the device's worker, unless that has it already. */
-gpud_status region_share(struct region *region, struct device *device, struct error *error);
+gpud_status region_send(struct region *region, struct device *device, struct error *error);
 
 #endif

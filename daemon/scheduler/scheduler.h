@@ -18,8 +18,8 @@ void scheduler_stop(void);
 /* Once the loop has ended: finishes the jobs that were still running. */
 void scheduler_release(void);
 
-/* Sends queued jobs to the devices that have room. Called once in each turn of the loop, so that
- * what arrives together goes together. */
+/* Sends queued jobs to the devices that accept them. Called once in each iteration of the loop, so
+ * that what arrives together goes together. */
 void scheduler_dispatch(void);
 
 void flow_open(struct flow *flow, uint64_t number);
@@ -31,13 +31,13 @@ void flow_close(struct flow *flow);
 void scheduler_submit(struct flow *flow, struct job *job);
 void scheduler_cancel(struct flow *flow, uint64_t id);
 
-/* Finishes a job that is not let in, so that it is logged and counted like any other. */
+/* Finishes a job that is not admitted, so that it is logged and counted like any other. */
 void scheduler_refuse(struct flow *flow, struct job *job, Gpud__Outcome outcome);
 
-/* While drained, the GPUs finish what they have, and are then given back. */
+/* While drained, the GPUs finish what they have, and are then released. */
 void scheduler_set_drained(bool is_drained);
 bool scheduler_is_drained(void);
-bool scheduler_has_given_back(void);
+bool scheduler_has_released_gpus(void);
 
 /* The GPUs as a whole: READY, STARTING, or UNAVAILABLE with the reason in `error`. */
 enum device_state scheduler_gpu_state(struct error *error);

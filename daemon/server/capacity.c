@@ -6,14 +6,14 @@
 #include "daemon/common/log.h"
 #include "daemon/common/options.h"
 
-/* When the daemon as a whole runs short, only those with more than a ration are refused, so that
- * nobody can shut the others out. */
+/* When the daemon as a whole runs short, only clients that hold more than a guaranteed minimum are
+ * refused, so that nobody can shut the others out. */
 enum {
     OWN_DESCRIPTORS = 2 * SPARE_CONNECTIONS,
     MOST_REGIONS = 48 << 10, /* Linux lets a worker have 65,530 mappings. */
-    RATION_OF_REGIONS = 4,
+    GUARANTEED_REGIONS = 4,
     MOST_MESSAGE_BYTES = 256 << 20,
-    RATION_OF_MESSAGE_BYTES = 64 << 10
+    GUARANTEED_MESSAGE_BYTES = 64 << 10
 };
 
 #define LATER "; try again later"
@@ -65,7 +65,7 @@ gpud_status capacity_for_region(const struct region_total *held, uint64_t bytes,
         return refuse(LIMIT_REGIONS, error, GPUD_BUSY,
                       "this client has as many regions as --max-regions allows (%u)" LATER,
                       options.max_regions);
-    size_t most = held->count < RATION_OF_REGIONS ? region_budget : region_budget / 4 * 3;
+    size_t most = held->count < GUARANTEED_REGIONS ? region_budget : region_budget / 4 * 3;
     if (all_regions.count >= most)
         return refuse(
             LIMIT_REGIONS, error, GPUD_BUSY,
@@ -110,7 +110,7 @@ gpud_status capacity_for_question(size_t open, size_t own_bytes, size_t all_byte
         return refuse(LIMIT_QUEUED, error, GPUD_BUSY,
                       "this client has as many open requests as --max-queued allows (%u)" LATER,
                       options.max_queued);
-    if (all_bytes > MOST_MESSAGE_BYTES && own_bytes > RATION_OF_MESSAGE_BYTES)
+    if (all_bytes > MOST_MESSAGE_BYTES && own_bytes > GUARANTEED_MESSAGE_BYTES)
         return refuse(LIMIT_QUEUED, error, GPUD_BUSY,
                       "the daemon's queues have reached their limit of %d MiB" LATER,
                       MOST_MESSAGE_BYTES >> 20);

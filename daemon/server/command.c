@@ -40,9 +40,9 @@ void commands_update(void) {
     if (!scheduler_is_drained()) {
         if (scheduler_gpu_state(&outcome) != DEVICE_STARTING)
             answer_all(AWAITS_RESUME, &outcome);
-    } else if (scheduler_has_given_back() && !fleet_holds_gpu()) {
+    } else if (scheduler_has_released_gpus() && !fleet_holds_gpu()) {
         answer_all(AWAITS_DRAIN, &outcome);
-    } else if (scheduler_has_given_back() && !uv_is_active((uv_handle_t *)&stuck_timer)) {
+    } else if (scheduler_has_released_gpus() && !uv_is_active((uv_handle_t *)&stuck_timer)) {
         uv_timer_start(&stuck_timer, on_stuck, STUCK_MS, 0);
     }
 }

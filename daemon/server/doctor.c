@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "daemon/common/build.h"
 #include "daemon/common/log.h"
 #include "daemon/common/options.h"
-#include "daemon/cuda/gpu.h"
-#include "daemon/scheduler/fleet.h"
-#include "daemon/scheduler/search.h"
+#include "daemon/fleet/fleet.h"
+#include "daemon/fleet/search.h"
 
 enum { EXIT_NO_GPU = 3 };
 

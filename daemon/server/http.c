@@ -9,13 +9,13 @@
 #include "daemon/server/report.h"
 #include "daemon/server/systemd.h"
 
-/* A scraper that stalls keeps its place only until so many others have come. */
-enum { MAX_VISITORS = 16, HEAD_BYTES = 8192, BACKLOG = 64 };
+/* A scraper that stalls keeps its slot only until so many others have come. */
+enum { MAX_SCRAPERS = 16, HEAD_BYTES = 8192, BACKLOG = 64 };
 
-struct visitor {
+struct scraper {
     uv_tcp_t stream; /* First, so that its callbacks can cast back. */
     uv_write_t write;
-    enum { ABSENT, PRESENT, LEAVING } state;
+    enum { FREE, OPEN, CLOSING } state;
     uint64_t number;
     char *metrics;
     size_t length;
@@ -23,30 +23,30 @@ struct visitor {
 };
 
 static uv_tcp_t server;
-static bool is_serving, is_awaited;
-static struct visitor *visitors;
+static bool is_serving, has_pending_accept;
+static struct scraper *scrapers;
 
 static void admit(void);
 
 static void on_closed(uv_handle_t *handle) {
-    struct visitor *visitor = (struct visitor *)handle;
-    free(visitor->metrics);
-    visitor->metrics = NULL;
-    visitor->state = ABSENT;
-    if (is_awaited && is_serving)
+    struct scraper *scraper = (struct scraper *)handle;
+    free(scraper->metrics);
+    scraper->metrics = NULL;
+    scraper->state = FREE;
+    if (has_pending_accept && is_serving)
         admit();
 }
 
-static void see_off(struct visitor *visitor) {
-    if (visitor->state != PRESENT)
+static void close_scraper(struct scraper *scraper) {
+    if (scraper->state != OPEN)
         return;
-    visitor->state = LEAVING;
-    uv_close((uv_handle_t *)visitor, on_closed);
+    scraper->state = CLOSING;
+    uv_close((uv_handle_t *)scraper, on_closed);
 }
 
 static void on_written(uv_write_t *write, int status) {
     (void)status;
-    see_off((struct visitor *)write->handle);
+    close_scraper((struct scraper *)write->handle);
 }
 
 static bool asks_for_metrics(const char *path) {
@@ -54,8 +54,8 @@ static bool asks_for_metrics(const char *path) {
     return length == strlen("/metrics") && strncmp(path, "/metrics", length) == 0;
 }
 
-static void respond(struct visitor *visitor, bool is_whole) {
-    const char *request = visitor->head, *status = "200 OK";
+static void respond(struct scraper *scraper, bool is_whole) {
+    const char *request = scraper->head, *status = "200 OK";
     bool is_head = strncmp(request, "HEAD ", 5) == 0;
     struct error ignored;
     if (!is_whole)
@@ -64,60 +64,60 @@ static void respond(struct visitor *visitor, bool is_whole) {
         status = "405 Method Not Allowed";
     else if (!asks_for_metrics(strchr(request, ' ') + 1))
         status = "404 Not Found";
-    else if (!(visitor->metrics = report_on("metrics", &ignored)))
+    else if (!(scraper->metrics = report_on("metrics", &ignored)))
         status = "503 Service Unavailable";
-    char *body = visitor->metrics ? visitor->metrics : "gpud answers GET /metrics\n";
-    int head_bytes = snprintf(visitor->head, sizeof visitor->head,
+    char *body = scraper->metrics ? scraper->metrics : "gpud answers GET /metrics\n";
+    int head_bytes = snprintf(scraper->head, sizeof scraper->head,
                               "HTTP/1.1 %s\r\nContent-Type: text/plain; version=0.0.4; "
                               "charset=utf-8\r\nContent-Length: %zu\r\nAllow: GET, HEAD\r\n"
                               "Connection: close\r\n\r\n",
                               status, strlen(body));
-    uv_buf_t parts[] = {{visitor->head, (size_t)head_bytes}, {body, strlen(body)}};
-    uv_read_stop((uv_stream_t *)visitor);
-    if (uv_write(&visitor->write, (uv_stream_t *)visitor, parts, is_head ? 1 : 2, on_written) != 0)
-        see_off(visitor);
+    uv_buf_t parts[] = {{scraper->head, (size_t)head_bytes}, {body, strlen(body)}};
+    uv_read_stop((uv_stream_t *)scraper);
+    if (uv_write(&scraper->write, (uv_stream_t *)scraper, parts, is_head ? 1 : 2, on_written) != 0)
+        close_scraper(scraper);
 }
 
-static void offer_room(uv_handle_t *handle, size_t wanted, uv_buf_t *room) {
+static void provide_buffer(uv_handle_t *handle, size_t wanted, uv_buf_t *buffer) {
     (void)wanted;
-    struct visitor *visitor = (struct visitor *)handle;
-    *room = (uv_buf_t){visitor->head + visitor->length, HEAD_BYTES - 1 - visitor->length};
+    struct scraper *scraper = (struct scraper *)handle;
+    *buffer = (uv_buf_t){scraper->head + scraper->length, HEAD_BYTES - 1 - scraper->length};
 }
 
-static void on_read(uv_stream_t *stream, ssize_t count, const uv_buf_t *room) {
-    (void)room;
-    struct visitor *visitor = (struct visitor *)stream;
+static void on_read(uv_stream_t *stream, ssize_t count, const uv_buf_t *buffer) {
+    (void)buffer;
+    struct scraper *scraper = (struct scraper *)stream;
     if (count < 0) {
-        see_off(visitor);
+        close_scraper(scraper);
         return;
     }
-    visitor->length += (size_t)count;
-    visitor->head[visitor->length] = '\0';
-    bool is_whole = strstr(visitor->head, "\n\r\n") || strstr(visitor->head, "\n\n");
-    if (is_whole || visitor->length == HEAD_BYTES - 1)
-        respond(visitor, is_whole);
+    scraper->length += (size_t)count;
+    scraper->head[scraper->length] = '\0';
+    bool is_whole = strstr(scraper->head, "\n\r\n") || strstr(scraper->head, "\n\n");
+    if (is_whole || scraper->length == HEAD_BYTES - 1)
+        respond(scraper, is_whole);
 }
 
-/* libuv holds the connection, and accepts no other, until this finds a place for it. */
+/* libuv holds the connection, and accepts no other, until this finds a slot for it. */
 static void admit(void) {
     static uint64_t last_number;
-    struct visitor *place = visitors;
-    for (struct visitor *other = visitors; other < visitors + MAX_VISITORS; other++) {
-        if (place->state != ABSENT && (other->state == ABSENT || other->number < place->number))
-            place = other;
+    struct scraper *slot = scrapers;
+    for (struct scraper *other = scrapers; other < scrapers + MAX_SCRAPERS; other++) {
+        if (slot->state != FREE && (other->state == FREE || other->number < slot->number))
+            slot = other;
     }
-    is_awaited = place->state != ABSENT;
-    if (is_awaited) {
-        see_off(place);
+    has_pending_accept = slot->state != FREE;
+    if (has_pending_accept) {
+        close_scraper(slot);
         return;
     }
-    uv_tcp_init(server.loop, &place->stream);
-    place->state = PRESENT;
-    place->number = ++last_number;
-    place->length = 0;
-    if (uv_accept((uv_stream_t *)&server, (uv_stream_t *)place) != 0 ||
-        uv_read_start((uv_stream_t *)place, offer_room, on_read) != 0)
-        see_off(place);
+    uv_tcp_init(server.loop, &slot->stream);
+    slot->state = OPEN;
+    slot->number = ++last_number;
+    slot->length = 0;
+    if (uv_accept((uv_stream_t *)&server, (uv_stream_t *)slot) != 0 ||
+        uv_read_start((uv_stream_t *)slot, provide_buffer, on_read) != 0)
+        close_scraper(slot);
 }
 
 static void on_connection(uv_stream_t *unused, int status) {
@@ -167,7 +167,7 @@ gpud_status http_start(uv_loop_t *loop, struct error *error) {
                     "GPUD_METRICS_ADDRESS is \"%s\"; it must be an IP address and a port, such as "
                     "127.0.0.1:9450, or :9450 for every IPv4 address",
                     wanted);
-    if (!(visitors = calloc(MAX_VISITORS, sizeof *visitors)))
+    if (!(scrapers = calloc(MAX_SCRAPERS, sizeof *scrapers)))
         return fail_no_memory(error);
     uv_tcp_init(loop, &server);
     is_serving = true;
@@ -194,6 +194,6 @@ void http_stop(void) {
         return;
     is_serving = false;
     uv_close((uv_handle_t *)&server, NULL);
-    for (size_t i = 0; i < MAX_VISITORS; i++)
-        see_off(&visitors[i]);
+    for (size_t i = 0; i < MAX_SCRAPERS; i++)
+        close_scraper(&scrapers[i]);
 }

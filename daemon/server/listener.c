@@ -13,7 +13,7 @@
 
 #include "daemon/common/log.h"
 
-enum { LOCK_TRIES = 100, LOCK_PAUSE_MS = 10, ACCEPT_PAUSE_MS = 250, ACCEPTS_PER_TURN = 64 };
+enum { LOCK_TRIES = 100, LOCK_PAUSE_MS = 10, ACCEPT_PAUSE_MS = 250, ACCEPTS_PER_ITERATION = 64 };
 
 static struct {
     int socket;
@@ -87,7 +87,7 @@ static void resume(uv_timer_t *unused) {
 
 static void on_connection(uv_poll_t *poll, int status, int events) {
     (void)status, (void)events;
-    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
+    for (int i = 0; i < ACCEPTS_PER_ITERATION; i++) {
         int socket = accept4(listener.socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (socket >= 0) {
             listener.accepted(poll->loop, socket);

@@ -15,14 +15,14 @@
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
 /* Well inside the 30 seconds that Kubernetes gives. */
-enum { WIND_DOWN_MS = 5000 };
+enum { SHUTDOWN_MS = 5000 };
 
 static const int stop_signals[] = {SIGTERM, SIGINT};
 enum { STOP_SIGNALS = sizeof stop_signals / sizeof *stop_signals };
 
 static uv_signal_t signal_watchers[STOP_SIGNALS];
 static uv_timer_t stop_timer;
-static enum { STARTING, SERVING, WINDING_DOWN, STOPPED } stage;
+static enum { STARTING, SERVING, STOPPING, STOPPED } stage;
 
 static void stop(uv_timer_t *unused) {
     (void)unused;
@@ -37,28 +37,28 @@ static void stop(uv_timer_t *unused) {
 }
 
 static void on_idle(void) {
-    if (stage == WINDING_DOWN)
+    if (stage == STOPPING)
         uv_timer_start(&stop_timer, stop, 0, 0);
 }
 
 /* The second time, it waits for nothing. */
-static void wind_down(const char *why) {
+static void begin_shutdown(const char *why) {
     if (stage == STOPPED)
         return;
-    bool is_first = stage != WINDING_DOWN;
+    bool is_first = stage != STOPPING;
     if (is_first) {
         log_line("stopping (%s)", why);
         systemd_notify("STOPPING=1");
-        stage = WINDING_DOWN;
+        stage = STOPPING;
         listener_stop();
-        sessions_wind_down();
+        sessions_refuse_new_work();
     }
-    uv_timer_start(&stop_timer, stop, is_first && !scheduler_is_idle() ? WIND_DOWN_MS : 0, 0);
+    uv_timer_start(&stop_timer, stop, is_first && !scheduler_is_idle() ? SHUTDOWN_MS : 0, 0);
 }
 
 static void on_stop_signal(uv_signal_t *watcher, int signal) {
     (void)watcher;
-    wind_down(strsignal(signal));
+    begin_shutdown(strsignal(signal));
 }
 
 /* The service has started once it is known where work will run. */
@@ -77,7 +77,7 @@ static void tell_systemd(void) {
 }
 
 static void on_change(void) {
-    sessions_tell_gpu();
+    sessions_send_gpu_state();
     commands_update();
     tell_systemd();
 }
@@ -94,7 +94,7 @@ static gpud_status start(uv_loop_t *loop, struct error *error) {
     capacity_start();
     status_start();
     sessions_start(loop);
-    commands_start(loop, wind_down);
+    commands_start(loop, begin_shutdown);
     if (listener_start(loop, systemd_socket(false), session_open, error))
         return error->status;
     if (http_start(loop, error) || scheduler_start(loop, &events, error)) {

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "daemon/scheduler/scheduler.h"
-#include "daemon/scheduler/tally.h"
+#include "daemon/scheduler/stats.h"
 #include "daemon/server/capacity.h"
 #include "daemon/server/session.h"
 
@@ -61,14 +61,14 @@ static const char *device_label(size_t slot) {
     return label;
 }
 
-static uint64_t counter_at(const void *tally, size_t offset) {
-    return *(const uint64_t *)((const char *)tally + offset);
+static uint64_t counter_at(const void *stats, size_t offset) {
+    return *(const uint64_t *)((const char *)stats + offset);
 }
 
 /* A NULL `status` leaves that label out, and has zeros shown. */
 static void put_by_op(size_t offset, const char *status) {
-    LIST_FOR_EACH (link, &op_tallies) {
-        const struct op_tally *op = LIST_ITEM(link, struct op_tally, link);
+    LIST_FOR_EACH (link, &all_op_stats) {
+        const struct op_stats *op = LIST_ITEM(link, struct op_stats, link);
         for (size_t slot = 0; slot <= NO_DEVICE; slot++) {
             uint64_t value = counter_at(&op->on[slot], offset);
             if (status ? value : op->on[slot].requests)
@@ -85,8 +85,8 @@ static void put_fallbacks(void) {
                                                       [GPUD_REASON_GPU_FAILED] = "gpu_failed",
                                                       [GPUD_REASON_LIMIT] = "limit"};
     begin("fallbacks_total", "counter", ONES, "Requests that the CPU got in place of a GPU.");
-    LIST_FOR_EACH (link, &op_tallies) {
-        const struct op_tally *op = LIST_ITEM(link, struct op_tally, link);
+    LIST_FOR_EACH (link, &all_op_stats) {
+        const struct op_stats *op = LIST_ITEM(link, struct op_stats, link);
         for (size_t reason = 0; reason < REASON_COUNT; reason++) {
             if (reasons[reason] && op->fallbacks[reason])
                 put(LABELS("op", op->name, "reason", reasons[reason]), op->fallbacks[reason]);
@@ -131,23 +131,23 @@ static void put_histogram(size_t slot, const struct histogram *histogram, struct
     put_sample("_count", LABELS("device", device), count, ONES);
 }
 
-/* A member of each device's tally, with one more label unless that is NULL. */
+/* A member of each device's stats, with one more label unless that is NULL. */
 #define PUT_BY_DEVICE(member, label, value) \
-    put_by_device(offsetof(struct device_tally, member), label, value)
+    put_by_device(offsetof(struct device_stats, member), label, value)
 
 static void put_by_device(size_t offset, const char *label, const char *value) {
     for (size_t slot = 0; slot < fleet_size(); slot++)
         put(LABELS("device", device_label(slot), label, value),
-            counter_at(&device_tallies[slot], offset));
+            counter_at(&all_device_stats[slot], offset));
 }
 
 static void put_device_work(void) {
     begin("request_seconds", "histogram", NANOSECONDS, "From a request's arrival to its answer.");
     for (size_t slot = 0; slot < fleet_size(); slot++)
-        put_histogram(slot, &device_tallies[slot].latencies, latency_scale);
+        put_histogram(slot, &all_device_stats[slot].latencies, latency_scale);
     begin("batch_size", "histogram", ONES, "Requests in a batch.");
     for (size_t slot = 0; slot < fleet_size(); slot++)
-        put_histogram(slot, &device_tallies[slot].batch_sizes, batch_scale);
+        put_histogram(slot, &all_device_stats[slot].batch_sizes, batch_scale);
     begin("cache_hits_total", "counter", ONES, "Plans and constants that a device had already.");
     PUT_BY_DEVICE(plan_hits, "cache", "plans");
     PUT_BY_DEVICE(constant_hits, "cache", "constants");

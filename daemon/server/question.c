@@ -24,7 +24,8 @@ static size_t *open_count(struct session *session, const struct job *job) {
     return job_is_run(job) ? &session->open_runs : &session->open_queries;
 }
 
-/* The regions go first, so that the client's next one finds the room that the answer promises. */
+/* The regions are released before the answer is sent, since the client may then use their quota
+ * again. */
 static void finish(struct job *job, envelope *answer) {
     size_t bytes = envelope_bytes(job->question);
     all_message_bytes -= bytes;

@@ -7,7 +7,7 @@
 
 #include "daemon/server/capacity.h"
 
-/* More than a client that minds the limits can have in all its open requests. */
+/* More than a client that keeps to the limits can have in all its open requests. */
 enum { MAX_REFUSED = 1024 };
 
 struct named_region {
@@ -42,7 +42,7 @@ void region_table_close(struct region_table *table) {
     tdestroy(table->names, entry_free);
     table->names = NULL;
     for (struct list *link; (link = list_pop(&table->held));)
-        LIST_ITEM(link, struct region, link)->account = NULL;
+        LIST_ITEM(link, struct region, link)->owner_total = NULL;
 }
 
 static gpud_status enter(struct region_table *table, uint64_t name, struct region *region,

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "daemon/scheduler/packs.h"
+#include "daemon/fleet/packs.h"
 #include "daemon/server/doctor.h"
 #include "daemon/server/metrics.h"
 #include "daemon/server/status.h"

@@ -20,10 +20,10 @@ enum { TRIM_DELAY_MS = 250, TEXT_PART_BYTES = MAX_MESSAGE_BYTES / 2 };
 struct list sessions = LIST_EMPTY_AT(sessions);
 static struct list ungreeted = LIST_EMPTY_AT(ungreeted);
 static size_t greeted_count, open_count;
-static bool is_winding_down;
+static bool is_stopping;
 static uv_timer_t trim_timer;
 
-/* glibc keeps what a crowd of clients has freed, unless it is asked not to. */
+/* glibc keeps the memory that many closed connections have freed, unless it is asked not to. */
 static void trim_heap(uv_timer_t *unused) {
     (void)unused;
     malloc_trim(0);
@@ -61,7 +61,7 @@ void session_send(struct session *session, const envelope *message) {
         peer_fail_later(&session->peer);
 }
 
-static void dismiss(struct session *session, const struct error *error) {
+static void close_with_error(struct session *session, const struct error *error) {
     log_limited("closing connection %" PRIu64 ": %s", session->flow.number, error->message);
     session_send_outcome(session, 0, error);
     session_close(session);
@@ -80,15 +80,15 @@ static Gpud__GpuState gpu_state(struct error *why) {
     return gpu;
 }
 
-void sessions_tell_gpu(void) {
-    static Gpud__GpuState__State told_state;
-    static char told_reason[MESSAGE_BYTES];
+void sessions_send_gpu_state(void) {
+    static Gpud__GpuState__State sent_state;
+    static char sent_reason[MESSAGE_BYTES];
     struct error why;
     Gpud__GpuState gpu = gpu_state(&why);
-    if (gpu.state == told_state && strcmp(gpu.reason, told_reason) == 0)
+    if (gpu.state == sent_state && strcmp(gpu.reason, sent_reason) == 0)
         return;
-    told_state = gpu.state;
-    memcpy(told_reason, gpu.reason, strlen(gpu.reason) + 1);
+    sent_state = gpu.state;
+    memcpy(sent_reason, gpu.reason, strlen(gpu.reason) + 1);
     LIST_FOR_EACH (link, &sessions)
         session_send(LIST_ITEM(link, struct session, link), &ENVELOPE(0, GPU, gpu, &gpu));
 }
@@ -201,7 +201,7 @@ static gpud_status handle(struct session *session, const envelope *message, int 
 static void on_message(struct peer *peer, envelope *message, int descriptor) {
     struct session *session = (struct session *)peer;
     if (session->is_greeted && message->id && descriptor < 0 && is_for_worker(message)) {
-        if (is_winding_down)
+        if (is_stopping)
             envelope_free(message);
         else
             question_take(session, message);
@@ -209,7 +209,7 @@ static void on_message(struct peer *peer, envelope *message, int descriptor) {
     }
     struct error error;
     if (handle(session, message, descriptor, &error))
-        dismiss(session, &error);
+        close_with_error(session, &error);
     envelope_free(message);
 }
 
@@ -218,29 +218,30 @@ static void on_failure(struct peer *peer, const struct error *error) {
     if (error->status == GPUD_UNAVAILABLE || error->status == GPUD_NO_MEMORY)
         session_close((struct session *)peer);
     else
-        dismiss((struct session *)peer, error);
+        close_with_error((struct session *)peer, error);
 }
 
 static void on_closed(struct peer *peer) {
     free(peer);
 }
 
-/* The oldest of those that have not said hello makes way, after a last chance to. */
-static void make_room(void) {
+/* Closes the oldest connections that have not sent a Hello. Each is read once more first, in case
+ * its Hello has just arrived. */
+static void enforce_connection_limit(void) {
     struct error error;
     while (open_count >= options.max_connections + SPARE_CONNECTIONS) {
         struct session *oldest = LIST_ITEM(ungreeted.next, struct session, link);
         peer_read(&oldest->peer);
         if (!oldest->is_greeted && !oldest->peer.is_closed &&
             capacity_for_connection(open_count, &error))
-            dismiss(oldest, &error);
+            close_with_error(oldest, &error);
     }
 }
 
 void session_open(uv_loop_t *loop, int socket) {
     static const struct peer_events events = {on_message, on_failure, on_closed};
     static uint64_t last_number;
-    make_room();
+    enforce_connection_limit();
     struct session *session = calloc(1, sizeof *session);
     if (!session)
         close(socket);
@@ -270,8 +271,8 @@ size_t session_count(void) {
     return greeted_count;
 }
 
-void sessions_wind_down(void) {
-    is_winding_down = true;
+void sessions_refuse_new_work(void) {
+    is_stopping = true;
 }
 
 void sessions_close(void) {

@@ -28,16 +28,16 @@ void session_open(uv_loop_t *loop, int socket);
 
 size_t session_count(void);
 
-/* Sending never closes a session before the end of the loop's turn. */
+/* Sending never closes a session before the end of the loop's iteration. */
 void session_send(struct session *session, const envelope *message);
 void session_send_outcome(struct session *session, uint64_t id, const struct error *outcome);
 
 /* Tells every client the GPUs' state, if it has changed. */
-void sessions_tell_gpu(void);
+void sessions_send_gpu_state(void);
 
 /* Takes no more work, and still answers for what it has. Clients send the rest to the next daemon.
  */
-void sessions_wind_down(void);
+void sessions_refuse_new_work(void);
 
 void sessions_close(void);
 

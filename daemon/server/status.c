@@ -6,9 +6,9 @@
 
 #include "base/json.h"
 #include "daemon/common/options.h"
-#include "daemon/scheduler/packs.h"
+#include "daemon/fleet/packs.h"
 #include "daemon/scheduler/scheduler.h"
-#include "daemon/scheduler/tally.h"
+#include "daemon/scheduler/stats.h"
 #include "daemon/server/session.h"
 
 enum { CLIENTS_SHOWN = 10 };
@@ -57,7 +57,7 @@ static const char *state_of(const struct device *device) {
 
 static void put_device_as_json(FILE *out, size_t slot) {
     const struct device *device = fleet_device(slot);
-    const struct device_tally *tally = &device_tallies[slot];
+    const struct device_stats *stats = &all_device_stats[slot];
     fprintf(out, "  {\"kind\": \"%s\"", device_kind_name(device->kind));
     json_text_member(out, "state", state_of(device));
     json_text_member(out, "name", device->name);
@@ -71,16 +71,16 @@ static void put_device_as_json(FILE *out, size_t slot) {
     json_id_member(out, "pid", device->worker ? device->worker->child.pid : -1);
     json_count_member(out, "queued", scheduler_queued(device->kind));
     json_count_member(out, "running", scheduler_running(slot));
-    json_count_member(out, "completed", tally->completed);
-    json_count_member(out, "failed", tally->failed);
+    json_count_member(out, "completed", stats->completed);
+    json_count_member(out, "failed", stats->failed);
     json_count_member(out, "restarts", device->restarts);
-    json_count_member(out, "plan_hits", tally->plan_hits);
-    json_count_member(out, "plan_misses", tally->plan_misses);
-    json_count_member(out, "plan_bytes", tally->memory.plans);
-    json_count_member(out, "constant_bytes", tally->memory.constants);
-    json_count_member(out, "pinned_bytes", tally->memory.pinned);
-    json_count_member(out, "memory_bytes", tally->memory.pool);
-    json_count_member(out, "memory_limit_bytes", tally->memory.limit);
+    json_count_member(out, "plan_hits", stats->plan_hits);
+    json_count_member(out, "plan_misses", stats->plan_misses);
+    json_count_member(out, "plan_bytes", stats->memory.plans);
+    json_count_member(out, "constant_bytes", stats->memory.constants);
+    json_count_member(out, "pinned_bytes", stats->memory.pinned);
+    json_count_member(out, "memory_bytes", stats->memory.pool);
+    json_count_member(out, "memory_limit_bytes", stats->memory.limit);
     fputc('}', out);
 }
 
@@ -157,7 +157,7 @@ static void put_work_table(FILE *out, int width) {
             snprintf(queued, sizeof queued, "%zu", scheduler_queued(device->kind));
         fprintf(out, "%-*s  %-11s %6s %7zu %10" PRIu64 " %6" PRIu64 " %8" PRIu64 "\n", width,
                 device->name, state_of(device), queued, scheduler_running(slot),
-                device_tallies[slot].completed, device_tallies[slot].failed, device->restarts);
+                all_device_stats[slot].completed, all_device_stats[slot].failed, device->restarts);
     }
 }
 
@@ -165,14 +165,14 @@ static void put_memory_table(FILE *out, int width) {
     fprintf(out, "\n%-*s  %9s %9s %9s %9s %9s %9s %11s\n", width, "MEMORY", "HELD", "LIMIT",
             "PINNED", "CONSTANTS", "PLANS", "PLAN HITS", "PLAN MISSES");
     for (size_t slot = 0; slot < fleet_size(); slot++) {
-        const struct device_tally *tally = &device_tallies[slot];
-        const uint64_t gpu_sizes[] = {tally->memory.pool, tally->memory.limit, tally->memory.pinned,
-                                      tally->memory.constants};
+        const struct device_stats *stats = &all_device_stats[slot];
+        const uint64_t gpu_sizes[] = {stats->memory.pool, stats->memory.limit, stats->memory.pinned,
+                                      stats->memory.constants};
         fprintf(out, "%-*s ", width, fleet_device(slot)->name);
         for (size_t i = 0; i < sizeof gpu_sizes / sizeof *gpu_sizes; i++)
-            fprintf(out, " %9s", tally->memory.limit ? size_of(gpu_sizes[i]).text : "-");
-        fprintf(out, " %9s %9" PRIu64 " %11" PRIu64 "\n", size_of(tally->memory.plans).text,
-                tally->plan_hits, tally->plan_misses);
+            fprintf(out, " %9s", stats->memory.limit ? size_of(gpu_sizes[i]).text : "-");
+        fprintf(out, " %9s %9" PRIu64 " %11" PRIu64 "\n", size_of(stats->memory.plans).text,
+                stats->plan_hits, stats->plan_misses);
     }
 }
 

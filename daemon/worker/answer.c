@@ -1,5 +1,5 @@
 /* Reads the questions that need operator code, which the server never runs. */
-#include <gpud/gpud.h>
+#include <gpud/placement.h>
 
 #include "daemon/cuda/gpu.h"
 #include "daemon/worker/serve.h"

@@ -2,10 +2,9 @@
 #ifndef GPUD_WORKER_WORKER_H
 #define GPUD_WORKER_WORKER_H
 
+#include "daemon/common/worker_start.h"
 #include "kernels/runtime/backend.h"
 #include "proto/channel.h"
-
-enum { WORKER_SOCKET = 3 };
 
 /* `kind` is "cpu" or "gpu". Returns the exit status. */
 int worker_main(const char *kind);

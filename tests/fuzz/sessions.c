@@ -31,7 +31,7 @@ void fuzz_take_over(int count, char **arguments) {
 }
 
 static void on_change(void) {
-    sessions_tell_gpu();
+    sessions_send_gpu_state();
     commands_update();
 }
 

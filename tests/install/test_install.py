@@ -46,7 +46,7 @@ def test_the_library_never_prints_exits_or_handles_signals(library):
     assert not imported & {"signal", "sigaction", "__assert_fail"}
 
 
-@pytest.mark.parametrize("header", ["gpud.h", "pack.h", "types.h"])
+@pytest.mark.parametrize("header", ["gpud.h", "pack.h", "placement.h", "types.h"])
 @pytest.mark.parametrize("language", [("cc", "-xc", "-std=c99"), ("c++", "-xc++", "-std=c++11")])
 def test_each_header_stands_alone(prefix, header, language):
     strict = ["-fsyntax-only", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]

@@ -21,6 +21,7 @@
 #ifndef GPUD_H
 #define GPUD_H
 
+#include <gpud/placement.h>
 #include <gpud/types.h>
 
 #ifdef __cplusplus
@@ -57,15 +58,6 @@ GPUD_API void gpud_client_close(gpud_client *client);
  * answers Ctrl-C. NULL removes it. `check` may call the library. If it forks, the child must not
  * return from it. gpud_wait() and gpud_queue_next() do not call it: give them a short limit. */
 GPUD_API void gpud_set_interrupt_check(int (*check)(void *context), void *context);
-
-typedef uint32_t gpud_place;
-enum {
-    GPUD_ON_DEFAULT = 0, /* GPUD_ON as it was when first needed, or else AUTO. */
-    GPUD_ON_AUTO = 1,    /* On the daemon's GPU if that is worth the trip, else here. */
-    GPUD_ON_LOCAL = 2,   /* Here, on the CPU; never connects. */
-    GPUD_ON_DAEMON = 3,  /* In the daemon: on its GPU if it has one, else on its CPU. */
-    GPUD_ON_GPU = 4      /* On the daemon's GPU. */
-};
 
 /* Returns GPUD_OK if `place` can take work, else GPUD_UNAVAILABLE with the reason. It keeps trying
  * for `wait` seconds; 0 asks once. A daemon that is starting its GPU answers for GPUD_ON_GPU when
@@ -123,27 +115,6 @@ typedef struct gpud_options {
     gpud_place place;
     uint32_t reserved; /* Zero. */
 } gpud_options;
-
-typedef uint32_t gpud_device;
-enum {
-    GPUD_DEVICE_NONE = 0, /* The request did not run. */
-    GPUD_DEVICE_LOCAL_CPU = 1,
-    GPUD_DEVICE_DAEMON_CPU = 2,
-    GPUD_DEVICE_GPU = 3
-};
-
-/* Why a request did not run on a GPU. Later versions may add more. */
-typedef uint32_t gpud_reason;
-enum {
-    GPUD_REASON_NONE = 0,       /* It did. */
-    GPUD_REASON_ASKED = 1,      /* Its place is LOCAL. */
-    GPUD_REASON_SMALL = 2,      /* The trip would cost more than it saves. */
-    GPUD_REASON_NO_DAEMON = 3,  /* None answers. */
-    GPUD_REASON_NO_GPU = 4,     /* The daemon has none that works. */
-    GPUD_REASON_NO_KERNEL = 5,  /* The daemon has no GPU code for one of its operators. */
-    GPUD_REASON_GPU_FAILED = 6, /* The GPU tried, and faulted or hung. */
-    GPUD_REASON_LIMIT = 7 /* It is too big for the GPU's memory, or past a limit of the daemon. */
-};
 
 /* A static string such as "no_daemon", or "unknown". */
 GPUD_API const char *gpud_reason_name(gpud_reason reason);

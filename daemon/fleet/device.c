@@ -1,10 +1,10 @@
-#include "daemon/scheduler/device.h"
+#include "daemon/fleet/device.h"
 
 #include <string.h>
 
 #include "daemon/common/log.h"
 #include "daemon/common/options.h"
-#include "daemon/scheduler/packs.h"
+#include "daemon/fleet/packs.h"
 
 #define set_text(member, ...) text_format(member, sizeof(member), __VA_ARGS__)
 
@@ -14,8 +14,8 @@ enum {
     FIRST_PAUSE_MS = 25,
     LONGEST_PAUSE_MS = 1000,
     LONGEST_PAUSE_AFTER_KILL_MS = 200,
-    SERVICE_THAT_FORGIVES_A_LOSS_MS = 1000,
-    MAX_STRAIN = 8,
+    UPTIME_THAT_CLEARS_A_LOSS_MS = 1000,
+    MAX_RECENT_LOSSES = 8,
     MAX_KILLED_STARTS = 16,
     MAX_STUCK_WORKERS = 3,
 };
@@ -44,14 +44,14 @@ uint64_t device_backoff_ms(uint32_t failures) {
 void device_set_state(struct device *device, enum device_state state,
                       const struct diagnosis *diagnosis) {
     const char *cause = diagnosis ? diagnosis->cause : "";
-    bool is_news = device->state != state || strcmp(device->cause, cause) != 0;
+    bool has_changed = device->state != state || strcmp(device->cause, cause) != 0;
     device->state = state;
     device->code = diagnosis ? diagnosis->code : "";
     set_text(device->cause, "%s", cause);
     set_text(device->fix, "%s", diagnosis ? diagnosis->fix : "");
-    if (is_news && state == DEVICE_UNAVAILABLE)
+    if (has_changed && state == DEVICE_UNAVAILABLE)
         log_line("%s is unavailable: %s", device->name, cause);
-    if (is_news && !device->is_closed)
+    if (has_changed && !device->is_closed)
         device->events->change(device);
 }
 
@@ -63,7 +63,7 @@ void device_fail(struct device *device, const struct failure *failure) {
     device_halt(device);
     device->failed_starts++;
     device->killed_starts = 0;
-    device->keeper->failure(device, failure);
+    device->supervisor->failure(device, failure);
 }
 
 static void fail_midway(struct device *device, enum failure_kind kind, const char *what_happened) {
@@ -93,7 +93,7 @@ static void become_ready(struct device *device, envelope *message) {
     set_text(device->details, "%s", message->worker_news->details);
     log_line("%s is ready: %s", device->name, device->details);
     packs_note(message->worker_news);
-    device->keeper->ready(device, message);
+    device->supervisor->ready(device, message);
     if (device->stage == WORKER_SERVING)
         device_set_state(device, DEVICE_READY, NULL);
 }
@@ -115,21 +115,21 @@ void device_kill(struct device *device, const char *how) {
     lose_worker(device, how);
 }
 
-static void on_hangup(void *owner) {
+static void on_disconnect(void *owner) {
     lose_worker(owner, "");
 }
 
-static void note_progress(struct device *device, const Gpud__WorkerNews *news) {
-    set_text(device->activity, "%s", news->activity);
-    set_text(device->pack, "%s", news->pack);
-    device->progress = (struct failure){.step = news->step,
-                                        .result = news->result,
-                                        .compute_mode = news->compute_mode,
-                                        .cuda_version = news->cuda_version,
-                                        .needed_version = news->needed_version};
-    set_text(device->progress.words, "%s", news->cause);
-    if (device->keeper->news)
-        device->keeper->news(device, news);
+static void note_progress(struct device *device, const Gpud__WorkerNews *update) {
+    set_text(device->activity, "%s", update->activity);
+    set_text(device->pack, "%s", update->pack);
+    device->progress = (struct failure){.step = update->step,
+                                        .result = update->result,
+                                        .compute_mode = update->compute_mode,
+                                        .cuda_version = update->cuda_version,
+                                        .needed_version = update->needed_version};
+    set_text(device->progress.words, "%s", update->cause);
+    if (device->supervisor->update)
+        device->supervisor->update(device, update);
 }
 
 static void on_message(void *owner, envelope *message) {
@@ -138,34 +138,36 @@ static void on_message(void *owner, envelope *message) {
         device->events->answer(device, message);
         return;
     }
-    const Gpud__WorkerNews *news = message->worker_news;
+    const Gpud__WorkerNews *update = message->worker_news;
     if (device->stage == WORKER_PROBING)
-        note_progress(device, news);
-    /* The keeper may have halted it just now. */
+        note_progress(device, update);
+    /* The supervisor may have halted it just now. */
     bool is_probing = device->stage == WORKER_PROBING;
-    if (is_probing && news->kind == GPUD__WORKER_NEWS__KIND__READY) {
+    if (is_probing && update->kind == GPUD__WORKER_NEWS__KIND__READY) {
         become_ready(device, message);
         return;
     }
-    if (is_probing && news->kind == GPUD__WORKER_NEWS__KIND__FAILED) {
+    if (is_probing && update->kind == GPUD__WORKER_NEWS__KIND__FAILED) {
         device_fail(device, &device->progress);
-    } else if (news->kind == GPUD__WORKER_NEWS__KIND__FAILED) {
+    } else if (update->kind == GPUD__WORKER_NEWS__KIND__FAILED) {
         char how[MESSAGE_BYTES];
-        set_text(how, "failed: %s", news->cause);
+        set_text(how, "failed: %s", update->cause);
         device_kill(device, how);
     }
     envelope_free(message);
 }
 
-/* The first loss in a while costs no pause. A run of them costs longer ones, but never the device:
- * the cause may be one client's request. A kill from outside says little about the device. */
+/* After an isolated loss the next worker starts at once. Repeated losses back off, but never make
+ * the device unavailable, since the cause may be one client's request. The backoff is shorter after
+ * a kill from outside, which says little about the device. */
 static uint64_t pause_after_loss(struct device *device, bool was_killed) {
-    uint64_t forgiven =
-        (uv_now(device->timer.loop) - device->ready_at) / SERVICE_THAT_FORGIVES_A_LOSS_MS;
-    uint32_t strain = forgiven < device->strain ? device->strain - (uint32_t)forgiven : 0;
-    device->strain = strain + (strain < MAX_STRAIN);
+    uint64_t cleared =
+        (uv_now(device->timer.loop) - device->ready_at) / UPTIME_THAT_CLEARS_A_LOSS_MS;
+    uint32_t losses =
+        cleared < device->recent_losses ? device->recent_losses - (uint32_t)cleared : 0;
+    device->recent_losses = losses + (losses < MAX_RECENT_LOSSES);
     uint64_t most = was_killed ? LONGEST_PAUSE_AFTER_KILL_MS : LONGEST_PAUSE_MS;
-    return strain ? doubled(FIRST_PAUSE_MS, strain - 1, most) : 0;
+    return losses ? doubled(FIRST_PAUSE_MS, losses - 1, most) : 0;
 }
 
 static void report_loss(struct device *device, const struct ending *ending) {
@@ -210,10 +212,10 @@ static void on_late_death(void *owner) {
 }
 
 static void start_worker(uv_timer_t *timer) {
-    static const struct process_events events = {on_message, on_hangup, on_end, on_late_death};
+    static const struct process_events events = {on_message, on_disconnect, on_end, on_late_death};
     struct device *device = timer->data;
     if (device->worker)
-        return; /* Its end leads here again. A GPU in exclusive mode takes one process only. */
+        return; /* on_end() will try again. A GPU in exclusive mode takes one process only. */
     device->wants_worker = false;
     device->progress = (struct failure){0};
     set_text(device->activity, "as it started");
@@ -223,7 +225,7 @@ static void start_worker(uv_timer_t *timer) {
         return;
     }
     struct error error;
-    device->worker = device->keeper->start(device, &events, &error);
+    device->worker = device->supervisor->start(device, &events, &error);
     if (!device->worker) {
         struct failure failure = {FAILURE_NO_PROCESS};
         set_text(failure.words, "%s", error.message);
@@ -249,7 +251,7 @@ void device_halt(struct device *device) {
         return;
     if (device->stage == WORKER_PROBING)
         process_kill(device->worker);
-    process_dismiss(device->worker);
+    process_stop(device->worker);
     device->stage = WORKER_LEAVING;
 }
 
@@ -268,13 +270,13 @@ void device_wake(struct device *device) {
 }
 
 void device_init(struct device *device, uv_loop_t *loop, size_t slot,
-                 const struct device_keeper *keeper, const struct device_events *events) {
+                 const struct device_supervisor *supervisor, const struct device_events *events) {
     *device = (struct device){.kind = slot ? DEVICE_GPU : DEVICE_CPU,
                               .slot = slot,
                               .index = -1,
                               .code = "",
                               .events = events,
-                              .keeper = keeper};
+                              .supervisor = supervisor};
     set_text(device->name, "%s", slot ? "gpu" : "daemon cpu");
     uv_timer_init(loop, &device->timer);
     device->timer.data = device;

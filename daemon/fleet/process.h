@@ -1,6 +1,6 @@
 /* A worker process, from the daemon's side. */
-#ifndef GPUD_SCHEDULER_PROCESS_H
-#define GPUD_SCHEDULER_PROCESS_H
+#ifndef GPUD_FLEET_PROCESS_H
+#define GPUD_FLEET_PROCESS_H
 
 #include "daemon/common/peer.h"
 
@@ -13,7 +13,7 @@ struct ending {
 
 struct process_events {
     void (*message)(void *owner, envelope *message); /* Owns the message. */
-    void (*hangup)(void *owner); /* Optional. Its socket has failed, so it is being killed. */
+    void (*disconnect)(void *owner); /* Optional. Its socket has failed, so it is being killed. */
     /* Comes once, after every message: the process must be forgotten. */
     void (*end)(void *owner, const struct ending *ending);
     void (*late_death)(void *owner); /* Of one that had been abandoned. */
@@ -40,6 +40,6 @@ struct process *process_start(uv_loop_t *loop, const char *kind, char *const *va
 void process_kill(struct process *process);
 
 /* Asks it to exit, and kills it if it has not after two seconds. */
-void process_dismiss(struct process *process);
+void process_stop(struct process *process);
 
 #endif

@@ -1,4 +1,4 @@
-#include "daemon/scheduler/selection.h"
+#include "daemon/fleet/selection.h"
 
 #include <string.h>
 #include <strings.h>

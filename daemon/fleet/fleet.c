@@ -1,11 +1,12 @@
-#include "daemon/scheduler/fleet.h"
+#include "daemon/fleet/fleet.h"
 
 #include "daemon/common/options.h"
-#include "daemon/scheduler/search.h"
+#include "daemon/fleet/gpus.h"
+#include "daemon/fleet/search.h"
 
 _Static_assert(FIRST_GPU_SLOT + MAX_GPUS == MAX_DEVICES, "each GPU needs a slot");
 
-static struct device devices[MAX_DEVICES];
+static struct device cpu_device;
 static struct selection selection;
 
 gpud_status fleet_check_options(struct error *error) {
@@ -13,11 +14,11 @@ gpud_status fleet_check_options(struct error *error) {
 }
 
 size_t fleet_size(void) {
-    return FIRST_GPU_SLOT + search_gpu_count();
+    return FIRST_GPU_SLOT + gpu_count;
 }
 
 struct device *fleet_device(size_t slot) {
-    return &devices[slot];
+    return slot == CPU_SLOT ? &cpu_device : &gpus[slot - FIRST_GPU_SLOT];
 }
 
 static int rank(const struct device *gpu) {
@@ -27,10 +28,10 @@ static int rank(const struct device *gpu) {
 }
 
 const struct device *fleet_best_gpu(void) {
-    const struct device *best = &devices[FIRST_GPU_SLOT];
+    const struct device *best = &gpus[0];
     for (size_t slot = FIRST_GPU_SLOT + 1; slot < fleet_size(); slot++) {
-        if (rank(&devices[slot]) > rank(best))
-            best = &devices[slot];
+        if (rank(fleet_device(slot)) > rank(best))
+            best = fleet_device(slot);
     }
     return best;
 }
@@ -60,19 +61,19 @@ static void on_cpu_failure(struct device *cpu, const struct failure *failure) {
 }
 
 void fleet_start(uv_loop_t *loop, const struct device_events *events) {
-    static const struct device_keeper keeper = {start_cpu_worker, NULL, on_cpu_ready,
-                                                on_cpu_failure};
-    device_init(&devices[CPU_SLOT], loop, CPU_SLOT, &keeper, events);
-    search_init(loop, &devices[FIRST_GPU_SLOT], FIRST_GPU_SLOT, &selection, events);
+    static const struct device_supervisor supervisor = {start_cpu_worker, NULL, on_cpu_ready,
+                                                        on_cpu_failure};
+    device_init(&cpu_device, loop, CPU_SLOT, &supervisor, events);
+    search_init(loop, FIRST_GPU_SLOT, &selection, events);
     if (options.command == COMMAND_SERVE)
-        device_launch(&devices[CPU_SLOT], 0);
+        device_launch(&cpu_device, 0);
     search_start();
     for (size_t slot = FIRST_GPU_SLOT + 1; slot < fleet_size(); slot++)
-        events->change(&devices[slot]);
+        events->change(fleet_device(slot));
 }
 
 void fleet_stop(void) {
-    device_close(&devices[CPU_SLOT]);
+    device_close(&cpu_device);
     search_close();
 }
 

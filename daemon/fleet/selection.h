@@ -1,6 +1,6 @@
 /* Which GPUs the daemon may use: the text of --gpus. */
-#ifndef GPUD_SCHEDULER_SELECTION_H
-#define GPUD_SCHEDULER_SELECTION_H
+#ifndef GPUD_FLEET_SELECTION_H
+#define GPUD_FLEET_SELECTION_H
 
 #include <stdbool.h>
 

@@ -1,8 +1,8 @@
 /* A device: keeps a worker alive on it, and knows why if it cannot. */
-#ifndef GPUD_SCHEDULER_DEVICE_H
-#define GPUD_SCHEDULER_DEVICE_H
+#ifndef GPUD_FLEET_DEVICE_H
+#define GPUD_FLEET_DEVICE_H
 
-#include "daemon/scheduler/process.h"
+#include "daemon/fleet/process.h"
 #include "discovery/diagnosis.h"
 
 enum device_kind { DEVICE_CPU, DEVICE_GPU, DEVICE_KINDS };
@@ -27,7 +27,7 @@ struct device_events {
     void (*change)(struct device *device); /* Of its state or cause, or in fleet_holds_gpu(). */
 };
 
-struct device_keeper;
+struct device_supervisor;
 
 struct device {
     enum device_kind kind;
@@ -43,19 +43,19 @@ struct device {
     const char *code;
     char cause[MESSAGE_BYTES], fix[MESSAGE_BYTES];
 
-    /* The rest is for device.c and the device's keeper. */
+    /* The rest is for device.c and the device's supervisor. */
     const struct device_events *events;
-    const struct device_keeper *keeper;
+    const struct device_supervisor *supervisor;
     enum { WORKER_PROBING, WORKER_SERVING, WORKER_LOST, WORKER_LEAVING } stage;
     uv_timer_t timer; /* A starting worker's deadline, or the pause before the next. */
     bool wants_worker, is_closed;
     uint32_t failed_starts, killed_starts; /* In a row. */
-    uint32_t strain;                       /* Recent losses. */
+    uint32_t recent_losses;
     uint32_t stuck_workers;
     uint64_t ready_at;
-    char activity[64];         /* A starting worker's, */
-    char pack[128];            /* the pack whose fatbin it is loading, */
-    struct failure progress;   /* and how far it has come. */
+    char activity[64];         /* What a starting worker is doing. */
+    char pack[128];            /* The pack whose fatbin it is loading. */
+    struct failure progress;   /* How far it has come. */
     char fault[MESSAGE_BYTES]; /* What happened to the last worker that was lost. */
 };
 
@@ -74,11 +74,11 @@ void device_wake(struct device *device);
 /* ---- For the fleet ---- */
 
 /* Decides what a device's workers are given, and what follows when one fails to start. */
-struct device_keeper {
+struct device_supervisor {
     struct process *(*start)(struct device *device, const struct process_events *handlers,
                              struct error *error);
     /* Optional. Sees all that a starting worker says. */
-    void (*news)(struct device *device, const Gpud__WorkerNews *news);
+    void (*update)(struct device *device, const Gpud__WorkerNews *update);
     void (*ready)(struct device *device, envelope *message); /* Owns the message. */
     /* No other worker is started unless this calls device_launch(). */
     void (*failure)(struct device *device, const struct failure *failure);
@@ -86,7 +86,7 @@ struct device_keeper {
 
 /* Leaves it STARTING, without a worker. */
 void device_init(struct device *device, uv_loop_t *loop, size_t slot,
-                 const struct device_keeper *keeper, const struct device_events *events);
+                 const struct device_supervisor *supervisor, const struct device_events *events);
 
 /* Starts a worker after a pause, once the one before it is gone. The state stays as it is. */
 void device_launch(struct device *device, uint64_t pause_ms);

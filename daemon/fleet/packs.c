@@ -1,4 +1,4 @@
-#include "daemon/scheduler/packs.h"
+#include "daemon/fleet/packs.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -52,25 +52,25 @@ static struct origin *origin_of(const char *name) {
     return origin;
 }
 
-static void note_origin(const Gpud__PackOp *news) {
-    size_t op_bytes = strlen(news->op) + 1, pack_bytes = strlen(news->pack) + 1;
+static void note_origin(const Gpud__PackOp *entry) {
+    size_t op_bytes = strlen(entry->op) + 1, pack_bytes = strlen(entry->pack) + 1;
     struct origin *origin =
-        origin_of(news->op) ? NULL : malloc(sizeof *origin + op_bytes + pack_bytes);
+        origin_of(entry->op) ? NULL : malloc(sizeof *origin + op_bytes + pack_bytes);
     if (!origin)
         return;
-    char *op = memcpy(origin + 1, news->op, op_bytes);
-    *origin = (struct origin){origins, op, memcpy(op + op_bytes, news->pack, pack_bytes)};
+    char *op = memcpy(origin + 1, entry->op, op_bytes);
+    *origin = (struct origin){origins, op, memcpy(op + op_bytes, entry->pack, pack_bytes)};
     origins = origin;
 }
 
-void packs_note(const Gpud__WorkerNews *news) {
+void packs_note(const Gpud__WorkerNews *update) {
     /* Later workers inherit these, so a pack that hangs holds up only the first. */
-    for (size_t i = 0; i < news->n_pack_problems; i++) {
-        if (keep(news->pack_problems[i]))
-            packs_leave_out(news->pack_problems[i]);
+    for (size_t i = 0; i < update->n_pack_problems; i++) {
+        if (keep(update->pack_problems[i]))
+            packs_leave_out(update->pack_problems[i]);
     }
-    for (size_t i = 0; i < news->n_pack_ops; i++)
-        note_origin(news->pack_ops[i]);
+    for (size_t i = 0; i < update->n_pack_ops; i++)
+        note_origin(update->pack_ops[i]);
 }
 
 bool packs_leave_out_gpu_code(const char *pack, const char *what_happened) {

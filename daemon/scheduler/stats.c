@@ -1,12 +1,12 @@
-#include "daemon/scheduler/tally.h"
+#include "daemon/scheduler/stats.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 const struct scale batch_scale = {1, 2}, latency_scale = {10000, 10};
 
-struct device_tally device_tallies[MAX_DEVICES];
-struct list op_tallies = LIST_EMPTY_AT(op_tallies);
+struct device_stats all_device_stats[MAX_DEVICES];
+struct list all_op_stats = LIST_EMPTY_AT(all_op_stats);
 
 static const char chain[] = "(chain)", unknown[] = "(unknown)";
 
@@ -23,26 +23,26 @@ static bool is_built_in(const char *name) {
     return false;
 }
 
-static struct op_tally *find(const char *name) {
-    LIST_FOR_EACH (link, &op_tallies) {
-        struct op_tally *tally = LIST_ITEM(link, struct op_tally, link);
-        if (strcmp(tally->name, name) == 0)
-            return tally;
+static struct op_stats *find(const char *name) {
+    LIST_FOR_EACH (link, &all_op_stats) {
+        struct op_stats *stats = LIST_ITEM(link, struct op_stats, link);
+        if (strcmp(stats->name, name) == 0)
+            return stats;
     }
     return NULL;
 }
 
-static struct op_tally *find_or_add(const char *name) {
-    struct op_tally *tally = find(name);
+static struct op_stats *find_or_add(const char *name) {
+    struct op_stats *stats = find(name);
     size_t name_bytes = strlen(name) + 1;
-    if (!tally && (tally = calloc(1, sizeof *tally + name_bytes))) {
-        tally->name = memcpy(tally + 1, name, name_bytes);
-        list_append(&op_tallies, &tally->link);
+    if (!stats && (stats = calloc(1, sizeof *stats + name_bytes))) {
+        stats->name = memcpy(stats + 1, name, name_bytes);
+        list_append(&all_op_stats, &stats->link);
     }
-    return tally;
+    return stats;
 }
 
-void tally_learn_op(const char *name) {
+void stats_learn_op(const char *name) {
     find_or_add(name);
 }
 
@@ -50,11 +50,10 @@ const char *run_name(const Gpud__Run *run) {
     return run->n_steps == 1 ? run->steps[0]->op : run->n_steps ? chain : unknown;
 }
 
-static struct op_tally *tally_for(const Gpud__Run *run, gpud_status status) {
-    const char *name = run_name(run);
-    struct op_tally *tally = find(name);
-    if (tally)
-        return tally;
+static struct op_stats *entry_for(const char *name, gpud_status status) {
+    struct op_stats *stats = find(name);
+    if (stats)
+        return stats;
     return find_or_add(status == GPUD_OK || name == chain || is_built_in(name) ? name : unknown);
 }
 
@@ -66,32 +65,34 @@ static void observe(struct histogram *histogram, struct scale scale, uint64_t va
     histogram->sum += value;
 }
 
-void tally_run(const struct job *job, size_t slot, gpud_status status, uint64_t now) {
+void stats_add_run(const struct finished_run *run) {
+    size_t slot = run->slot;
+    gpud_status status = run->status;
     if (slot != NO_DEVICE) {
-        struct device_tally *device = &device_tallies[slot];
+        struct device_stats *device = &all_device_stats[slot];
         device->completed += status == GPUD_OK;
         device->failed += status != GPUD_OK;
-        observe(&device->latencies, latency_scale, now - job->submitted_at);
+        observe(&device->latencies, latency_scale, run->total_time);
     }
-    struct op_tally *op = tally_for(job->question->run, status);
+    struct op_stats *op = entry_for(run->name, status);
     if (!op)
         return;
     if (slot == CPU_SLOT)
-        op->fallbacks[job->reason]++;
+        op->fallbacks[run->reason]++;
     struct op_on_device *cell = &op->on[slot];
     cell->requests++;
     cell->statuses[status >= 0 && status < STATUS_COUNT ? status : GPUD_FAILED]++;
-    cell->queue_time += (slot == NO_DEVICE ? now : job->started_at) - job->submitted_at;
-    cell->copy_time += job->copy_time;
-    cell->compute_time += job->compute_time;
+    cell->queue_time += run->queue_time;
+    cell->copy_time += run->copy_time;
+    cell->compute_time += run->compute_time;
 }
 
-void tally_batch(size_t slot, size_t size) {
-    observe(&device_tallies[slot].batch_sizes, batch_scale, size);
+void stats_add_batch(size_t slot, size_t size) {
+    observe(&all_device_stats[slot].batch_sizes, batch_scale, size);
 }
 
-void tally_usage(size_t slot, const Gpud__Usage *usage) {
-    struct device_tally *device = &device_tallies[slot];
+void stats_add_usage(size_t slot, const Gpud__Usage *usage) {
+    struct device_stats *device = &all_device_stats[slot];
     device->plan_hits += usage->plan_hits;
     device->plan_misses += usage->plan_misses;
     device->constant_hits += usage->constant_hits;
@@ -104,6 +105,6 @@ void tally_usage(size_t slot, const Gpud__Usage *usage) {
                                usage->memory_bytes, usage->memory_limit};
 }
 
-void tally_worker_gone(size_t slot) {
-    device_tallies[slot].memory = (struct device_memory){0};
+void stats_worker_gone(size_t slot) {
+    all_device_stats[slot].memory = (struct device_memory){0};
 }

@@ -1,9 +1,10 @@
 /* What the daemon has done since it started, for its status and its metrics. */
-#ifndef GPUD_SCHEDULER_TALLY_H
-#define GPUD_SCHEDULER_TALLY_H
+#ifndef GPUD_SCHEDULER_STATS_H
+#define GPUD_SCHEDULER_STATS_H
 
-#include "daemon/scheduler/fleet.h"
-#include "daemon/scheduler/job.h"
+#include <gpud/placement.h>
+
+#include "daemon/fleet/fleet.h"
 
 enum {
     NO_DEVICE = MAX_DEVICES, /* The slot of requests that ended before they reached one. */
@@ -27,14 +28,14 @@ struct op_on_device {
     uint64_t queue_time, copy_time, compute_time;
 };
 
-struct op_tally {
+struct op_stats {
     struct list link;
     const char *name;
     uint64_t fallbacks[REASON_COUNT];
     struct op_on_device on[MAX_DEVICES + 1];
 };
 
-struct device_tally {
+struct device_stats {
     uint64_t completed, failed;
     struct histogram batch_sizes, latencies;
     uint64_t plan_hits, plan_misses, constant_hits, constant_misses;
@@ -44,18 +45,26 @@ struct device_tally {
     } memory;
 };
 
-extern struct device_tally device_tallies[MAX_DEVICES];
-extern struct list op_tallies;
+extern struct device_stats all_device_stats[MAX_DEVICES];
+extern struct list all_op_stats;
 
-/* Only names that a worker has vouched for get a tally, so clients cannot grow the list. */
-void tally_learn_op(const char *name);
+/* Only operators that a worker knows get an entry, so clients cannot grow the list. */
+void stats_learn_op(const char *name);
 
 /* The operator's name as the client gave it, or "(chain)". */
 const char *run_name(const Gpud__Run *run);
 
-void tally_run(const struct job *job, size_t slot, gpud_status status, uint64_t now);
-void tally_batch(size_t slot, size_t size);
-void tally_usage(size_t slot, const Gpud__Usage *usage);
-void tally_worker_gone(size_t slot);
+struct finished_run {
+    const char *name; /* From run_name(). */
+    size_t slot;
+    gpud_status status;
+    gpud_reason reason;
+    uint64_t total_time, queue_time, copy_time, compute_time;
+};
+
+void stats_add_run(const struct finished_run *run);
+void stats_add_batch(size_t slot, size_t size);
+void stats_add_usage(size_t slot, const Gpud__Usage *usage);
+void stats_worker_gone(size_t slot);
 
 #endif

@@ -1,8 +1,8 @@
 /* The daemon's devices: its CPU, and the GPUs that it finds and may use. */
-#ifndef GPUD_SCHEDULER_FLEET_H
-#define GPUD_SCHEDULER_FLEET_H
+#ifndef GPUD_FLEET_FLEET_H
+#define GPUD_FLEET_FLEET_H
 
-#include "daemon/scheduler/device.h"
+#include "daemon/fleet/device.h"
 
 /* Slot 0 is the CPU. Slot 1 stands for the GPU even when there is none, and then says why. A slot
  * never goes away, and its device never moves. */
@@ -21,8 +21,8 @@ void fleet_stop(void);
 size_t fleet_size(void);
 struct device *fleet_device(size_t slot);
 
-/* The GPU that speaks for all: one that is ready or asleep, else one that is starting, else the
- * first. */
+/* The GPU whose state is reported for all of them: one that is ready or asleep, else one that is
+ * starting, else the first. */
 const struct device *fleet_best_gpu(void);
 
 /* Ends every GPU worker, which must have no work, and starts none until fleet_resume(). A `change`

@@ -1,17 +1,14 @@
-#include "daemon/scheduler/search.h"
+#include "daemon/fleet/search.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "daemon/cuda/gpu.h"
+#include "daemon/common/build.h"
+#include "daemon/fleet/gpus.h"
 
-#define set_text(member, ...) text_format(member, sizeof(member), __VA_ARGS__)
-
-/* How a GPU has fared in the current search. */
+/* What the current search has found out about one GPU. */
 struct attempt {
     bool is_open; /* Its worker is starting on the library that is being tried. */
-    int weight;   /* Of the diagnosis that says most. */
+    int weight;   /* Of the most informative diagnosis so far; -1 if there is none. */
     struct diagnosis diagnosis;
     const struct library *library;
 };
@@ -19,14 +16,12 @@ struct attempt {
 static enum { STOPPED, SURVEYING, TRYING, SETTLED } stage;
 static const struct selection *selection;
 static const struct device_events *events;
-static struct device surveyor, *gpus;
+static struct device survey_worker;
 static struct attempt attempts[MAX_GPUS];
-static size_t gpu_count, library_index;
+static size_t library_index;
 static bool library_lists_gpus;
 static uint32_t failed_searches;
 static struct findings current, published;
-
-static void add_gpu(void);
 
 static const struct library *library(void) {
     return &current.survey.libraries[library_index];
@@ -62,8 +57,8 @@ static void search_after(uint64_t pause_ms) {
         attempts[i].is_open = false;
         attempts[i].weight = -1;
     }
-    device_halt(&surveyor);
-    device_launch(&surveyor, pause_ms);
+    device_halt(&survey_worker);
+    device_launch(&survey_worker, pause_ms);
 }
 
 /* A driver may be late at boot. While it is tried again the GPUs stay unavailable, so that no
@@ -100,13 +95,13 @@ static void try_from(size_t index) {
     open_attempt(first);
 }
 
-/* ---- The surveyor ---- */
+/* ---- The worker that surveys the machine ---- */
 
-static void on_survey(struct device *device, const Gpud__WorkerNews *news) {
+static void on_survey(struct device *device, const Gpud__WorkerNews *update) {
     static struct survey survey;
-    if (news->survey.len != sizeof survey)
+    if (update->survey.len != sizeof survey)
         return;
-    memcpy(&survey, news->survey.data, sizeof survey);
+    memcpy(&survey, update->survey.data, sizeof survey);
     device_halt(device);
     device->killed_starts = 0;
     findings_begin(&current, &survey);
@@ -129,37 +124,23 @@ static void on_survey_failure(struct device *device, const struct failure *failu
     give_up_for_now();
 }
 
-static void on_surveyor_gone(struct device *device) {
+static void on_survey_worker_gone(struct device *device) {
     (void)device;
     events->change(&gpus[0]);
 }
 
 /* ---- The GPUs ---- */
 
-/* Once a worker has named its GPU, the next asks for it by UUID: indices shift when one is lost. */
 static struct process *start_gpu_worker(struct device *gpu, const struct process_events *handlers,
                                         struct error *error) {
-    char driver[32 + PATH_BYTES], choice[32 + CHOICE_BYTES];
-    size_t i = (size_t)(gpu - gpus);
-    snprintf(driver, sizeof driver, "GPUD_CUDA_DRIVER=%s", library()->path);
-    if (gpu->uuid[0] || !selection->is_all)
-        set_text(choice, "GPUD_GPUS=%s", gpu->uuid[0] ? gpu->uuid : selection->choices[i]);
-    else
-        set_text(choice, "GPUD_GPUS=%zu", i);
-    char *variables[] = {driver, choice, library_path_variable(library()), NULL};
-    if (!variables[2]) {
-        fail_no_memory(error);
-        return NULL;
-    }
-    struct process *worker = process_start(gpu->timer.loop, "gpu", variables, handlers, gpu, error);
-    free(variables[2]);
-    return worker;
+    return gpu_start_worker(gpu, library(), handlers, error);
 }
 
 static void start_other_gpus(size_t listed) {
     size_t known = gpu_count;
-    while (selection->is_all && gpu_count < listed && gpu_count < MAX_GPUS)
-        add_gpu();
+    gpus_grow(listed);
+    for (size_t i = known; i < gpu_count; i++)
+        attempts[i].weight = -1;
     for (size_t i = library_lists_gpus ? known : 0; i < gpu_count; i++) {
         if (!attempts[i].is_open)
             open_attempt(i);
@@ -169,25 +150,11 @@ static void start_other_gpus(size_t listed) {
         events->change(&gpus[i]);
 }
 
-static void take_identity(struct device *gpu, const Gpud__WorkerNews *news) {
-    for (size_t i = 0; i < gpu_count; i++) {
-        if (&gpus[i] == gpu || strcmp(gpus[i].uuid, news->uuid) != 0)
-            continue;
-        struct failure failure = {.step = STEP_CHOOSE};
-        set_text(failure.words, "%s is selected twice", gpus[i].name);
-        device_fail(gpu, &failure);
-        return;
-    }
-    gpu->index = (int)news->index;
-    set_text(gpu->uuid, "%s", news->uuid);
-    set_text(gpu->name, "%s", news->name);
-}
-
-static void on_gpu_news(struct device *gpu, const Gpud__WorkerNews *news) {
-    if (news->gpu_count)
-        start_other_gpus(news->gpu_count);
-    if (news->uuid[0] && stage != STOPPED)
-        take_identity(gpu, news);
+static void on_gpu_update(struct device *gpu, const Gpud__WorkerNews *update) {
+    if (update->gpu_count)
+        start_other_gpus(update->gpu_count);
+    if (update->uuid[0] && stage != STOPPED)
+        gpu_set_identity(gpu, update);
 }
 
 static void retry_alone(size_t i) {
@@ -211,7 +178,8 @@ static void on_gpu_ready(struct device *gpu, envelope *message) {
     envelope_free(message);
 }
 
-static bool has_prospects(const struct device *failed) {
+/* Whether any other GPU works, or is still starting, on this library. */
+static bool another_gpu_may_work(const struct device *failed) {
     for (size_t i = 0; i < gpu_count; i++) {
         if (&gpus[i] != failed && (attempts[i].is_open || (stage == SETTLED && is_alive(&gpus[i]))))
             return true;
@@ -229,7 +197,7 @@ static void on_gpu_failure(struct device *gpu, const struct failure *failure) {
     note(i, weight, &diagnosis, library());
     if (!library_lists_gpus)
         note_for_all(weight, &diagnosis, library());
-    if (has_prospects(gpu)) {
+    if (another_gpu_may_work(gpu)) {
         if (stage == SETTLED)
             retry_alone(i);
         return;
@@ -243,58 +211,33 @@ static void on_gpu_failure(struct device *gpu, const struct failure *failure) {
         give_up_for_now();
 }
 
-static void init_gpu(uv_loop_t *loop, size_t slot) {
-    static const struct device_keeper keeper = {start_gpu_worker, on_gpu_news, on_gpu_ready,
-                                                on_gpu_failure};
-    struct device *gpu = &gpus[gpu_count];
-    device_init(gpu, loop, slot, &keeper, events);
-    attempts[gpu_count].weight = -1;
-    if (selection->count)
-        set_text(gpu->name, "gpu %s", selection->choices[gpu_count]);
-    else if (gpu_count)
-        set_text(gpu->name, "gpu %zu", gpu_count);
-    gpu_count++;
-}
-
-static void add_gpu(void) {
-    init_gpu(gpus[0].timer.loop, gpus[0].slot + gpu_count);
-}
-
-static struct process *start_surveyor(struct device *device, const struct process_events *handlers,
-                                      struct error *error) {
+static struct process *start_survey_worker(struct device *device,
+                                           const struct process_events *handlers,
+                                           struct error *error) {
     return process_start(device->timer.loop, "survey", (char *[]){NULL}, handlers, device, error);
 }
 
-void search_init(uv_loop_t *loop, struct device *devices, size_t first_slot,
-                 const struct selection *chosen, const struct device_events *fleet_events) {
-    static const struct device_keeper keeper = {start_surveyor, on_survey, NULL, on_survey_failure};
-    static const struct device_events surveyor_events = {.change = on_surveyor_gone};
-    gpus = devices;
+void search_init(uv_loop_t *loop, size_t first_slot, const struct selection *chosen,
+                 const struct device_events *fleet_events) {
+    static const struct device_supervisor supervisor = {start_survey_worker, on_survey, NULL,
+                                                        on_survey_failure};
+    static const struct device_supervisor gpu_supervisor = {start_gpu_worker, on_gpu_update,
+                                                            on_gpu_ready, on_gpu_failure};
+    static const struct device_events survey_worker_events = {.change = on_survey_worker_gone};
     selection = chosen;
     events = fleet_events;
-    device_init(&surveyor, loop, first_slot, &keeper, &surveyor_events);
-    init_gpu(loop, first_slot);
-    while (gpu_count < selection->count)
-        add_gpu();
-}
-
-size_t search_gpu_count(void) {
-    return gpu_count;
-}
-
-static void set_all(enum device_state state, const struct diagnosis *diagnosis) {
-    for (size_t i = 0; i < gpu_count; i++)
-        device_set_state(&gpus[i], state, diagnosis);
+    device_init(&survey_worker, loop, first_slot, &supervisor, &survey_worker_events);
+    gpus_init(loop, first_slot, selection, &gpu_supervisor, events);
 }
 
 void search_start(void) {
     if (stage == TRYING || stage == SETTLED)
         return;
-    surveyor.state = DEVICE_STARTING;
+    survey_worker.state = DEVICE_STARTING;
     failed_searches = 0;
     if (gpu_coverage && (selection->is_all || selection->count)) {
         search_after(0);
-        set_all(DEVICE_STARTING, NULL);
+        gpus_set_state(DEVICE_STARTING, NULL);
         return;
     }
     struct diagnosis diagnosis =
@@ -304,24 +247,24 @@ void search_start(void) {
             : diagnosis_of("cpu_only_build",
                            "to use a GPU, put nvcc on PATH and build again with -DGPUD_CUDA=ON",
                            "this gpud was built CPU-only, without the CUDA toolkit");
-    set_all(DEVICE_UNAVAILABLE, &diagnosis);
+    gpus_set_state(DEVICE_UNAVAILABLE, &diagnosis);
 }
 
 void search_drain(void) {
     stage = STOPPED;
-    device_halt(&surveyor);
-    surveyor.state = DEVICE_DRAINED;
+    device_halt(&survey_worker);
+    survey_worker.state = DEVICE_DRAINED;
     for (size_t i = 0; i < gpu_count; i++)
         device_halt(&gpus[i]);
     struct diagnosis diagnosis =
         diagnosis_of("drained", "run `gpudctl resume`",
                      "the GPUs were drained, and stay so until `gpudctl resume`");
-    set_all(DEVICE_DRAINED, &diagnosis);
+    gpus_set_state(DEVICE_DRAINED, &diagnosis);
 }
 
 void search_close(void) {
     stage = STOPPED;
-    device_close(&surveyor);
+    device_close(&survey_worker);
     for (size_t i = 0; i < gpu_count; i++)
         device_close(&gpus[i]);
 }
@@ -331,7 +274,7 @@ bool search_has_processes(void) {
         if (gpus[i].worker || gpus[i].stuck_workers)
             return true;
     }
-    return surveyor.worker || surveyor.stuck_workers;
+    return survey_worker.worker || survey_worker.stuck_workers;
 }
 
 const struct findings *search_findings(void) {

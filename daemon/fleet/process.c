@@ -1,4 +1,4 @@
-#include "daemon/scheduler/process.h"
+#include "daemon/fleet/process.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/worker/worker.h"
+#include "daemon/common/worker_start.h"
 
 enum { EXIT_MS = 2000, DEATH_MS = 2000 };
 
@@ -35,8 +35,8 @@ static void on_failure(struct peer *peer, const struct error *error) {
     struct process *process = (struct process *)peer;
     peer_close(peer);
     process_kill(process);
-    if (process->events->hangup)
-        process->events->hangup(process->owner);
+    if (process->events->disconnect)
+        process->events->disconnect(process->owner);
 }
 
 static void close_handles(struct process *process) {
@@ -45,7 +45,7 @@ static void close_handles(struct process *process) {
     uv_close((uv_handle_t *)&process->child, on_handle_closed);
 }
 
-static void read_last_words(struct process *process) {
+static void read_remaining_messages(struct process *process) {
     uint8_t byte;
     while (!process->peer.is_closed &&
            recv(process->peer.channel.socket, &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0)
@@ -55,7 +55,7 @@ static void read_last_words(struct process *process) {
 static void on_exit_status(uv_process_t *child, int64_t status, int signal) {
     struct process *process = child->data;
     process->has_exited = true;
-    read_last_words(process);
+    read_remaining_messages(process);
     close_handles(process);
     if (process->is_abandoned) {
         process->events->late_death(process->owner);
@@ -149,7 +149,7 @@ struct process *process_start(uv_loop_t *loop, const char *kind, char *const *va
 /* A process inside the driver may never die. It is still watched, but keeps nothing waiting. */
 static void abandon(uv_timer_t *timer) {
     struct process *process = timer->data;
-    read_last_words(process);
+    read_remaining_messages(process);
     peer_close(&process->peer);
     process->is_abandoned = true;
     uv_unref((uv_handle_t *)&process->child);
@@ -173,7 +173,7 @@ static void on_exit_timeout(uv_timer_t *timer) {
     process_kill(timer->data);
 }
 
-void process_dismiss(struct process *process) {
+void process_stop(struct process *process) {
     peer_close(&process->peer);
     if (!process->has_exited && !uv_is_active((uv_handle_t *)&process->timer))
         start_timer(process, on_exit_timeout, EXIT_MS);
