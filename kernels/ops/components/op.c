@@ -1,6 +1,7 @@
+/* Describes connected_components: arguments, output shapes and cost. */
 #include <inttypes.h>
 
-#include "kernels/common/tensor.h"
+#include "kernels/common/operator.h"
 #include "kernels/ops/components/components.h"
 
 static uint64_t infinity_bits(gpud_dtype dtype) {
@@ -64,21 +65,8 @@ static const char *const examples[] = {
     "images=uint8[3,N+1,N]:0..2,1,0..2", NULL};
 
 /* Labels count on through the batch, so requests cannot be joined. */
-const gpud_op connected_components_op = {
-    .size = sizeof(gpud_op),
-    .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
-                                   .version = 1,
-                                   .name = "connected_components",
-                                   .summary = "Labels the 4-connected regions of equal pixels "
-                                              "that are not zero.",
-                                   .inputs = inputs,
-                                   .input_count = 1,
-                                   .outputs = (const char *const[]){"output"},
-                                   .output_count = 1,
-                                   .examples = examples},
-    .infer = infer,
-    .cost = cost,
-    .reference = components_reference,
-    .run_cpu = components_cpu,
-    .run_gpu = components_gpu,
-    .explain = explain};
+SCHEMA(connected_components, .version = 1,
+       .summary = "Labels the 4-connected regions of equal pixels that are not zero.",
+       INPUTS(inputs), OUTPUTS("output"), .examples = examples);
+OPERATOR(connected_components, .infer = infer, .cost = cost, .reference = components_reference,
+         .run_cpu = components_cpu, .run_gpu = components_gpu, .explain = explain);

@@ -1,5 +1,7 @@
+/* Describes correlation_cost and its gradient: arguments, output shapes and cost. */
 #include <math.h>
 
+#include "kernels/common/operator.h"
 #include "kernels/ops/correlation/correlation.h"
 
 /* Moving a pixel's features or costs takes about as long as a few dozen multiply-adds each. */
@@ -33,14 +35,16 @@ static const gpud_attr_schema attrs[] = {
                               GPUD_ATTR_REQUIRED},
     [CORRELATION_PAD] = {"pad", "The zeros added on each side of the inputs.", GPUD_ATTR_INT,
                          GPUD_ATTR_REQUIRED},
-    [CORRELATION_DATA_FORMAT] = {
-        "data_format", "Where every input and output has its channels.", GPUD_ATTR_CHOICE,
-        .choices = (const char *const[]){"channels_last", "channels_first", NULL}}};
+    [CORRELATION_DATA_FORMAT] = {"data_format", "Where every input and output has its channels.",
+                                 GPUD_ATTR_CHOICE, CHOICES("channels_last", "channels_first")}};
 
 static const gpud_dtype dtypes[] = {GPUD_F32, 0};
 
-static const gpud_input_schema inputs[] = {
-    {"input_a", dtypes, 4, 4}, {"input_b", dtypes, 4, 4}, {"grad_output", dtypes, 4, 4}};
+enum { INPUT_A, INPUT_B, GRAD_OUTPUT };
+
+static const gpud_input_schema inputs[] = {[INPUT_A] = {"input_a", dtypes, 4, 4},
+                                           [INPUT_B] = {"input_b", dtypes, 4, 4},
+                                           [GRAD_OUTPUT] = {"grad_output", dtypes, 4, 4}};
 
 static const char *const examples[] = {
     "input_a=float32[1,N,N+3,64] input_b=float32[1,N,N+3,64] kernel_size=1 max_displacement=4 "
@@ -57,43 +61,18 @@ static const char *const grad_examples[] = {
     "~abs=2e-5 ~rel=2e-5",
     NULL};
 
-const gpud_op correlation_cost_op = {
-    .size = sizeof(gpud_op),
-    .schema =
-        &(const gpud_schema){.size = sizeof(gpud_schema),
-                             .version = 1,
-                             .name = "correlation_cost",
-                             .summary = "The cost volume of two feature maps, for optical flow.",
-                             .inputs = inputs,
-                             .input_count = 2,
-                             .outputs = (const char *const[]){"output"},
-                             .output_count = 1,
-                             .attrs = attrs,
-                             .attr_count = CORRELATION_ATTRS,
-                             .flags = GPUD_OP_JOINABLE,
-                             .examples = examples},
-    .infer = correlation_infer,
-    .cost = cost,
-    .reference = correlation_reference,
-    .run_cpu = correlation_cpu,
-    .run_gpu = correlation_gpu};
+SCHEMA(correlation_cost, .version = 1,
+       .summary = "The cost volume of two feature maps, for optical flow.",
+       INPUTS_BEFORE(inputs, GRAD_OUTPUT), OUTPUTS("output"), ATTRS(attrs),
+       .flags = GPUD_OP_JOINABLE, .examples = examples);
+OPERATOR(correlation_cost, .infer = correlation_infer, .cost = cost,
+         .reference = correlation_reference, .run_cpu = correlation_cpu,
+         .run_gpu = correlation_gpu);
 
-const gpud_op correlation_cost_grad_op = {
-    .size = sizeof(gpud_op),
-    .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
-                                   .version = 1,
-                                   .name = "correlation_cost_grad",
-                                   .summary = "The gradients of correlation_cost for both inputs.",
-                                   .inputs = inputs,
-                                   .input_count = 3,
-                                   .outputs = (const char *const[]){"grad_a", "grad_b"},
-                                   .output_count = 2,
-                                   .attrs = attrs,
-                                   .attr_count = CORRELATION_ATTRS,
-                                   .flags = GPUD_OP_JOINABLE,
-                                   .examples = grad_examples},
-    .infer = correlation_infer,
-    .cost = cost,
-    .reference = correlation_grad_reference,
-    .run_cpu = correlation_grad_cpu,
-    .run_gpu = correlation_grad_gpu};
+SCHEMA(correlation_cost_grad, .version = 1,
+       .summary = "The gradients of correlation_cost for both inputs.", INPUTS(inputs),
+       OUTPUTS("grad_a", "grad_b"), ATTRS(attrs), .flags = GPUD_OP_JOINABLE,
+       .examples = grad_examples);
+OPERATOR(correlation_cost_grad, .infer = correlation_infer, .cost = cost,
+         .reference = correlation_grad_reference, .run_cpu = correlation_grad_cpu,
+         .run_gpu = correlation_grad_gpu);

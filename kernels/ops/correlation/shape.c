@@ -1,7 +1,7 @@
 /* What is accepted, and the sizes that follow. Sums of attributes need more than 64 bits. */
 #include <inttypes.h>
 
-#include "kernels/common/tensor.h"
+#include "kernels/common/operator.h"
 #include "kernels/ops/correlation/correlation.h"
 
 /* With more, one pixel's costs would be past the size limit for a tensor. */
@@ -42,9 +42,8 @@ static gpud_status check_attributes(gpud_call *call) {
                  [CORRELATION_STRIDE_2] = {"stride_2", 1},
                  [CORRELATION_PAD] = {"pad", 0}};
     for (int i = 0; i <= CORRELATION_PAD; i++) {
-        if (attribute(call, i) < rules[i].least)
-            return call->host->refuse(call, "%s is %" PRId64 "; it must be at least %d",
-                                      rules[i].name, attribute(call, i), rules[i].least);
+        if (require_at_least(call, rules[i].name, attribute(call, i), rules[i].least))
+            return GPUD_INVALID;
     }
     if (attribute(call, CORRELATION_KERNEL_SIZE) % 2 == 0)
         return call->host->refuse(call, "kernel_size is %" PRId64 "; it must be odd",
@@ -79,23 +78,17 @@ static gpud_status infer_axis(gpud_call *call, int axis, gpud_tensor *costs) {
 
 gpud_status correlation_infer(gpud_call *call) {
     const gpud_tensor *a = &call->inputs[0], *b = &call->inputs[1];
-    if (!tensor_same_shape(a, b))
-        return call->host->refuse(call,
-                                  "input_b has shape %s; it must have the shape of input_a, %s",
-                                  shape_text(b).text, shape_text(a).text);
     gpud_tensor costs = *a;
-    if (check_attributes(call) || infer_axis(call, ALONG_Y, &costs) ||
-        infer_axis(call, ALONG_X, &costs))
+    if (require_same_shape(call, "input_b", b, "input_a", a) || check_attributes(call) ||
+        infer_axis(call, ALONG_Y, &costs) || infer_axis(call, ALONG_X, &costs))
         return GPUD_INVALID;
     costs.shape[channel_axis(call)] = (2 * radius(call) + 1) * (2 * radius(call) + 1);
     if (call->input_count == 2) {
         tensor_copy_layout(&call->outputs[0], &costs);
         return GPUD_OK;
     }
-    if (!tensor_same_shape(&call->inputs[2], &costs))
-        return call->host->refuse(
-            call, "grad_output has shape %s; it must have the shape of the costs, %s",
-            shape_text(&call->inputs[2]).text, shape_text(&costs).text);
+    if (require_same_shape(call, "grad_output", &call->inputs[2], "the costs", &costs))
+        return GPUD_INVALID;
     tensor_copy_layout(&call->outputs[0], a);
     tensor_copy_layout(&call->outputs[1], b);
     return GPUD_OK;

@@ -1,4 +1,5 @@
-#include "kernels/common/tensor.h"
+/* Describes euclidean_distance_transform: arguments, output shapes and cost. */
+#include "kernels/common/operator.h"
 #include "kernels/ops/distance/distance.h"
 
 static const char *const dtype_choices[] = {"float32", "float16", "float64", NULL};
@@ -66,29 +67,15 @@ static const gpud_attr_schema attrs[] = {[DISTANCE_DTYPE] = {"dtype", "The outpu
                                                              GPUD_ATTR_CHOICE,
                                                              .choices = dtype_choices}};
 
-static const gpud_input_schema inputs[] = {{"images", (const gpud_dtype[]){GPUD_U8, 0}, 2, 4}};
+static const gpud_input_schema inputs[] = {{"images", DTYPES(GPUD_U8), 2, 4}};
 
 static const char *const examples[] = {
     "images=uint8[N,N+3]:0..{50|3|256} dtype={float32|float16|float64} ~abs=0",
     "images=uint8[2,N+1,N,3]:0..20 ~abs=0", NULL};
 
-const gpud_op euclidean_distance_transform_op = {
-    .size = sizeof(gpud_op),
-    .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
-                                   .version = 1,
-                                   .name = "euclidean_distance_transform",
-                                   .summary = "The exact distance from each pixel to the nearest "
-                                              "zero of its plane.",
-                                   .inputs = inputs,
-                                   .input_count = 1,
-                                   .outputs = (const char *const[]){"output"},
-                                   .output_count = 1,
-                                   .attrs = attrs,
-                                   .attr_count = 1,
-                                   .examples = examples},
-    .infer = infer,
-    .cost = cost,
-    .reference = distance_reference,
-    .run_cpu = distance_cpu,
-    .run_gpu = distance_gpu,
-    .batch = batch};
+SCHEMA(euclidean_distance_transform, .version = 1,
+       .summary = "The exact distance from each pixel to the nearest zero of its plane.",
+       INPUTS(inputs), OUTPUTS("output"), ATTRS(attrs), .examples = examples);
+OPERATOR(euclidean_distance_transform, .infer = infer, .cost = cost,
+         .reference = distance_reference, .run_cpu = distance_cpu, .run_gpu = distance_gpu,
+         .batch = batch);

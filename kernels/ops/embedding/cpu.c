@@ -3,6 +3,7 @@
  *
  * Rows of at least a vector need no partial ones. The last vector of a strip overlaps the one
  * before it instead, and likewise the last strip of a row. */
+#include "kernels/common/dispatch.h"
 #include "kernels/common/simd/rows.h"
 #include "kernels/ops/embedding/pieces.h"
 
@@ -88,14 +89,10 @@ SIMD_INLINE void write_strip(const struct job *job, int64_t item, struct strip s
 /* For strips of whole vectors. */
 ROW_SHARED void write_wide_strip(const struct job *job, int64_t item, int64_t first,
                                  int64_t columns, const vreal *sums) {
-    struct strip strip = {first, columns, job->vectors, LANES};
-    if (job->embedding.dtype == GPUD_F32)
-        write_strip(job, item, strip, sums, GPUD_F32);
-    else if (job->embedding.dtype == GPUD_F16)
-        write_strip(job, item, strip, sums, GPUD_F16);
-    else
-        write_strip(job, item, (struct strip){first, columns, job->vectors, DOUBLE_LANES}, sums,
-                    GPUD_F64);
+    WITH_FLOAT_DTYPE(job->embedding.dtype,
+                     write_strip(job, item,
+                                 (struct strip){first, columns, job->vectors, vreal_lanes(DTYPE)},
+                                 sums, DTYPE));
 }
 
 SIMD_INLINE struct piece piece_of(const struct job *job, int64_t item) {

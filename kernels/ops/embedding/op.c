@@ -1,6 +1,7 @@
+/* Describes embedding_bag and its gradient: arguments, output shapes and cost. */
 #include <inttypes.h>
 
-#include "kernels/common/tensor.h"
+#include "kernels/common/operator.h"
 #include "kernels/ops/embedding/embedding.h"
 
 static const gpud_dtype index_dtypes[] = {GPUD_I32, GPUD_I64, 0};
@@ -44,15 +45,10 @@ static gpud_status infer_sums(gpud_call *call, gpud_tensor *sums) {
         const gpud_tensor *input = &call->inputs[i];
         bool is_weights = i == EMBEDDING_WEIGHTS;
         const gpud_tensor *model = is_weights ? indices : sums;
-        if (input->dtype != params->dtype)
-            return call->host->refuse(call, "%s is %s and params is %s; they must share one dtype",
-                                      inputs[i].name, dtype_name(input->dtype),
-                                      dtype_name(params->dtype));
-        if (!tensor_same_shape(input, model))
-            return call->host->refuse(call, "%s has shape %s; it must have the shape of %s, %s",
-                                      inputs[i].name, shape_text(input).text,
-                                      is_weights ? "indices" : "embedding_bag's output",
-                                      shape_text(model).text);
+        const char *model_name = is_weights ? "indices" : "embedding_bag's output";
+        if (require_same_dtype(call, inputs[i].name, input, "params", params) ||
+            require_same_shape(call, inputs[i].name, input, model_name, model))
+            return GPUD_INVALID;
     }
     return GPUD_OK;
 }
@@ -110,8 +106,7 @@ ISA_DISPATCHER(embedding_grad_cpu)
 
 static const gpud_attr_schema attrs[] = {
     [EMBEDDING_COMBINER] = {"combiner", "Whether a bag's rows are summed or averaged.",
-                            GPUD_ATTR_CHOICE,
-                            .choices = (const char *const[]){"sum", "mean", NULL}}};
+                            GPUD_ATTR_CHOICE, CHOICES("sum", "mean")}};
 
 static const char *const examples[] = {
     "indices={int64|int32}[N,32]:0..32N params={float32|float16|float64}[32N,64] "
@@ -129,46 +124,16 @@ static const char *const grad_examples[] = {
     "combiner=mean ~abs={1e-4|1e-4|2e-13} ~rel={0|1e-3|0}",
     NULL};
 
-const gpud_op embedding_bag_op = {
-    .size = sizeof(gpud_op),
-    .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
-                                   .version = 1,
-                                   .name = "embedding_bag",
-                                   .summary = "Weighted sums or means of rows of a table.",
-                                   .inputs = inputs,
-                                   .input_count = 3,
-                                   .optional_inputs = 1,
-                                   .outputs = (const char *const[]){"output"},
-                                   .output_count = 1,
-                                   .attrs = attrs,
-                                   .attr_count = 1,
-                                   .examples = examples},
-    .infer = infer,
-    .cost = cost,
-    .reference = embedding_reference,
-    .run_cpu = embedding_cpu,
-    .run_gpu = embedding_gpu,
-    .explain = explain,
-    .batch = batch};
+SCHEMA(embedding_bag, .version = 1, .summary = "Weighted sums or means of rows of a table.",
+       INPUTS_BEFORE(inputs, EMBEDDING_GRADS), .optional_inputs = 1, OUTPUTS("output"),
+       ATTRS(attrs), .examples = examples);
+OPERATOR(embedding_bag, .infer = infer, .cost = cost, .reference = embedding_reference,
+         .run_cpu = embedding_cpu, .run_gpu = embedding_gpu, .explain = explain, .batch = batch);
 
-const gpud_op embedding_bag_grad_op = {
-    .size = sizeof(gpud_op),
-    .schema =
-        &(const gpud_schema){
-            .size = sizeof(gpud_schema),
-            .version = 1,
-            .name = "embedding_bag_grad",
-            .summary = "The gradients of embedding_bag with respect to params and weights.",
-            .inputs = inputs,
-            .input_count = 4,
-            .outputs = (const char *const[]){"params_grads", "weights_grads"},
-            .output_count = 2,
-            .attrs = attrs,
-            .attr_count = 1,
-            .examples = grad_examples},
-    .infer = infer_grad,
-    .cost = cost,
-    .reference = embedding_grad_reference,
-    .run_cpu = embedding_grad_cpu,
-    .run_gpu = embedding_grad_gpu,
-    .explain = explain};
+SCHEMA(embedding_bag_grad, .version = 1,
+       .summary = "The gradients of embedding_bag with respect to params and weights.",
+       INPUTS(inputs), OUTPUTS("params_grads", "weights_grads"), ATTRS(attrs),
+       .examples = grad_examples);
+OPERATOR(embedding_bag_grad, .infer = infer_grad, .cost = cost,
+         .reference = embedding_grad_reference, .run_cpu = embedding_grad_cpu,
+         .run_gpu = embedding_grad_gpu, .explain = explain);

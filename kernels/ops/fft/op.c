@@ -1,6 +1,7 @@
+/* Describes fft: arguments, output shapes and cost. */
 #include <inttypes.h>
 
-#include "kernels/common/tensor.h"
+#include "kernels/common/operator.h"
 #include "kernels/ops/fft/plan.h"
 
 static gpud_status infer(gpud_call *call) {
@@ -73,11 +74,9 @@ static const gpud_attr_schema attrs[] = {
     [FFT_RANK] = {"rank", "How many of the last axes are transformed: 1, 2 or 3.", GPUD_ATTR_INT,
                   .default_int = 1},
     [FFT_DIRECTION] = {"fft_direction", "The exponent's sign: negative forward, positive backward.",
-                       GPUD_ATTR_CHOICE,
-                       .choices = (const char *const[]){"forward", "backward", NULL}}};
+                       GPUD_ATTR_CHOICE, CHOICES("forward", "backward")}};
 
-static const gpud_input_schema input = {"x", (const gpud_dtype[]){GPUD_C64, GPUD_C128, 0}, 1,
-                                        GPUD_MAX_RANK};
+static const gpud_input_schema inputs[] = {{"x", DTYPES(GPUD_C64, GPUD_C128), 1, GPUD_MAX_RANK}};
 
 static const char *const examples[] = {
     "x={complex64|complex128}[N,1024] fft_direction={forward|backward} ~l2={1.2e-6|2.3e-15}",
@@ -85,22 +84,7 @@ static const char *const examples[] = {
     "fft_direction={backward|forward} ~l2={1.1e-6|2e-15|9.6e-7|1.8e-15}",
     "x={complex64|complex128}[N,{263|263|5000|5000}] ~l2={9.6e-7|1.8e-15|1.5e-6|2.8e-15}", NULL};
 
-const gpud_op fft_op = {
-    .size = sizeof(gpud_op),
-    .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
-                                   .version = 1,
-                                   .name = "fft",
-                                   .summary = "The unscaled discrete Fourier transform.",
-                                   .inputs = &input,
-                                   .input_count = 1,
-                                   .outputs = (const char *const[]){"output"},
-                                   .output_count = 1,
-                                   .attrs = attrs,
-                                   .attr_count = 2,
-                                   .examples = examples},
-    .infer = infer,
-    .cost = cost,
-    .reference = fft_reference,
-    .run_cpu = run_cpu,
-    .run_gpu = run_gpu,
-    .batch = batch};
+SCHEMA(fft, .version = 1, .summary = "The unscaled discrete Fourier transform.", INPUTS(inputs),
+       OUTPUTS("output"), ATTRS(attrs), .examples = examples);
+OPERATOR(fft, .infer = infer, .cost = cost, .reference = fft_reference, .run_cpu = run_cpu,
+         .run_gpu = run_gpu, .batch = batch);

@@ -1,6 +1,7 @@
+/* Describes gather_tree: arguments, output shapes and cost. */
 #include <inttypes.h>
 
-#include "kernels/common/tensor.h"
+#include "kernels/common/operator.h"
 #include "kernels/ops/gather_tree/gather_tree.h"
 
 enum { STEP_IDS, PARENT_IDS, LENGTHS };
@@ -23,10 +24,8 @@ static gpud_status infer(gpud_call *call) {
     int64_t end_token = call->args[GATHER_TREE_END_TOKEN].integer;
     if (end_token < INT32_MIN || end_token > INT32_MAX)
         return call->host->refuse(call, "end_token is %" PRId64 "; it must fit int32", end_token);
-    if (!tensor_same_shape(parents, ids))
-        return call->host->refuse(call,
-                                  "parent_ids has shape %s; it must have the shape of step_ids, %s",
-                                  shape_text(parents).text, shape_text(ids).text);
+    if (require_same_shape(call, "parent_ids", parents, "step_ids", ids))
+        return GPUD_INVALID;
     if (lengths->shape[0] != ids->shape[1])
         return call->host->refuse(
             call, "max_sequence_lengths has shape %s; it must be [%" PRId64 "], as step_ids is %s",
@@ -71,23 +70,8 @@ static const char *const examples[] = {
     "max_sequence_lengths=int32[N]:0..2N end_token=2",
     NULL};
 
-const gpud_op gather_tree_op = {
-    .size = sizeof(gpud_op),
-    .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
-                                   .version = 1,
-                                   .name = "gather_tree",
-                                   .summary = "Rebuilds the beams of a beam search from each "
-                                              "step's tokens and parents.",
-                                   .inputs = inputs,
-                                   .input_count = 3,
-                                   .outputs = (const char *const[]){"beams"},
-                                   .output_count = 1,
-                                   .attrs = attrs,
-                                   .attr_count = 1,
-                                   .examples = examples},
-    .infer = infer,
-    .cost = cost,
-    .reference = gather_tree_reference,
-    .run_cpu = gather_tree_cpu,
-    .run_gpu = gather_tree_gpu,
-    .explain = explain};
+SCHEMA(gather_tree, .version = 1,
+       .summary = "Rebuilds the beams of a beam search from each step's tokens and parents.",
+       INPUTS(inputs), OUTPUTS("beams"), ATTRS(attrs), .examples = examples);
+OPERATOR(gather_tree, .infer = infer, .cost = cost, .reference = gather_tree_reference,
+         .run_cpu = gather_tree_cpu, .run_gpu = gather_tree_gpu, .explain = explain);

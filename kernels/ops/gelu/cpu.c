@@ -1,4 +1,5 @@
 /* One pass over the elements. Each goes through the same vector code wherever it lies. */
+#include "kernels/common/dispatch.h"
 #include "kernels/common/simd/simd.h"
 #include "kernels/ops/gelu/gelu.h"
 
@@ -164,9 +165,7 @@ gpud_status ISA_NAME(gelu_cpu)(gpud_call *call) {
     bool is_gradient = call->input_count == 2, approximate = call->args[GELU_APPROXIMATE].integer;
     const gpud_tensor *x = &call->inputs[is_gradient];
     size_t bytes = gpud_tensor_bytes(x);
-    const struct loops *loops = x->dtype == GPUD_F16   ? &loops_f16
-                                : x->dtype == GPUD_F32 ? &loops_f32
-                                                       : &loops_f64;
+    const struct loops *loops = BY_FLOAT_DTYPE(x->dtype, &loops_f16, &loops_f32, &loops_f64);
     struct work work = {
         loops->forms[approximate][is_gradient],
         loops->step_bytes,

@@ -1,14 +1,12 @@
-#include "kernels/common/tensor.h"
+/* Describes gelu and its gradient: arguments, output shapes and cost. */
+#include "kernels/common/operator.h"
 #include "kernels/ops/gelu/gelu.h"
 
 static gpud_status infer(gpud_call *call) {
     const gpud_tensor *first = &call->inputs[0], *x = &call->inputs[call->input_count - 1];
-    if (first->dtype != x->dtype)
-        return call->host->refuse(call, "gradients is %s and x is %s; they must share one dtype",
-                                  dtype_name(first->dtype), dtype_name(x->dtype));
-    if (!tensor_same_shape(first, x))
-        return call->host->refuse(call, "gradients has shape %s; it must have the shape of x, %s",
-                                  shape_text(first).text, shape_text(x).text);
+    if (require_same_dtype(call, "gradients", first, "x", x) ||
+        require_same_shape(call, "gradients", first, "x", x))
+        return GPUD_INVALID;
     tensor_copy_layout(&call->outputs[0], x);
     return GPUD_OK;
 }
@@ -33,8 +31,9 @@ static const gpud_attr_schema attrs[] = {
     [GELU_APPROXIMATE] = {"approximate", "Use the tanh form instead of the normal distribution.",
                           GPUD_ATTR_BOOL, .default_int = 1}};
 
-static const gpud_input_schema inputs[] = {{"gradients", float_dtypes, 0, GPUD_MAX_RANK},
-                                           {"x", float_dtypes, 0, GPUD_MAX_RANK}};
+static const gpud_input_schema inputs[] = {{"x", float_dtypes, 0, GPUD_MAX_RANK}};
+static const gpud_input_schema grad_inputs[] = {{"gradients", float_dtypes, 0, GPUD_MAX_RANK},
+                                                {"x", float_dtypes, 0, GPUD_MAX_RANK}};
 
 static const char *const examples[] = {
     "x={float32|float16|float64}[N+1]:-6..6 approximate={true|true|true|false|false|false} "
@@ -47,44 +46,13 @@ static const char *const grad_examples[] = {
     "~rel={1e-5|1e-3|1e-12}",
     NULL};
 
-const gpud_op gelu_op = {
-    .size = sizeof(gpud_op),
-    .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
-                                   .version = 1,
-                                   .name = "gelu",
-                                   .summary = "The Gaussian error linear unit, x P(x).",
-                                   .inputs = &inputs[1],
-                                   .input_count = 1,
-                                   .outputs = (const char *const[]){"output"},
-                                   .output_count = 1,
-                                   .attrs = attrs,
-                                   .attr_count = 1,
-                                   .flags = GPUD_OP_JOINABLE,
-                                   .examples = examples},
-    .infer = infer,
-    .cost = cost,
-    .reference = gelu_reference,
-    .run_cpu = gelu_cpu,
-    .run_gpu = gelu_gpu,
-    .batch = batch};
+SCHEMA(gelu, .version = 1, .summary = "The Gaussian error linear unit, x P(x).", INPUTS(inputs),
+       OUTPUTS("output"), ATTRS(attrs), .flags = GPUD_OP_JOINABLE, .examples = examples);
+OPERATOR(gelu, .infer = infer, .cost = cost, .reference = gelu_reference, .run_cpu = gelu_cpu,
+         .run_gpu = gelu_gpu, .batch = batch);
 
-const gpud_op gelu_grad_op = {
-    .size = sizeof(gpud_op),
-    .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
-                                   .version = 1,
-                                   .name = "gelu_grad",
-                                   .summary = "The gradient of gelu with respect to x.",
-                                   .inputs = inputs,
-                                   .input_count = 2,
-                                   .outputs = (const char *const[]){"grad_x"},
-                                   .output_count = 1,
-                                   .attrs = attrs,
-                                   .attr_count = 1,
-                                   .flags = GPUD_OP_JOINABLE,
-                                   .examples = grad_examples},
-    .infer = infer,
-    .cost = cost,
-    .reference = gelu_reference,
-    .run_cpu = gelu_cpu,
-    .run_gpu = gelu_gpu,
-    .batch = batch};
+SCHEMA(gelu_grad, .version = 1, .summary = "The gradient of gelu with respect to x.",
+       INPUTS(grad_inputs), OUTPUTS("grad_x"), ATTRS(attrs), .flags = GPUD_OP_JOINABLE,
+       .examples = grad_examples);
+OPERATOR(gelu_grad, .infer = infer, .cost = cost, .reference = gelu_reference, .run_cpu = gelu_cpu,
+         .run_gpu = gelu_gpu, .batch = batch);

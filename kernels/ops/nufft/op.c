@@ -1,3 +1,5 @@
+/* Describes nufft and its relatives: arguments, output shapes and cost. */
+#include "kernels/common/operator.h"
 #include "kernels/ops/nufft/nufft.h"
 
 static const gpud_dtype complexes[] = {GPUD_C64, GPUD_C128, 0}, reals[] = {GPUD_F32, GPUD_F64, 0};
@@ -12,7 +14,6 @@ static const gpud_input_schema grad_inputs[] = {
 static const gpud_input_schema inputs[] = {
     SOURCE, POINTS, {"frequencies", reals, 2, GPUD_MAX_RANK}};
 
-static const char *const target[] = {"target"}, *const gradients[] = {"grad_source", "grad_points"};
 static const char *const types[] = {"type_2", "type_1", NULL};
 static const char *const directions[] = {"forward", "backward", NULL};
 static const char *const ranges[] = {"extended", "strict", "infinite", NULL};
@@ -105,7 +106,8 @@ enum { WIDE_SPEEDUP = 2 };
 
 #define PLAN_INPUTS(op) (1 << NUFFT_POINTS | ((op) == NUFFT_TYPE3) << NUFFT_FREQUENCIES)
 
-#define OPERATOR(id, op, ...)                                                                    \
+/* All five share their code, which is told the operator. */
+#define NUFFT_OPERATOR(id, op)                                                                   \
     static gpud_status id##_op_infer(gpud_call *call) {                                          \
         return nufft_infer(call, op);                                                            \
     }                                                                                            \
@@ -124,38 +126,31 @@ enum { WIDE_SPEEDUP = 2 };
     static gpud_status id##_op_explain(gpud_call *call, uint64_t refusal) {                      \
         return nufft_explain(call, op, refusal);                                                 \
     }                                                                                            \
-    const gpud_op id##_op = {.size = sizeof(gpud_op),                                            \
-                             .schema = &(const gpud_schema){.size = sizeof(gpud_schema),         \
-                                                            .version = 1,                        \
-                                                            .name = #id,                         \
-                                                            .examples = id##_examples,           \
-                                                            __VA_ARGS__},                        \
-                             .infer = id##_op_infer,                                             \
-                             .cost = id##_op_cost,                                               \
-                             .reference = id##_op_reference,                                     \
-                             .run_cpu = id##_op_cpu,                                             \
-                             .run_gpu = id##_op_gpu,                                             \
-                             .explain = id##_op_explain,                                         \
-                             .plan_inputs = PLAN_INPUTS(op)}
+    OPERATOR(id, .infer = id##_op_infer, .cost = id##_op_cost, .reference = id##_op_reference,   \
+             .run_cpu = id##_op_cpu, .run_gpu = id##_op_gpu, .explain = id##_op_explain,         \
+             .plan_inputs = PLAN_INPUTS(op))
 
-OPERATOR(nufft, NUFFT_NUFFT,
-         .summary = "The Fourier transform between a grid and scattered points.", .inputs = inputs,
-         .input_count = 2, .outputs = target, .output_count = 1, .attrs = attrs, .attr_count = 6);
+SCHEMA(nufft, .version = 1, .summary = "The Fourier transform between a grid and scattered points.",
+       INPUTS_BEFORE(inputs, NUFFT_FREQUENCIES), OUTPUTS("target"), ATTRS(attrs),
+       .examples = nufft_examples);
+NUFFT_OPERATOR(nufft, NUFFT_NUFFT);
 
-OPERATOR(interp, NUFFT_INTERP, .summary = "Interpolates a periodic grid at scattered points.",
-         .inputs = inputs, .input_count = 2, .outputs = target, .output_count = 1,
-         .attrs = spread_attrs, .attr_count = 1);
+SCHEMA(interp, .version = 1, .summary = "Interpolates a periodic grid at scattered points.",
+       INPUTS_BEFORE(inputs, NUFFT_FREQUENCIES), OUTPUTS("target"),
+       ATTRS_BEFORE(spread_attrs, NUFFT_GRID_SHAPE), .examples = interp_examples);
+NUFFT_OPERATOR(interp, NUFFT_INTERP);
 
-OPERATOR(spread, NUFFT_SPREAD, .summary = "Spreads values at scattered points on a periodic grid.",
-         .inputs = inputs, .input_count = 2, .outputs = target, .output_count = 1,
-         .attrs = spread_attrs, .attr_count = 2);
+SCHEMA(spread, .version = 1, .summary = "Spreads values at scattered points on a periodic grid.",
+       INPUTS_BEFORE(inputs, NUFFT_FREQUENCIES), OUTPUTS("target"), ATTRS(spread_attrs),
+       .examples = spread_examples);
+NUFFT_OPERATOR(spread, NUFFT_SPREAD);
 
-OPERATOR(nufft_type3, NUFFT_TYPE3,
-         .summary = "The Fourier transform from scattered points to scattered frequencies.",
-         .inputs = inputs, .input_count = 3, .outputs = target, .output_count = 1,
-         .attrs = type3_attrs, .attr_count = 2);
+SCHEMA(nufft_type3, .version = 1,
+       .summary = "The Fourier transform from scattered points to scattered frequencies.",
+       INPUTS(inputs), OUTPUTS("target"), ATTRS(type3_attrs), .examples = nufft_type3_examples);
+NUFFT_OPERATOR(nufft_type3, NUFFT_TYPE3);
 
-OPERATOR(nufft_grad, NUFFT_GRAD,
-         .summary = "The gradients of nufft with respect to source and points.",
-         .inputs = grad_inputs, .input_count = 3, .outputs = gradients, .output_count = 2,
-         .attrs = attrs, .attr_count = 6);
+SCHEMA(nufft_grad, .version = 1,
+       .summary = "The gradients of nufft with respect to source and points.", INPUTS(grad_inputs),
+       OUTPUTS("grad_source", "grad_points"), ATTRS(attrs), .examples = nufft_grad_examples);
+NUFFT_OPERATOR(nufft_grad, NUFFT_GRAD);

@@ -1,7 +1,8 @@
+/* Describes projective_transform: arguments, output shapes and cost. */
 #include <inttypes.h>
 
 #include "kernels/common/element.h"
-#include "kernels/common/tensor.h"
+#include "kernels/common/operator.h"
 #include "kernels/ops/projective/projective.h"
 
 static uint32_t height_axis(const gpud_tensor *images) {
@@ -57,9 +58,8 @@ struct projective_job projective_job_of(const gpud_call *call) {
 
 static gpud_status infer(gpud_call *call) {
     const gpud_tensor *images = &call->inputs[0], *transforms = &call->inputs[1];
-    if (transforms->shape[transforms->rank - 1] != 8)
-        return call->host->refuse(call, "transforms has shape %s; its last axis must be 8",
-                                  shape_text(transforms).text);
+    if (require_last_axis(call, "transforms", transforms, 8, NULL))
+        return GPUD_INVALID;
     if (transform_count(transforms) != 1 && transform_count(transforms) != batch_of(images))
         return call->host->refuse(call,
                                   "transforms has shape %s; it must hold one transform, or one for "
@@ -108,11 +108,9 @@ ISA_DISPATCHER(projective_cpu)
 
 static const gpud_attr_schema attrs[] = {
     [PROJECTIVE_INTERPOLATION] = {"interpolation", "Copy the nearest pixel, or blend four.",
-                                  GPUD_ATTR_CHOICE,
-                                  .choices = (const char *const[]){"nearest", "bilinear", NULL}},
+                                  GPUD_ATTR_CHOICE, CHOICES("nearest", "bilinear")},
     [PROJECTIVE_FILL_MODE] = {"fill_mode", "What lies outside the image.", GPUD_ATTR_CHOICE,
-                              .choices = (const char *const[]){"constant", "reflect", "wrap",
-                                                               "nearest", NULL}},
+                              CHOICES("constant", "reflect", "wrap", "nearest")},
     [PROJECTIVE_OUTPUT_SHAPE] = {"output_shape", "The output's height,width; the input's if unset.",
                                  GPUD_ATTR_INTS},
     [PROJECTIVE_FILL_VALUE] = {"fill_value",
@@ -121,9 +119,8 @@ static const gpud_attr_schema attrs[] = {
                                GPUD_ATTR_FLOAT, GPUD_ATTR_NONFINITE}};
 
 static const gpud_input_schema inputs[] = {
-    {"images", (const gpud_dtype[]){GPUD_U8, GPUD_I32, GPUD_I64, GPUD_F16, GPUD_F32, GPUD_F64, 0},
-     2, 4},
-    {"transforms", (const gpud_dtype[]){GPUD_F32, 0}, 1, 2}};
+    {"images", DTYPES(GPUD_U8, GPUD_I32, GPUD_I64, GPUD_F16, GPUD_F32, GPUD_F64), 2, 4},
+    {"transforms", DTYPES(GPUD_F32), 1, 2}};
 
 static const char *const examples[] = {
     "images={float32|uint8|float16|float64|int32|int64}[2,N,N+3,3]:0..{4|256|4|4|1000|1000} "
@@ -135,22 +132,8 @@ static const char *const examples[] = {
     "fill_mode={constant|reflect|wrap|nearest} output_shape=N,N+7 ~abs=0",
     NULL};
 
-const gpud_op projective_transform_op = {
-    .size = sizeof(gpud_op),
-    .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
-                                   .version = 1,
-                                   .name = "projective_transform",
-                                   .summary = "Warps images by a map from output to input pixels.",
-                                   .inputs = inputs,
-                                   .input_count = 2,
-                                   .outputs = (const char *const[]){"output"},
-                                   .output_count = 1,
-                                   .attrs = attrs,
-                                   .attr_count = 4,
-                                   .examples = examples},
-    .infer = infer,
-    .cost = cost,
-    .reference = projective_reference,
-    .run_cpu = projective_cpu,
-    .run_gpu = projective_gpu,
-    .batch = batch};
+SCHEMA(projective_transform, .version = 1,
+       .summary = "Warps images by a map from output to input pixels.", INPUTS(inputs),
+       OUTPUTS("output"), ATTRS(attrs), .examples = examples);
+OPERATOR(projective_transform, .infer = infer, .cost = cost, .reference = projective_reference,
+         .run_cpu = projective_cpu, .run_gpu = projective_gpu, .batch = batch);

@@ -5,6 +5,7 @@
 #ifndef GPUD_RESAMPLER_CELLS_H
 #define GPUD_RESAMPLER_CELLS_H
 
+#include "kernels/common/dispatch.h"
 #include "kernels/common/simd/gather.h"
 #include "kernels/common/simd/rows.h"
 #include "kernels/ops/resampler/resampler.h"
@@ -127,12 +128,7 @@ ROW_SHARED void cells_find(struct cells *cells, const struct resampler *r, int64
         memset(last_points, 0xff, sizeof last_points); /* NaN in every dtype. */
         warp = memcpy(last_points, warp, cells->count * point_bytes);
     }
-    if (r->dtype == GPUD_F32)
-        cells_find_typed(cells, r, warp, GPUD_F32);
-    else if (r->dtype == GPUD_F16)
-        cells_find_typed(cells, r, warp, GPUD_F16);
-    else
-        cells_find_typed(cells, r, warp, GPUD_F64);
+    WITH_FLOAT_DTYPE(r->dtype, cells_find_typed(cells, r, warp, DTYPE));
 }
 
 /* The pixel numbers of one tap of the points from `i` on. */

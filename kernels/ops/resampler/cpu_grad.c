@@ -207,12 +207,8 @@ SIMD_INLINE void crowd_vector(const struct taps *taps, const union factors *weig
 /* Sums a chunk that lies in one cell by itself first, which is both faster and more accurate. */
 ROW_SHARED void scatter_crowd(const struct resampler *r, const struct taps *taps,
                               const union factors *weights, const char *grads) {
-    if (r->dtype == GPUD_F32)
-        ROW_STEPS(crowd_vector, r->channels, GPUD_F32, taps, weights, grads, r->channels);
-    else if (r->dtype == GPUD_F16)
-        ROW_STEPS(crowd_vector, r->channels, GPUD_F16, taps, weights, grads, r->channels);
-    else
-        ROW_STEPS(crowd_vector, r->channels, GPUD_F64, taps, weights, grads, r->channels);
+    WITH_FLOAT_DTYPE(
+        r->dtype, ROW_STEPS(crowd_vector, r->channels, DTYPE, taps, weights, grads, r->channels));
 }
 
 SIMD_INLINE void scatter(const struct resampler *r, struct band *band, const struct cells *cells,

@@ -1,6 +1,7 @@
+/* Describes resampler and its gradient: arguments, output shapes and cost. */
 #include <inttypes.h>
 
-#include "kernels/common/tensor.h"
+#include "kernels/common/operator.h"
 #include "kernels/ops/resampler/resampler.h"
 
 static const gpud_input_schema inputs[] = {
@@ -44,14 +45,11 @@ static gpud_status infer_samples(gpud_call *call, gpud_tensor *samples) {
     tensor_copy_layout(samples, warp);
     samples->shape[warp->rank - 1] = data->shape[3];
     for (uint32_t i = RESAMPLER_WARP; i < call->input_count; i++) {
-        if (call->inputs[i].dtype != data->dtype)
-            return call->host->refuse(call, "%s is %s and data is %s; they must share one dtype",
-                                      inputs[i].name, dtype_name(call->inputs[i].dtype),
-                                      dtype_name(data->dtype));
+        if (require_same_dtype(call, inputs[i].name, &call->inputs[i], "data", data))
+            return GPUD_INVALID;
     }
-    if (warp->shape[warp->rank - 1] != 2)
-        return call->host->refuse(call, "warp has shape %s; its last axis must be 2, for x and y",
-                                  shape_text(warp).text);
+    if (require_last_axis(call, "warp", warp, 2, "x and y"))
+        return GPUD_INVALID;
     if (warp->shape[0] != data->shape[0])
         return call->host->refuse(
             call, "warp has shape %s; its first axis must be %" PRId64 ", the batch size of data",
@@ -66,13 +64,9 @@ static gpud_status infer(gpud_call *call) {
 static gpud_status infer_grad(gpud_call *call) {
     const gpud_tensor *grad_output = &call->inputs[RESAMPLER_GRAD_OUTPUT];
     gpud_tensor samples;
-    gpud_status status = infer_samples(call, &samples);
-    if (status)
-        return status;
-    if (!tensor_same_shape(grad_output, &samples))
-        return call->host->refuse(
-            call, "grad_output has shape %s; it must have the shape of resampler's output, %s",
-            shape_text(grad_output).text, shape_text(&samples).text);
+    if (infer_samples(call, &samples) ||
+        require_same_shape(call, "grad_output", grad_output, "resampler's output", &samples))
+        return GPUD_INVALID;
     tensor_copy_layout(&call->outputs[0], &call->inputs[RESAMPLER_DATA]);
     tensor_copy_layout(&call->outputs[1], &call->inputs[RESAMPLER_WARP]);
     return GPUD_OK;
@@ -106,39 +100,14 @@ static const char *const grad_examples[] = {
     "grad_output={float32|float16|float64}[2,NN,3] ~abs={2e-5|2e-5|4e-14} ~rel={0|1e-3|0}",
     NULL};
 
-const gpud_op resampler_op = {
-    .size = sizeof(gpud_op),
-    .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
-                                   .version = 1,
-                                   .name = "resampler",
-                                   .summary = "Bilinear samples of images at given points.",
-                                   .inputs = inputs,
-                                   .input_count = 2,
-                                   .outputs = (const char *const[]){"output"},
-                                   .output_count = 1,
-                                   .flags = GPUD_OP_JOINABLE,
-                                   .examples = examples},
-    .infer = infer,
-    .cost = cost,
-    .reference = resampler_reference,
-    .run_cpu = resampler_cpu,
-    .run_gpu = resampler_gpu};
+SCHEMA(resampler, .version = 1, .summary = "Bilinear samples of images at given points.",
+       INPUTS_BEFORE(inputs, RESAMPLER_GRAD_OUTPUT), OUTPUTS("output"), .flags = GPUD_OP_JOINABLE,
+       .examples = examples);
+OPERATOR(resampler, .infer = infer, .cost = cost, .reference = resampler_reference,
+         .run_cpu = resampler_cpu, .run_gpu = resampler_gpu);
 
-const gpud_op resampler_grad_op = {
-    .size = sizeof(gpud_op),
-    .schema =
-        &(const gpud_schema){.size = sizeof(gpud_schema),
-                             .version = 1,
-                             .name = "resampler_grad",
-                             .summary = "The gradients of resampler with respect to data and warp.",
-                             .inputs = inputs,
-                             .input_count = 3,
-                             .outputs = (const char *const[]){"grad_data", "grad_warp"},
-                             .output_count = 2,
-                             .flags = GPUD_OP_JOINABLE,
-                             .examples = grad_examples},
-    .infer = infer_grad,
-    .cost = cost,
-    .reference = resampler_grad_reference,
-    .run_cpu = resampler_grad_cpu,
-    .run_gpu = resampler_grad_gpu};
+SCHEMA(resampler_grad, .version = 1,
+       .summary = "The gradients of resampler with respect to data and warp.", INPUTS(inputs),
+       OUTPUTS("grad_data", "grad_warp"), .flags = GPUD_OP_JOINABLE, .examples = grad_examples);
+OPERATOR(resampler_grad, .infer = infer_grad, .cost = cost, .reference = resampler_grad_reference,
+         .run_cpu = resampler_grad_cpu, .run_gpu = resampler_grad_gpu);

@@ -1,5 +1,7 @@
+/* Describes skip_gram: arguments, output shapes and cost. */
 #include <inttypes.h>
 
+#include "kernels/common/operator.h"
 #include "kernels/ops/skip_gram/skip_gram.h"
 
 /* Random windows are drawn to find the outputs' length, before any memory vouches for the input's
@@ -65,9 +67,8 @@ static gpud_status infer(gpud_call *call) {
                                   "min_skips is %" PRId64 " and max_skips is %" PRId64
                                   "; they must satisfy 0 <= min_skips <= max_skips",
                                   least, most);
-    if (args[SKIP_GRAM_START].integer < 0)
-        return call->host->refuse(call, "start is %" PRId64 "; it must be at least 0",
-                                  args[SKIP_GRAM_START].integer);
+    if (require_at_least(call, "start", args[SKIP_GRAM_START].integer, 0))
+        return GPUD_INVALID;
 
     struct skip_gram gram = skip_gram_of(call);
     if (gram.choices > 1 && gram.count > MAX_RANDOM_TOKENS)
@@ -105,29 +106,15 @@ static const gpud_attr_schema attrs[] = {
     [SKIP_GRAM_SEED] = {"seed", "Chooses the windows, the same on every device.", GPUD_ATTR_INT}};
 
 static const gpud_input_schema inputs[] = {
-    {"input_tensor", (const gpud_dtype[]){GPUD_I16, GPUD_I32, GPUD_I64, 0}, 1, 1}};
+    {"input_tensor", DTYPES(GPUD_I16, GPUD_I32, GPUD_I64), 1, 1}};
 
 static const char *const examples[] = {
     "input_tensor={int32|int16|int64}[N+2]:0..30000 min_skips={1|2|0} max_skips={5|2|3} "
     "start={0|1|0} emit_self_as_target={false|true|false} seed=N",
     NULL};
 
-const gpud_op skip_gram_op = {
-    .size = sizeof(gpud_op),
-    .schema = &(const gpud_schema){.size = sizeof(gpud_schema),
-                                   .version = 1,
-                                   .name = "skip_gram",
-                                   .summary = "Pairs each token with those in a random window "
-                                              "around it.",
-                                   .inputs = inputs,
-                                   .input_count = 1,
-                                   .outputs = (const char *const[]){"tokens", "labels"},
-                                   .output_count = 2,
-                                   .attrs = attrs,
-                                   .attr_count = sizeof attrs / sizeof *attrs,
-                                   .examples = examples},
-    .infer = infer,
-    .cost = cost,
-    .reference = skip_gram_reference,
-    .run_cpu = skip_gram_cpu,
-    .run_gpu = skip_gram_gpu};
+SCHEMA(skip_gram, .version = 1,
+       .summary = "Pairs each token with those in a random window around it.", INPUTS(inputs),
+       OUTPUTS("tokens", "labels"), ATTRS(attrs), .examples = examples);
+OPERATOR(skip_gram, .infer = infer, .cost = cost, .reference = skip_gram_reference,
+         .run_cpu = skip_gram_cpu, .run_gpu = skip_gram_gpu);
