@@ -1,7 +1,5 @@
 # Each folder in ops/ holds a family of operators; operators.def names the operators.
 # Its cpu*.c files are compiled once for each instruction set.
-file(GLOB families RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/ops" CONFIGURE_DEPENDS ops/*/op.c)
-list(TRANSFORM families REPLACE "/op.c$" "")
 
 set(GPUD_ISAS baseline)
 set(GPUD_ISA_FLAGS_baseline "")
@@ -15,21 +13,22 @@ endif()
 add_library(gpud-pack-header INTERFACE)
 target_include_directories(gpud-pack-header INTERFACE include)
 
-file(GLOB sources CONFIGURE_DEPENDS common/*.c common/gpu/*.c runtime/*.c)
+file(GLOB sources CONFIGURE_DEPENDS common/*.c common/gpu/*.c runtime/*.c ops/*/*.c)
+file(GLOB per_isa_sources CONFIGURE_DEPENDS ops/*/cpu*.c)
+list(REMOVE_ITEM sources ${per_isa_sources})
 add_library(gpud-kernels STATIC ${sources})
 target_link_libraries(gpud-kernels PUBLIC gpud-base Threads::Threads ${CMAKE_DL_LIBS} m)
 
-foreach(family IN LISTS families)
-  file(GLOB sources CONFIGURE_DEPENDS ops/${family}/*.c)
-  file(GLOB per_isa_sources CONFIGURE_DEPENDS ops/${family}/cpu*.c)
-  list(REMOVE_ITEM sources ${per_isa_sources})
-  target_sources(gpud-kernels PRIVATE ${sources})
-  foreach(isa IN LISTS GPUD_ISAS)
-    add_library(${family}-${isa} OBJECT ${per_isa_sources})
-    target_link_libraries(${family}-${isa} PRIVATE gpud-headers)
-    target_compile_options(${family}-${isa} PRIVATE ${GPUD_ISA_FLAGS_${isa}} -DISA_SUFFIX=${isa})
-    target_sources(gpud-kernels PRIVATE $<TARGET_OBJECTS:${family}-${isa}>)
-  endforeach()
+foreach(isa IN LISTS GPUD_ISAS)
+  add_library(ops-${isa} OBJECT ${per_isa_sources})
+  target_link_libraries(ops-${isa} PRIVATE gpud-headers)
+  target_compile_options(ops-${isa} PRIVATE ${GPUD_ISA_FLAGS_${isa}} -DISA_SUFFIX=${isa})
+  target_sources(gpud-kernels PRIVATE $<TARGET_OBJECTS:ops-${isa}>)
+  # Parsing this header is a third of the work for a typical file. A launcher such as ccache could
+  # cache nothing that uses a precompiled one.
+  if(GPUD_ISA_FLAGS_${isa} AND NOT CMAKE_C_COMPILER_LAUNCHER)
+    target_precompile_headers(ops-${isa} PRIVATE <immintrin.h>)
+  endif()
 endforeach()
 
 # Each .cu file becomes a fatbin of its own, so that an edit to one kernel rebuilds little.
