@@ -51,6 +51,7 @@ class Transform:
     def __init__(self, problem: Problem, kind: int, threads: int) -> None:
         self.problem, self.kind, self.threads = problem, kind, threads
         rng = np.random.default_rng(0)
+        real: Any
         real, dtype = ("f4", "c8") if problem.tol > 1e-6 else ("f8", "c16")
         shape = problem.coils, *(problem.grid if kind == 2 else (problem.points,))
         self.source = rng.standard_normal((*shape, 2), real).view(dtype)[..., 0]
@@ -63,7 +64,7 @@ class Transform:
 
     def gpud(self) -> Call:
         problem, inputs = self.problem, self.inputs
-        attrs = {"transform_type": f"type_{self.kind}", "grid_shape": problem.grid}
+        attrs: dict[str, Any] = {"transform_type": f"type_{self.kind}", "grid_shape": problem.grid}
         op, attrs = ("nufft_type3", {}) if self.kind == 3 else ("nufft", attrs)
 
         def call() -> Any:

@@ -1,6 +1,6 @@
 """Time and memory at a usual size and at ten times that, worst cases included.
 
-    PYTHONPATH=build/python python tests/bench/scaling.py [NAME_PREFIX]...
+    PYTHONPATH=build/python python bench/scaling.py [NAME_PREFIX]...
 
 "growth" is the time per byte of operands at the large size over that at the usual one: 1 is linear.
 The usual size often fits the caches and the large one does not, so "copy" gives the same figure
@@ -13,40 +13,43 @@ import math
 import re
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import gpud
 import numpy as np
+from comparison.case import Array, Call, Workloads
 
 MB = 1e6
 SLACK = 6 * MB  # Huge pages round each allocation up, and threads have stacks.
 rng = np.random.default_rng(0)
 
 
-def normal(*shape, dtype=np.float32):
-    return rng.standard_normal(shape, np.float32).astype(dtype, copy=False)
+def normal(*shape: int) -> Array:
+    return rng.standard_normal(shape, np.float32)
 
 
-def sides(scale, height, width):
+def sides(scale: int, height: int, width: int) -> tuple[int, int]:
     return round(height * scale**0.5), round(width * scale**0.5)
 
 
-def spiral(height, width):
+def spiral(height: int, width: int) -> Array:
     """Rings one pixel wide, each cut and joined to the next."""
     y, x = np.ogrid[:height, :width]
     depth = np.minimum(np.minimum(y, height - 1 - y), np.minimum(x, width - 1 - x))
-    image = (depth % 2 == 0).astype(np.uint8)
+    image: Array = (depth % 2 == 0).astype(np.uint8)
     rings = np.arange(0, min(height, width) // 2 - 2, 2)
     image[rings + 1, rings], image[rings + 2, rings + 1] = 0, 1
     return image
 
 
-def circle(height, width):
+def circle(height: int, width: int) -> Array:
     y, x = np.ogrid[:height, :width]
-    return (abs(np.hypot(y - height / 2, x - width / 2) - height * 0.49) > 0.6).astype(np.uint8)
+    return np.asarray(abs(np.hypot(y - height / 2, x - width / 2) - height * 0.49) > 0.6, np.uint8)
 
 
-PATTERNS = {
+PATTERNS: dict[str, Callable[[int, int], Array]] = {
     "noise": lambda h, w: (rng.random((h, w), np.float32) < 0.59).astype(np.uint8),
     "checkerboard": lambda h, w: (np.add.outer(np.arange(h), np.arange(w)) % 2).astype(np.uint8),
     "spiral": spiral,
@@ -54,42 +57,43 @@ PATTERNS = {
     "diagonal": lambda h, w: 1 - np.eye(h, w, dtype=np.uint8),
 }
 
-# Each builder gives the operator, its inputs, its attributes and the stated scratch.
+# The operator, its inputs, its attributes and the stated scratch.
+Problem = tuple[str, list[Array], dict[str, Any], float]
 
 
-def gelu(scale):
+def gelu(scale: int) -> Problem:
     return "gelu", [normal(8 * scale, 128, 3072)], {}, 0
 
 
-def projective(scale):
+def projective(scale: int) -> Problem:
     image = rng.integers(0, 256, (*sides(scale, 1080, 1920), 3), np.uint8)
-    turn = np.float32([0.97, -0.24, 100, 0.24, 0.97, -100, 0, 0])
-    return "projective_transform", [image, turn], {"interpolation": "bilinear"}, 16384
+    rotation = np.array([0.97, -0.24, 100, 0.24, 0.97, -100, 0, 0], np.float32)
+    return "projective_transform", [image, rotation], {"interpolation": "bilinear"}, 16384
 
 
-def distance(scale, pattern):
+def distance(scale: int, pattern: str) -> Problem:
     h, w = sides(scale, 1024, 1024)
     stated = 10 * math.ceil(h / 16) * w + 152 * (w + 32)
     return "euclidean_distance_transform", [PATTERNS[pattern](h, w)], {}, stated
 
 
-def components(scale, pattern):
+def components(scale: int, pattern: str) -> Problem:
     image = PATTERNS[pattern](*sides(scale, 1080, 1920))
     return "connected_components", [image], {}, 8.5 * image.size
 
 
-def hsv(scale):
+def hsv(scale: int) -> Problem:
     return "adjust_hsv_in_yiq", [normal(*sides(scale, 1080, 1920), 3)], {"delta_hue": 0.4}, 0
 
 
-def correlation(scale, op):
+def correlation(scale: int, op: str) -> Problem:
     h, w = sides(scale, 48, 56)
     inputs = [normal(4, h, w, c) for c in (64, 64, 81)][: 3 if op.endswith("grad") else 2]
     attrs = {"kernel_size": 1, "max_displacement": 4, "stride_1": 1, "stride_2": 1, "pad": 4}
     return op, inputs, attrs, 1.4 * MB
 
 
-def resampler(scale, op, spread):
+def resampler(scale: int, op: str, spread: int) -> Problem:
     h, w = sides(scale, 128, 160)
     grid = np.stack(np.meshgrid(np.arange(w), np.arange(h)), -1)
     warp = (spread * (grid + normal(4, h, w, 2)) + 3.5).astype(np.float32)
@@ -97,7 +101,7 @@ def resampler(scale, op, spread):
     return op, inputs[: 3 if op.endswith("grad") else 2], {}, 0
 
 
-def embedding(scale, op, spread):
+def embedding(scale: int, op: str, spread: int) -> Problem:
     rows, bags = 80_000 * scale, 8192 * scale
     indices = spread * rng.integers(0, rows, (bags, 32))
     inputs = [indices, normal(rows, 64), normal(bags, 32), normal(bags, 64)]
@@ -106,17 +110,17 @@ def embedding(scale, op, spread):
     return op, inputs, {}, 19 * indices.size + 8 * max(indices.size, rows)
 
 
-def gather_tree(scale):
+def gather_tree(scale: int) -> Problem:
     steps, batch = sides(scale, 256, 256)
     ids, parents = (rng.integers(0, top, (steps, batch, 8), np.int32) for top in (1000, 8))
     return "gather_tree", [ids, parents, np.full(batch, steps, np.int32)], {"end_token": -1}, 0
 
 
-def skip_gram(scale):
+def skip_gram(scale: int) -> Problem:
     return "skip_gram", [rng.integers(0, 50_000, 250_000 * scale, np.int32)], {}, 0
 
 
-WORKLOADS = {
+WORKLOADS: Workloads = {
     "gelu": (gelu,),
     "projective": (projective,),
     **{f"distance_{name}": (distance, name) for name in ("noise", "circle", "diagonal")},
@@ -135,12 +139,12 @@ WORKLOADS = {
 }
 
 
-def resident(field):
-    return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+def resident(field: str) -> int:
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def least_time(call):
-    times = []
+def least_time(call: Call) -> float:
+    times: list[float] = []
     while len(times) < 5 or sum(times) < 0.1:
         start = time.perf_counter()
         call()
@@ -148,7 +152,9 @@ def least_time(call):
     return min(times)
 
 
-def measure(op, inputs, attrs, stated):
+def measure(
+    op: str, inputs: list[Array], attrs: dict[str, Any], stated: float
+) -> tuple[float, ...]:
     """The call's seconds, its seconds per byte, a copy's, its scratch and the stated scratch."""
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
@@ -169,7 +175,7 @@ def measure(op, inputs, attrs, stated):
     )
 
 
-def main():
+def main() -> int:
     print(f"{'':26} usual ms large ms growth  copy scratch MB  stated")
     is_over = False
     for name, (build, *arguments) in WORKLOADS.items():

@@ -1,7 +1,6 @@
 """The samples in the docs that need root, systemd, packages or Kubernetes, as they are written."""
 
 import json
-import re
 import shutil
 import sys
 from pathlib import Path
@@ -132,15 +131,6 @@ def test_the_image_can_be_copied(image, tmp_path):
     shell(code, checkout(tmp_path, image), REGISTRY=tmp_path / "gpud/build")
     copied = output_of("skopeo", "inspect", "--config", f"oci:{tmp_path}/gpud/build/gpud")
     assert json.loads(copied)["config"]["Entrypoint"] == ["/usr/bin/gpud"]
-
-
-def test_the_steps_image_has_what_its_build_needs(wheel, tmp_path):
-    """Not run: that takes a container engine, and a registry for the base image and the push."""
-    build, push = map(str.split, sample("docs/kubeflow.md", "docker build").splitlines())
-    recipe = (ROOT / build[build.index("-f") + 1]).read_text()
-    (copied,) = re.findall(r"^COPY (\S+)", recipe, re.M)
-    assert list((checkout(tmp_path, wheel) / build[-1]).glob(copied))
-    assert build[build.index("-t") + 1] == push[-1] == f"$REGISTRY/gpud-step:{gpud.__version__}"
 
 
 def test_kubectl_makes_the_pod_and_the_list_of_images(tmp_path):

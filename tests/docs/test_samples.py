@@ -5,7 +5,7 @@
   tests/frameworks/test_samples.py;
 - `text` after such a program, which must print it;
 - an excerpt of a file in examples/, where a line of `...` marks a gap;
-- listed below as a drawing.
+- listed below, with the reason that it is not run.
 """
 
 import ast
@@ -32,11 +32,17 @@ def taken_blocks():
 
 
 TAKEN = set(taken_blocks())
-DRAWINGS = {find("docs/architecture.md", "admit -> fair queue")}
+NOT_RUN = {
+    find("docs/architecture.md", "admit -> fair queue"),  # A drawing.
+    find("docs/simgpu.md", "simgpu: finding"),  # An illustration, from no particular kernel.
+    find("README.md", "./dev demo"),  # These two run the tests, so the tests cannot run them.
+    find("CONTRIBUTING.md", "./dev test"),
+    find("docs/kubeflow.md", "docker build"),  # It needs a container engine and a registry.
+}
 
 
 def programs_of(page):
-    return [block for block in PAGES[page] if block.is_program and block not in TAKEN]
+    return [block for block in PAGES[page] if block.is_program and block not in TAKEN | NOT_RUN]
 
 
 def plain_programs_of(page):
@@ -55,7 +61,7 @@ def is_excerpt(block):
 
 def loose_blocks(page):
     programs = programs_of(page)
-    known = {*TAKEN, *DRAWINGS, *programs, *map(output_block, programs)}
+    known = {*TAKEN, *NOT_RUN, *programs, *map(output_block, programs)}
     return [str(block) for block in PAGES[page] if block not in known and not is_excerpt(block)]
 
 

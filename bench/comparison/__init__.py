@@ -1,0 +1,1 @@
+"""What bench/compare, bench/jobs and bench/builds share."""
