@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS src/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS lib/*.c)
 add_library(gpud-client SHARED ${sources})
 target_include_directories(gpud-client PUBLIC
     "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"

@@ -138,7 +138,7 @@ static inline envelope *fake_expect(Gpud__Envelope__BodyCase kind) {
     }
 }
 
-static inline void fake_hang_up(void) {
+static inline void fake_disconnect(void) {
     channel_close(&fake.channel);
     fake.open_runs = 0;
     for (size_t i = 0; i < fake.region_count; i++) {
@@ -148,7 +148,7 @@ static inline void fake_hang_up(void) {
 }
 
 static inline void fake_accept(void) {
-    fake_hang_up();
+    fake_disconnect();
     fake_await(fake.listener);
     channel_open(&fake.channel, accept4(fake.listener, NULL, NULL, SOCK_CLOEXEC));
 }

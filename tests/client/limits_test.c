@@ -82,7 +82,7 @@ static void any_mix_keeps_within_small_limits(void **state) {
         fake.limits.regions = (uint32_t)random_int(1, 4);
         fake.limits.mapped_bytes = (uint64_t)random_int(MIB, 2 * (int64_t)MIB);
         fake.limits.queued = (uint32_t)random_int(1, 8);
-        fake_hang_up();
+        fake_disconnect();
         fake_connect();
         struct job jobs[12];
         for (size_t i = 0; i < COUNT_OF(jobs); i++) {
@@ -174,7 +174,7 @@ static void refuse_a_connection(void) {
     fake_accept();
     Gpud__Outcome outcome = fake_outcome(GPUD_BUSY, "past --max-connections");
     fake_send(&ENVELOPE(0, OUTCOME, outcome, &outcome));
-    fake_hang_up();
+    fake_disconnect();
 }
 
 /* GPUD_WAIT is 0 here, so only the daemon's being full explains the patience. */

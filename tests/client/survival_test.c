@@ -176,7 +176,7 @@ static void a_command_is_not_repeated_to_the_next_daemon(void **state) {
     pthread_create(&thread, NULL, stop, &status);
     fake_welcome();
     envelope_free(fake_expect(GPUD__ENVELOPE__BODY_COMMAND));
-    fake_hang_up();
+    fake_disconnect();
     pthread_join(thread, NULL);
     assert_int_equal(status, GPUD_UNAVAILABLE);
     assert_int_equal(poll(&(struct pollfd){fake.listener, POLLIN}, 1, 0), 0);

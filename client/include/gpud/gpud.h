@@ -14,7 +14,7 @@
  * being freed.
  *
  * Fork. The child may use every handle that it inherits, and gets its own connections, threads
- * and pool. Requests that were in flight complete there with GPUD_FORKED, and carry on in the
+ * and pool. Requests that were in progress complete there with GPUD_FORKED, and carry on in the
  * parent. Memory from gpud_alloc() stays shared between the two, and neither recycles it.
  *
  * The library never prints, exits or handles signals, and does nothing until it is called. */
@@ -42,7 +42,7 @@ GPUD_API const char *gpud_error(void);
 
 /* ---- Clients ---- */
 
-/* A way to one daemon. Wherever a client is taken, NULL means the process's default one, whose
+/* A handle for one daemon. Wherever a client is taken, NULL means the process's default one, whose
  * socket is GPUD_SOCKET as it was when first needed, or else /run/gpud/gpud.sock. */
 typedef struct gpud_client gpud_client;
 
@@ -92,7 +92,7 @@ GPUD_API gpud_status gpud_describe(gpud_client *client, gpud_place place, const 
 
 /* Uninitialised, page-aligned memory that the daemon can reach. An input in it is never copied, and
  * nor is an output that shares no page with the rest of it, such as the whole buffer. If a request
- * is given up while a worker may still be writing there, that output is cut off from the worker;
+ * is given up while a worker may still be writing there, that output is detached from the worker;
  * from then on it is private, and the buffer is copied like any other memory. */
 GPUD_API gpud_status gpud_alloc(size_t bytes, void **data);
 
@@ -190,8 +190,8 @@ typedef struct gpud_queue gpud_queue;
 
 /* Starts requests without waiting for them, and in no promised order. Either all are accepted or
  * none is. Each accepted request completes exactly once, after which nothing touches the caller's
- * memory; it is then put in `queue`, unless that is NULL. Those that the daemon has no room for
- * yet wait in this process, within their timeouts. */
+ * memory; it is then put in `queue`, unless that is NULL. Those that are past this client's quota
+ * in the daemon wait in this process, within their timeouts. */
 GPUD_API gpud_status gpud_submit(gpud_request *const *requests, size_t count, gpud_queue *queue);
 
 /* Returns the request's status, or GPUD_PENDING if it has not completed within `seconds` (negative:
@@ -208,7 +208,7 @@ GPUD_API void gpud_cancel(gpud_request *request);
 GPUD_API gpud_status gpud_request_take(gpud_request *request, gpud_value value,
                                        gpud_tensor *tensor);
 
-/* A request in flight is first cancelled and waited for. It leaves its queue. */
+/* A request in progress is first cancelled and waited for. It leaves its queue. */
 GPUD_API void gpud_request_free(gpud_request *request);
 
 GPUD_API gpud_status gpud_queue_new(gpud_queue **queue);

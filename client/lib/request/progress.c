@@ -1,0 +1,192 @@
+#include "client/lib/request/progress.h"
+
+#include <string.h>
+
+#include "client/lib/clock.h"
+#include "client/lib/connection/connection.h"
+#include "client/lib/request/attempt.h"
+#include "client/lib/request/placement.h"
+#include "kernels/runtime/backend.h"
+#include "proto/convert.h"
+
+/* Detaching a buffer makes it ordinary memory for good, so the daemon gets a moment first. */
+#define GRACE_SECONDS 0.25
+
+enum { MAX_LOSSES = 3 };
+
+static gpud_status check_stop(void *context, struct error *error) {
+    const gpud_request *request = context;
+    if (request->is_cancelled)
+        return fail(error, GPUD_CANCELLED, "the request was cancelled");
+    if (request->deadline != NEVER && clock_now() >= request->deadline)
+        return fail(error, GPUD_DEADLINE, "the request did not complete within its timeout of %g s",
+                    request->timeout);
+    return GPUD_OK;
+}
+
+static void end_attempt(gpud_request *request) {
+    exchange_release(request->exchange);
+    request->exchange = NULL;
+}
+
+/* Takes a failure of the daemon's, in the request's error. Under `auto` it is only a reason. */
+static bool falls_back(gpud_request *request, gpud_reason reason) {
+    if (request->error.status == GPUD_INVALID || !placement_may_be_local(request))
+        return false;
+    placement_explain(request, reason, request->error.message);
+    request->error.status = GPUD_OK;
+    request->must_run_locally = true;
+    return true;
+}
+
+static void note_device(gpud_request *request, const Gpud__Outcome *outcome) {
+    gpud_result *result = &request->result;
+    char why[sizeof result->why];
+    bool is_known = strcmp(outcome->why, request->client->why_no_gpu) == 0; /* So, printable. */
+    if (!is_known)
+        text_copy(why, sizeof why, outcome->why);
+    placement_explain(request, outcome->reason, is_known ? outcome->why : why);
+    text_copy(result->device_name, sizeof result->device_name, outcome->device_name);
+    result->device = outcome->device;
+}
+
+static bool is_about_a_limit(gpud_status status) {
+    return status == GPUD_BUSY || status == GPUD_TOO_LARGE;
+}
+
+/* The next five return whether the request is done; if not, it is placed again. */
+
+static bool take_refusal(gpud_request *request, const Gpud__Outcome *outcome) {
+    gpud_reason reason = is_about_a_limit(outcome->status) ? GPUD_REASON_LIMIT
+                         : outcome->reason                 ? outcome->reason
+                                                           : GPUD_REASON_GPU_FAILED;
+    if (!check_stop(request, &request->error) && falls_back(request, reason))
+        return false;
+    if (request->error.status != GPUD_BUSY) {
+        note_device(request, outcome);
+        return true;
+    }
+    placement_explain(request, reason, request->error.message);
+    request->error.status = GPUD_OK;
+    request->backoff = backoff_next(request->backoff);
+    request->retry_at = clock_after(request->backoff);
+    return false;
+}
+
+static bool take_answer(gpud_request *request) {
+    const envelope *answer = request->exchange->answer;
+    if (answer->body_case != GPUD__ENVELOPE__BODY_OUTCOME) {
+        fail(&request->error, GPUD_FAILED, "the daemon gave an answer of the wrong kind");
+        return true;
+    }
+    if (outcome_read(answer->outcome, &request->error))
+        return take_refusal(request, answer->outcome);
+    attempt_collect(request);
+    note_device(request, answer->outcome);
+    return true;
+}
+
+static bool take_loss(gpud_request *request) {
+    const envelope *answer = request->exchange->answer;
+    if (++request->losses < MAX_LOSSES)
+        return false;
+    fail(&request->error, answer ? GPUD_FAILED : GPUD_UNAVAILABLE,
+         "%s (%d times during this request)",
+         answer ? answer->outcome->message : request->client->why_down, MAX_LOSSES);
+    return !falls_back(request, answer ? GPUD_REASON_GPU_FAILED : GPUD_REASON_NO_DAEMON);
+}
+
+static bool take_result(gpud_request *request) {
+    bool is_answered = request->exchange->state == EXCHANGE_ANSWERED;
+    bool is_done = is_answered ? take_answer(request) : take_loss(request);
+    end_attempt(request);
+    return is_done;
+}
+
+static bool take_failure_to_send(gpud_request *request) {
+    if (!is_about_a_limit(request->error.status))
+        return !falls_back(request, GPUD_REASON_GPU_FAILED);
+    placement_explain(request, GPUD_REASON_LIMIT, request->error.message);
+    return !falls_back(request, GPUD_REASON_LIMIT);
+}
+
+/* For a request that the daemon still has. Returns whether it has been stopped and abandoned. */
+static bool abandon_if_stopped(gpud_request *request) {
+    struct error stop;
+    if (!check_stop(request, &stop))
+        return false;
+    double now = clock_now();
+    if (request->give_up_at == 0) {
+        Gpud__Empty empty = GPUD__EMPTY__INIT;
+        client_send(request->client, &ENVELOPE(request->exchange->id, CANCEL, cancel, &empty));
+        request->give_up_at = now + (attempt_writes_in_place(request) ? GRACE_SECONDS : 0);
+    }
+    if (now < request->give_up_at || !attempt_detach_outputs(request)) {
+        request->wake_at = fmax(request->give_up_at, now + RETRY_SECONDS);
+        return false;
+    }
+    end_attempt(request);
+    request->error = stop;
+    return true;
+}
+
+static enum route choose_route(gpud_request *request) {
+    struct error *error = &request->error;
+    if (check_stop(request, error)) {
+        if (error->status == GPUD_DEADLINE && request->result.reason == GPUD_REASON_LIMIT)
+            text_append(error->message, MESSAGE_BYTES, ": %s", request->result.why);
+        return ROUTE_NOWHERE;
+    }
+    if (request->retry_at > 0 && clock_now() < request->retry_at) {
+        request->wake_at = request->retry_at;
+        return ROUTE_WAIT;
+    }
+    return placement_choose(request);
+}
+
+static enum progress advance(gpud_request *request) {
+    for (bool is_done = false; !is_done;) {
+        const struct exchange *exchange = request->exchange;
+        request->wake_at = request->deadline;
+        if (exchange && exchange->state == EXCHANGE_OPEN)
+            return abandon_if_stopped(request) ? PROGRESS_DONE : PROGRESS_WAIT;
+        if (exchange && exchange->state == EXCHANGE_LOST && !attempt_detach_outputs(request)) {
+            request->wake_at = clock_after(RETRY_SECONDS);
+            return PROGRESS_WAIT;
+        }
+        if (exchange) {
+            is_done = take_result(request);
+            continue;
+        }
+
+        enum route route = choose_route(request);
+        request->wake_at = fmin(request->wake_at, request->deadline);
+        if (route == ROUTE_LOCAL || route == ROUTE_WAIT)
+            return route == ROUTE_LOCAL ? PROGRESS_RUN_LOCALLY : PROGRESS_WAIT;
+        if (route == ROUTE_NOWHERE)
+            return PROGRESS_DONE;
+        enum attempt attempt =
+            attempt_send(request, route == ROUTE_GPU ? GPUD_ON_GPU : GPUD_ON_DAEMON);
+        if (attempt == ATTEMPT_WAITS)
+            return PROGRESS_WAIT;
+        is_done = attempt == ATTEMPT_FAILED && take_failure_to_send(request);
+    }
+    return PROGRESS_DONE;
+}
+
+enum progress request_advance(gpud_request *request) {
+    enum progress progress = advance(request);
+    if (progress != PROGRESS_WAIT)
+        quota_stop_waiting(request->client, &request->ticket);
+    return progress;
+}
+
+void request_run_locally(gpud_request *request) {
+    struct error *error = &request->error;
+    struct backend *cpu = cpu_backend(error);
+    if (!cpu)
+        return;
+    request->result.device = GPUD_DEVICE_LOCAL_CPU;
+    memcpy(request->result.device_name, "local cpu", sizeof "local cpu");
+    error->status = program_execute(&request->program, cpu, check_stop, request, error);
+}
