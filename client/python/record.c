@@ -1,7 +1,7 @@
 /* The record of where calls ran. */
 #include "module.h"
 
-/* There is room to count reasons that a later library adds. */
+/* There are spare counters for reasons that a later library adds. */
 enum { DEVICE_COUNT = GPUD_DEVICE_GPU + 1, REASON_COUNT = 64 };
 
 static const char *const device_names[DEVICE_COUNT] = {[GPUD_DEVICE_LOCAL_CPU] = "local_cpu",

@@ -40,7 +40,8 @@ PyObject *python_request(PyObject *module, PyObject *arguments) {
     return NULL;
 }
 
-/* It is never in flight here, for a submitted request keeps itself alive until it is collected. */
+/* It is never in progress here, for a submitted request keeps itself alive until it is collected.
+ */
 static void request_dealloc(PyObject *object) {
     struct request *request = (struct request *)object;
     gpud_request_free(request->handle);

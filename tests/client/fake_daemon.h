@@ -17,7 +17,7 @@
 
 #include "proto/channel.h"
 
-enum { FAKE_REGIONS = 256, FAKE_OPERANDS = 2, FAKE_PATIENCE_MS = 30000 };
+enum { FAKE_REGIONS = 256, FAKE_OPERANDS = 2, FAKE_TIMEOUT_MS = 30000 };
 
 struct fake_region {
     uint64_t id, bytes;
@@ -68,7 +68,7 @@ static inline int fake_teardown(void **state) {
 #define FAKE_TEST(test) cmocka_unit_test_setup_teardown(test, fake_setup, fake_teardown)
 
 static inline void fake_await(int descriptor) {
-    assert_int_equal(poll(&(struct pollfd){descriptor, POLLIN}, 1, FAKE_PATIENCE_MS), 1);
+    assert_int_equal(poll(&(struct pollfd){descriptor, POLLIN}, 1, FAKE_TIMEOUT_MS), 1);
 }
 
 static inline void fake_send(const envelope *message) {
@@ -206,53 +206,54 @@ static inline void fake_complete(struct fake_run run) {
 }
 
 /* A gelu in ordinary memory, or in a buffer. */
-struct job {
+struct sample {
     gpud_request *request;
     float *in, *out;
     size_t bytes;
     bool is_buffer;
 };
 
-static inline struct job job_new(const gpud_options *options, size_t bytes, bool is_buffer) {
+static inline struct sample sample_new(const gpud_options *options, size_t bytes, bool is_buffer) {
     static uint32_t seed;
-    struct job job = {.bytes = bytes, .is_buffer = is_buffer};
-    job.in = malloc(bytes);
+    struct sample sample = {.bytes = bytes, .is_buffer = is_buffer};
+    sample.in = malloc(bytes);
     if (is_buffer)
-        assert_ok(gpud_alloc(bytes, (void **)&job.out));
+        assert_ok(gpud_alloc(bytes, (void **)&sample.out));
     else
-        job.out = malloc(bytes);
-    assert_true(job.in && job.out);
+        sample.out = malloc(bytes);
+    assert_true(sample.in && sample.out);
     int64_t length = (int64_t)(bytes / sizeof(float));
-    fill_with_fixed_points(job.in, (size_t)length, ++seed);
-    gpud_tensor input = vector_of(job.in, GPUD_F32, length);
-    gpud_tensor output = vector_of(job.out, GPUD_F32, length);
-    job.request = unary_request("gelu", options, &input, &output);
-    return job;
+    fill_with_fixed_points(sample.in, (size_t)length, ++seed);
+    gpud_tensor input = vector_of(sample.in, GPUD_F32, length);
+    gpud_tensor output = vector_of(sample.out, GPUD_F32, length);
+    sample.request = unary_request("gelu", options, &input, &output);
+    return sample;
 }
 
-static inline struct job job_submit(const gpud_options *options, size_t bytes, bool is_buffer) {
-    struct job job = job_new(options, bytes, is_buffer);
-    assert_ok(gpud_submit(&job.request, 1, NULL));
-    return job;
+static inline struct sample sample_submit(const gpud_options *options, size_t bytes,
+                                          bool is_buffer) {
+    struct sample sample = sample_new(options, bytes, is_buffer);
+    assert_ok(gpud_submit(&sample.request, 1, NULL));
+    return sample;
 }
 
-static inline gpud_result job_end(struct job job, gpud_status status) {
+static inline gpud_result sample_end(struct sample sample, gpud_status status) {
     gpud_result result = {sizeof result};
-    assert_status(gpud_wait(job.request, FAKE_PATIENCE_MS / 1e3, &result), status);
+    assert_status(gpud_wait(sample.request, FAKE_TIMEOUT_MS / 1e3, &result), status);
     if (status == GPUD_OK)
-        assert_memory_equal(job.in, job.out, job.bytes);
-    gpud_request_free(job.request);
-    free(job.in);
-    (job.is_buffer ? gpud_free : free)(job.out);
+        assert_memory_equal(sample.in, sample.out, sample.bytes);
+    gpud_request_free(sample.request);
+    free(sample.in);
+    (sample.is_buffer ? gpud_free : free)(sample.out);
     return result;
 }
 
 /* Leaves the client connected. */
 static inline void fake_connect(void) {
-    struct job job = job_submit(ON(GPUD_ON_DAEMON), sizeof(float), false);
+    struct sample sample = sample_submit(ON(GPUD_ON_DAEMON), sizeof(float), false);
     fake_welcome();
     fake_complete(fake_take_run());
-    job_end(job, GPUD_OK);
+    sample_end(sample, GPUD_OK);
 }
 
 /* So that any gelu is worth the trip. Must come before the library reads its settings. */

@@ -38,7 +38,7 @@ static bool gelu_is_right(gpud_place place, uint32_t seed, float *in, float *out
 
 static float in[LENGTH], out[LENGTH];
 
-static void requests_in_flight_fail_in_the_child_and_finish_in_the_parent(void **state) {
+static void requests_in_progress_fail_in_the_child_and_finish_in_the_parent(void **state) {
     (void)state;
     daemon_start(WITHOUT_GPU);
     assert_true(gelu_is_right(GPUD_ON_LOCAL, 1, in, out));
@@ -151,7 +151,7 @@ static void forking_while_other_threads_call_is_safe(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        FIXTURE_TEST(requests_in_flight_fail_in_the_child_and_finish_in_the_parent),
+        FIXTURE_TEST(requests_in_progress_fail_in_the_child_and_finish_in_the_parent),
         FIXTURE_TEST(buffers_stay_shared_and_are_never_recycled),
         FIXTURE_TEST(forking_while_other_threads_call_is_safe),
     };

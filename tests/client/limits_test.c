@@ -12,41 +12,41 @@ static void requests_past_the_window_wait_in_order_and_cancels_get_through(void 
     (void)state;
     fake.limits.queued = 2;
     fake_connect();
-    struct job jobs[6];
-    for (size_t i = 0; i < COUNT_OF(jobs); i++)
-        jobs[i] = job_submit(ON(i % 2 ? GPUD_ON_AUTO : GPUD_ON_GPU), SMALL * (i + 1), false);
+    struct sample samples[6];
+    for (size_t i = 0; i < COUNT_OF(samples); i++)
+        samples[i] = sample_submit(ON(i % 2 ? GPUD_ON_AUTO : GPUD_ON_GPU), SMALL * (i + 1), false);
     struct fake_run first = fake_take_run(), second = fake_take_run();
 
-    struct job late = job_new(WITHIN(0.01, GPUD_ON_DAEMON), SMALL, false);
+    struct sample late = sample_new(WITHIN(0.01, GPUD_ON_DAEMON), SMALL, false);
     assert_status(gpud_request_run(late.request), GPUD_DEADLINE);
     assert_contains(gpud_error(), "--max-queued");
-    assert_int_equal(job_end(late, GPUD_DEADLINE).reason, GPUD_REASON_LIMIT);
+    assert_int_equal(sample_end(late, GPUD_DEADLINE).reason, GPUD_REASON_LIMIT);
 
-    gpud_cancel(jobs[2].request); /* The first in line. */
-    job_end(jobs[2], GPUD_CANCELLED);
-    gpud_cancel(jobs[0].request);
-    job_end(jobs[0], GPUD_CANCELLED);
+    gpud_cancel(samples[2].request); /* The first in line. */
+    sample_end(samples[2], GPUD_CANCELLED);
+    gpud_cancel(samples[0].request);
+    sample_end(samples[0], GPUD_CANCELLED);
     envelope *cancel = fake_expect(GPUD__ENVELOPE__BODY_CANCEL);
     assert_int_equal(cancel->id, first.message->id);
     envelope_free(cancel);
     fake_answer(first, fake_outcome(GPUD_CANCELLED, ""));
-    for (size_t i = 3; i < COUNT_OF(jobs); i++) {
+    for (size_t i = 3; i < COUNT_OF(samples); i++) {
         struct fake_run run = fake_take_run();
-        assert_int_equal(run.bytes, jobs[i].bytes);
+        assert_int_equal(run.bytes, samples[i].bytes);
         fake_complete(run);
-        assert_int_equal(job_end(jobs[i], GPUD_OK).device, GPUD_DEVICE_GPU);
+        assert_int_equal(sample_end(samples[i], GPUD_OK).device, GPUD_DEVICE_GPU);
     }
     fake_complete(second);
-    job_end(jobs[1], GPUD_OK);
+    sample_end(samples[1], GPUD_OK);
 }
 
-static void a_forked_child_starts_with_an_empty_line(void **state) {
+static void a_forked_child_starts_with_no_requests_waiting(void **state) {
     (void)state;
     fake.limits.queued = 1;
     fake_connect();
-    struct job sent = job_submit(ON(GPUD_ON_DAEMON), SMALL, false);
-    struct job waiting = job_submit(ON(GPUD_ON_DAEMON), SMALL, false);
-    struct job unstarted = job_new(WITHIN(30, GPUD_ON_DAEMON), SMALL, false);
+    struct sample sent = sample_submit(ON(GPUD_ON_DAEMON), SMALL, false);
+    struct sample waiting = sample_submit(ON(GPUD_ON_DAEMON), SMALL, false);
+    struct sample unstarted = sample_new(WITHIN(30, GPUD_ON_DAEMON), SMALL, false);
     pid_t child = fork();
     if (child == 0) {
         bool is_right = gpud_wait(waiting.request, 0, NULL) == GPUD_FORKED;
@@ -55,9 +55,9 @@ static void a_forked_child_starts_with_an_empty_line(void **state) {
     }
     fake_complete(fake_take_run());
     fake_complete(fake_take_run());
-    job_end(sent, GPUD_OK);
-    job_end(waiting, GPUD_OK);
-    job_end(unstarted, GPUD_INVALID);
+    sample_end(sent, GPUD_OK);
+    sample_end(waiting, GPUD_OK);
+    sample_end(unstarted, GPUD_INVALID);
 
     fake_welcome();
     fake_complete(fake_take_run());
@@ -68,10 +68,10 @@ static void a_forked_child_starts_with_an_empty_line(void **state) {
 static void a_passed_deadline_reaches_the_daemon(void **state) {
     (void)state;
     fake_connect();
-    struct job job = job_submit(WITHIN(0.25, GPUD_ON_DAEMON), SMALL, false);
+    struct sample sample = sample_submit(WITHIN(0.25, GPUD_ON_DAEMON), SMALL, false);
     struct fake_run run = fake_take_run();
     envelope_free(fake_expect(GPUD__ENVELOPE__BODY_CANCEL));
-    job_end(job, GPUD_DEADLINE);
+    sample_end(sample, GPUD_DEADLINE);
     fake_answer(run, fake_outcome(GPUD_CANCELLED, ""));
 }
 
@@ -84,15 +84,15 @@ static void any_mix_keeps_within_small_limits(void **state) {
         fake.limits.queued = (uint32_t)random_int(1, 8);
         fake_disconnect();
         fake_connect();
-        struct job jobs[12];
-        for (size_t i = 0; i < COUNT_OF(jobs); i++) {
+        struct sample samples[12];
+        for (size_t i = 0; i < COUNT_OF(samples); i++) {
             size_t bytes = 4 * (size_t)random_int(1, 1 << random_int(10, 17));
-            jobs[i] = job_submit(ON(GPUD_ON_DAEMON), bytes, random_int(0, 1));
+            samples[i] = sample_submit(ON(GPUD_ON_DAEMON), bytes, random_int(0, 1));
         }
-        for (size_t i = 0; i < COUNT_OF(jobs); i++)
+        for (size_t i = 0; i < COUNT_OF(samples); i++)
             fake_complete(fake_take_run());
-        for (size_t i = 0; i < COUNT_OF(jobs); i++)
-            job_end(jobs[i], GPUD_OK);
+        for (size_t i = 0; i < COUNT_OF(samples); i++)
+            sample_end(samples[i], GPUD_OK);
     }
 }
 
@@ -123,18 +123,18 @@ static void idle_constants_make_way_and_come_back(void **state) {
 
 static void check_too_large(const char *flag) {
     fake_connect();
-    gpud_result result = job_end(job_submit(ON(GPUD_ON_DAEMON), MIB, false), GPUD_TOO_LARGE);
+    gpud_result result = sample_end(sample_submit(ON(GPUD_ON_DAEMON), MIB, false), GPUD_TOO_LARGE);
     assert_contains(gpud_error(), flag);
     assert_contains(gpud_error(), "2097152 bytes");
     assert_int_equal(result.reason, GPUD_REASON_LIMIT);
-    result = job_end(job_submit(ON(GPUD_ON_AUTO), MIB, false), GPUD_OK);
+    result = sample_end(sample_submit(ON(GPUD_ON_AUTO), MIB, false), GPUD_OK);
     assert_true(result.device == GPUD_DEVICE_LOCAL_CPU && result.flags == 0);
     assert_string_equal(gpud_reason_name(result.reason), "limit");
     assert_contains(result.why, flag);
 
-    struct job just_fits = job_submit(ON(GPUD_ON_DAEMON), MIB / 2, false);
+    struct sample just_fits = sample_submit(ON(GPUD_ON_DAEMON), MIB / 2, false);
     fake_complete(fake_take_run());
-    job_end(just_fits, GPUD_OK);
+    sample_end(just_fits, GPUD_OK);
 }
 
 static void a_request_past_max_request_is_not_sent(void **state) {
@@ -152,7 +152,7 @@ static void a_request_past_max_mapped_is_not_sent(void **state) {
 static void busy_is_retried_with_the_refused_region_sent_again(void **state) {
     (void)state;
     fake_connect();
-    struct job job = job_submit(ON(GPUD_ON_DAEMON), SMALL, false);
+    struct sample sample = sample_submit(ON(GPUD_ON_DAEMON), SMALL, false);
     for (size_t i = 1; i <= 5; i++) {
         struct fake_run run = fake_take_run();
         assert_int_equal(fake.region_count, i);
@@ -161,11 +161,11 @@ static void busy_is_retried_with_the_refused_region_sent_again(void **state) {
         fake_answer(run, outcome);
     }
     fake_complete(fake_take_run());
-    assert_int_equal(job_end(job, GPUD_OK).reason, GPUD_REASON_NONE);
+    assert_int_equal(sample_end(sample, GPUD_OK).reason, GPUD_REASON_NONE);
 
-    job = job_submit(ON(GPUD_ON_AUTO), SMALL, false);
+    sample = sample_submit(ON(GPUD_ON_AUTO), SMALL, false);
     fake_answer(fake_take_run(), fake_outcome(GPUD_BUSY, "no descriptors"));
-    gpud_result result = job_end(job, GPUD_OK);
+    gpud_result result = sample_end(sample, GPUD_OK);
     assert_true(result.device == GPUD_DEVICE_LOCAL_CPU && result.reason == GPUD_REASON_LIMIT);
     assert_string_equal(result.why, "no descriptors");
 }
@@ -177,35 +177,35 @@ static void refuse_a_connection(void) {
     fake_disconnect();
 }
 
-/* GPUD_WAIT is 0 here, so only the daemon's being full explains the patience. */
+/* GPUD_WAIT is 0 here, so only the daemon's being full explains the wait. */
 static void a_full_daemon_is_waited_for_except_by_auto(void **state) {
     (void)state;
-    struct job job = job_submit(ON(GPUD_ON_AUTO), SMALL, false);
+    struct sample sample = sample_submit(ON(GPUD_ON_AUTO), SMALL, false);
     refuse_a_connection();
-    gpud_result result = job_end(job, GPUD_OK);
+    gpud_result result = sample_end(sample, GPUD_OK);
     assert_true(result.reason == GPUD_REASON_LIMIT && result.flags == 0);
     assert_contains(result.why, "past --max-connections");
 
-    job = job_submit(ON(GPUD_ON_DAEMON), SMALL, false);
+    sample = sample_submit(ON(GPUD_ON_DAEMON), SMALL, false);
     for (int i = 0; i < 4; i++)
         refuse_a_connection();
     fake_welcome();
     fake_complete(fake_take_run());
-    job_end(job, GPUD_OK);
+    sample_end(sample, GPUD_OK);
 }
 
-static void an_idle_connection_of_the_same_process_makes_room(void **state) {
+static void an_idle_connection_of_the_same_process_is_closed_for_another(void **state) {
     (void)state;
     fake_connect();
     int held = dup(fake.channel.socket);
     gpud_client *idle = fixture.client;
     assert_ok(gpud_client_open(fixture.socket, &fixture.client));
-    struct job job = job_submit(ON(GPUD_ON_DAEMON), SMALL, false);
+    struct sample sample = sample_submit(ON(GPUD_ON_DAEMON), SMALL, false);
     refuse_a_connection();
-    assert_int_equal(poll(&(struct pollfd){held, POLLRDHUP}, 1, FAKE_PATIENCE_MS), 1);
+    assert_int_equal(poll(&(struct pollfd){held, POLLRDHUP}, 1, FAKE_TIMEOUT_MS), 1);
     fake_welcome();
     fake_complete(fake_take_run());
-    job_end(job, GPUD_OK);
+    sample_end(sample, GPUD_OK);
     gpud_client_close(idle);
     close(held);
 }
@@ -244,7 +244,7 @@ int main(void) {
     setenv("GPUD_ANSWER_TIMEOUT", "60", 1);
     const struct CMUnitTest tests[] = {
         FAKE_TEST(requests_past_the_window_wait_in_order_and_cancels_get_through),
-        FAKE_TEST(a_forked_child_starts_with_an_empty_line),
+        FAKE_TEST(a_forked_child_starts_with_no_requests_waiting),
         FAKE_TEST(a_passed_deadline_reaches_the_daemon),
         FAKE_TEST(any_mix_keeps_within_small_limits),
         FAKE_TEST(idle_constants_make_way_and_come_back),
@@ -252,7 +252,7 @@ int main(void) {
         FAKE_TEST(a_request_past_max_mapped_is_not_sent),
         FAKE_TEST(busy_is_retried_with_the_refused_region_sent_again),
         FAKE_TEST(a_full_daemon_is_waited_for_except_by_auto),
-        FAKE_TEST(an_idle_connection_of_the_same_process_makes_room),
+        FAKE_TEST(an_idle_connection_of_the_same_process_is_closed_for_another),
         FAKE_TEST(a_report_may_come_in_parts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

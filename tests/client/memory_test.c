@@ -52,7 +52,7 @@ static void buffers_are_used_in_place(void **state) {
     gpud_free(buffer);
 }
 
-static void buffers_never_overlap_and_their_room_is_reused(void **state) {
+static void buffers_never_overlap_and_their_memory_is_reused(void **state) {
     (void)state;
     struct {
         uint8_t *data;
@@ -140,7 +140,7 @@ static void thousands_of_constants_need_few_descriptors(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(buffers_are_used_in_place),
-        FIXTURE_TEST(buffers_never_overlap_and_their_room_is_reused),
+        FIXTURE_TEST(buffers_never_overlap_and_their_memory_is_reused),
         FIXTURE_TEST(staging_is_reused_and_trimmed_when_idle),
         FIXTURE_TEST(a_constant_is_a_read_only_copy),
         FIXTURE_TEST(thousands_of_constants_need_few_descriptors),

@@ -19,7 +19,7 @@ static gpud_status run_sums(int64_t ends, gpud_place place, gpud_result *result)
     return status;
 }
 
-enum { CHEAP = 0, DEAR = 2000 };
+enum { CHEAP = 0, COSTLY = 2000 };
 
 static gpud_result check_auto(int64_t ends, gpud_device device, gpud_reason reason,
                               uint32_t flags) {
@@ -36,7 +36,7 @@ static void only_work_that_is_worth_the_trip_goes_to_the_gpu(void **state) {
     (void)state;
     daemon_start(WITH_GPU);
     check_auto(CHEAP, GPUD_DEVICE_LOCAL_CPU, GPUD_REASON_SMALL, 0);
-    assert_string_equal(check_auto(DEAR, GPUD_DEVICE_GPU, GPUD_REASON_NONE, 0).device_name,
+    assert_string_equal(check_auto(COSTLY, GPUD_DEVICE_GPU, GPUD_REASON_NONE, 0).device_name,
                         "gpu 0 (simulated)");
 }
 
@@ -105,11 +105,11 @@ static void a_missing_gpu_is_named(void **state) {
     (void)state;
     daemon_start(WITHOUT_GPU);
     gpud_result result =
-        check_auto(DEAR, GPUD_DEVICE_LOCAL_CPU, GPUD_REASON_NO_GPU, GPUD_RESULT_BROKEN_PROMISE);
+        check_auto(COSTLY, GPUD_DEVICE_LOCAL_CPU, GPUD_REASON_NO_GPU, GPUD_RESULT_BROKEN_PROMISE);
     assert_contains(result.why, "the daemon has no GPU: ");
-    assert_ok(run_sums(DEAR, GPUD_ON_DAEMON, &result));
+    assert_ok(run_sums(COSTLY, GPUD_ON_DAEMON, &result));
     assert_true(result.device == GPUD_DEVICE_DAEMON_CPU && result.reason == GPUD_REASON_NO_GPU);
-    assert_status(run_sums(DEAR, GPUD_ON_GPU, &result), GPUD_UNAVAILABLE);
+    assert_status(run_sums(COSTLY, GPUD_ON_GPU, &result), GPUD_UNAVAILABLE);
     assert_true(result.device == GPUD_DEVICE_NONE && result.reason == GPUD_REASON_NO_GPU);
 }
 
@@ -130,19 +130,19 @@ static void auto_runs_here_when_the_gpu_fails(void **state) {
     unsetenv("SIMGPU_FAULT_ONCE");
     setenv("SIMGPU_FAULT", "cuMemAlloc@3+=2", 1); /* Start-up takes two. */
     daemon_start(WITH_GPU);
-    assert_contains(check_auto(DEAR, GPUD_DEVICE_LOCAL_CPU, GPUD_REASON_LIMIT, 0).why, "memory");
+    assert_contains(check_auto(COSTLY, GPUD_DEVICE_LOCAL_CPU, GPUD_REASON_LIMIT, 0).why, "memory");
     gpud_result result;
-    assert_ok(run_sums(DEAR, GPUD_ON_DAEMON, &result));
+    assert_ok(run_sums(COSTLY, GPUD_ON_DAEMON, &result));
     assert_true(result.device == GPUD_DEVICE_DAEMON_CPU && result.reason == GPUD_REASON_LIMIT);
-    assert_status(run_sums(DEAR, GPUD_ON_GPU, &result), GPUD_NO_MEMORY);
+    assert_status(run_sums(COSTLY, GPUD_ON_GPU, &result), GPUD_NO_MEMORY);
 }
 
 static void auto_runs_here_once_the_daemon_has_gone(void **state) {
     (void)state;
     daemon_start(WITH_GPU);
-    check_auto(DEAR, GPUD_DEVICE_GPU, GPUD_REASON_NONE, 0);
+    check_auto(COSTLY, GPUD_DEVICE_GPU, GPUD_REASON_NONE, 0);
     daemon_stop(SIGKILL);
-    check_auto(DEAR, GPUD_DEVICE_LOCAL_CPU, GPUD_REASON_NO_DAEMON, GPUD_RESULT_BROKEN_PROMISE);
+    check_auto(COSTLY, GPUD_DEVICE_LOCAL_CPU, GPUD_REASON_NO_DAEMON, GPUD_RESULT_BROKEN_PROMISE);
 }
 
 static void a_restarted_daemon_breaks_no_promise(void **state) {

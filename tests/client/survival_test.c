@@ -1,4 +1,4 @@
-/* Daemons that hang up, lose a worker, fall silent or shut the caller out. */
+/* Daemons that close the connection, lose a worker, stop answering or refuse the caller. */
 #include <sys/stat.h>
 
 #include "fake_daemon.h"
@@ -12,10 +12,10 @@ static Gpud__Outcome abandoned(void) {
 }
 
 /* The first attempt's worker scribbles just before the second is answered, and again after. */
-static void check_replay(bool is_buffer, bool hangs_up) {
-    struct job job = job_submit(ON(GPUD_ON_DAEMON), PAGES, is_buffer);
+static void check_replay(bool is_buffer, bool disconnects) {
+    struct sample sample = sample_submit(ON(GPUD_ON_DAEMON), PAGES, is_buffer);
     struct fake_run first = fake_take_run();
-    if (hangs_up) {
+    if (disconnects) {
         envelope_free(first.message);
         fake_welcome();
     } else {
@@ -26,9 +26,9 @@ static void check_replay(bool is_buffer, bool hangs_up) {
     memset(first.output, 0xff, first.bytes);
     second.bytes = 0;
     fake_complete(second);
-    assert_ok(gpud_wait(job.request, -1, NULL));
+    assert_ok(gpud_wait(sample.request, -1, NULL));
     memset(first.output, 0xfe, first.bytes);
-    job_end(job, GPUD_OK);
+    sample_end(sample, GPUD_OK);
 }
 
 static void a_replay_writes_to_fresh_memory(void **state) {
@@ -41,39 +41,39 @@ static void a_replay_writes_to_fresh_memory(void **state) {
 static void a_request_that_is_always_abandoned_ends(void **state) {
     (void)state;
     fake_connect();
-    struct job job = job_submit(ON(GPUD_ON_GPU), SMALL, false);
+    struct sample sample = sample_submit(ON(GPUD_ON_GPU), SMALL, false);
     for (int i = 0; i < 3; i++)
         fake_answer(fake_take_run(), abandoned());
-    job_end(job, GPUD_FAILED);
+    sample_end(sample, GPUD_FAILED);
     assert_contains(gpud_error(), "the worker hung (3 times");
 
-    job = job_submit(ON(GPUD_ON_AUTO), SMALL, false);
+    sample = sample_submit(ON(GPUD_ON_AUTO), SMALL, false);
     for (int i = 0; i < 3; i++)
         fake_answer(fake_take_run(), abandoned());
-    assert_int_equal(job_end(job, GPUD_OK).reason, GPUD_REASON_GPU_FAILED);
+    assert_int_equal(sample_end(sample, GPUD_OK).reason, GPUD_REASON_GPU_FAILED);
 }
 
-static void those_in_line_survive_a_restart_with_other_limits(void **state) {
+static void waiting_requests_survive_a_restart_with_other_limits(void **state) {
     (void)state;
     fake.limits.queued = 2;
     fake_connect();
-    struct job jobs[5];
-    for (size_t i = 0; i < COUNT_OF(jobs); i++)
-        jobs[i] = job_submit(ON(GPUD_ON_DAEMON), SMALL, false);
+    struct sample samples[5];
+    for (size_t i = 0; i < COUNT_OF(samples); i++)
+        samples[i] = sample_submit(ON(GPUD_ON_DAEMON), SMALL, false);
     envelope_free(fake_take_run().message);
     fake.limits.queued = 1;
     fake_welcome();
-    for (size_t i = 0; i < COUNT_OF(jobs); i++)
+    for (size_t i = 0; i < COUNT_OF(samples); i++)
         fake_complete(fake_take_run());
-    for (size_t i = 0; i < COUNT_OF(jobs); i++)
-        job_end(jobs[i], GPUD_OK);
+    for (size_t i = 0; i < COUNT_OF(samples); i++)
+        sample_end(samples[i], GPUD_OK);
 }
 
 /* Seven pings take longer than a silent daemon is given. */
-static void a_long_request_on_a_live_daemon_is_not_cut_off(void **state) {
+static void a_long_request_on_a_live_daemon_is_not_given_up(void **state) {
     (void)state;
     fake_connect();
-    struct job job = job_submit(ON(GPUD_ON_DAEMON), SMALL, false);
+    struct sample sample = sample_submit(ON(GPUD_ON_DAEMON), SMALL, false);
     struct fake_run run = fake_take_run();
     for (int i = 0; i < 7; i++) {
         envelope *ping = fake_expect(GPUD__ENVELOPE__BODY_PING);
@@ -82,7 +82,7 @@ static void a_long_request_on_a_live_daemon_is_not_cut_off(void **state) {
         envelope_free(ping);
     }
     fake_complete(run);
-    job_end(job, GPUD_OK);
+    sample_end(sample, GPUD_OK);
 }
 
 static int count_and_interrupt(void *count) {
@@ -112,37 +112,37 @@ static void check_that_auto_no_longer_waits(void) {
 /* There are more of them than the socket holds. */
 static void a_daemon_that_stops_reading_costs_one_wait(void **state) {
     (void)state;
-    static struct job jobs[3000];
+    static struct sample samples[3000];
     fake_connect();
-    for (size_t i = 0; i < COUNT_OF(jobs); i++)
-        jobs[i] = job_submit(ON(i % 2 ? GPUD_ON_AUTO : GPUD_ON_DAEMON), SMALL, false);
+    for (size_t i = 0; i < COUNT_OF(samples); i++)
+        samples[i] = sample_submit(ON(i % 2 ? GPUD_ON_AUTO : GPUD_ON_DAEMON), SMALL, false);
     gpud_result result;
     assert_ok(run_blocking(GPUD_ON_AUTO, &result));
     assert_contains(result.why, "does not answer");
-    for (size_t i = 0; i < COUNT_OF(jobs); i++)
-        job_end(jobs[i], i % 2 ? GPUD_OK : GPUD_UNAVAILABLE);
+    for (size_t i = 0; i < COUNT_OF(samples); i++)
+        sample_end(samples[i], i % 2 ? GPUD_OK : GPUD_UNAVAILABLE);
     assert_contains(gpud_error(), "does not answer");
     check_that_auto_no_longer_waits();
 
-    struct job job = job_submit(ON(GPUD_ON_DAEMON), SMALL, false);
+    struct sample sample = sample_submit(ON(GPUD_ON_DAEMON), SMALL, false);
     fake_welcome();
     fake_complete(fake_take_run());
-    job_end(job, GPUD_OK);
+    sample_end(sample, GPUD_OK);
 }
 
-static void a_daemon_that_never_greets_costs_one_wait(void **state) {
+static void a_daemon_that_never_sends_a_welcome_costs_one_wait(void **state) {
     (void)state;
     assert_int_equal(listen(fake.listener, 0), 0); /* One connection fills the backlog. */
-    struct job ungreeted = job_submit(ON(GPUD_ON_DAEMON), SMALL, false);
+    struct sample ungreeted = sample_submit(ON(GPUD_ON_DAEMON), SMALL, false);
     gpud_client *first = fixture.client;
     assert_ok(gpud_client_open(fixture.socket, &fixture.client));
-    job_end(job_submit(ON(GPUD_ON_DAEMON), SMALL, false), GPUD_UNAVAILABLE);
+    sample_end(sample_submit(ON(GPUD_ON_DAEMON), SMALL, false), GPUD_UNAVAILABLE);
     assert_contains(gpud_error(), "not accepting connections");
     check_that_auto_no_longer_waits();
     gpud_client_close(fixture.client);
 
     fixture.client = first;
-    job_end(ungreeted, GPUD_UNAVAILABLE);
+    sample_end(ungreeted, GPUD_UNAVAILABLE);
     assert_contains(gpud_error(), "does not answer");
     check_that_auto_no_longer_waits();
 }
@@ -212,10 +212,10 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         FAKE_TEST(a_replay_writes_to_fresh_memory),
         FAKE_TEST(a_request_that_is_always_abandoned_ends),
-        FAKE_TEST(those_in_line_survive_a_restart_with_other_limits),
-        FAKE_TEST(a_long_request_on_a_live_daemon_is_not_cut_off),
+        FAKE_TEST(waiting_requests_survive_a_restart_with_other_limits),
+        FAKE_TEST(a_long_request_on_a_live_daemon_is_not_given_up),
         FAKE_TEST(a_daemon_that_stops_reading_costs_one_wait),
-        FAKE_TEST(a_daemon_that_never_greets_costs_one_wait),
+        FAKE_TEST(a_daemon_that_never_sends_a_welcome_costs_one_wait),
         FAKE_TEST(every_wait_can_be_interrupted),
         FAKE_TEST(a_command_is_not_repeated_to_the_next_daemon),
         FAKE_TEST(a_forbidden_socket_comes_with_advice),
