@@ -47,17 +47,23 @@ void commands_update(void) {
     }
 }
 
-static void drain_or_resume(struct session *session, uint64_t id, bool is_drain) {
+void commands_set_drained(bool is_drained, const char *sender) {
     struct error overtaken;
     fail(&overtaken, GPUD_CANCELLED, "the daemon was told to %s meanwhile",
-         is_drain ? "drain" : "resume");
-    answer_all(is_drain ? AWAITS_RESUME : AWAITS_DRAIN, &overtaken);
-    log_line("%s, as uid %u has asked", is_drain ? "draining" : "resuming", session->client.uid);
-    scheduler_set_drained(is_drain);
-    session->awaits = is_drain ? AWAITS_DRAIN : AWAITS_RESUME;
-    session->command_id = id;
+         is_drained ? "drain" : "resume");
+    answer_all(is_drained ? AWAITS_RESUME : AWAITS_DRAIN, &overtaken);
+    log_line("%s, as %s has asked", is_drained ? "draining" : "resuming", sender);
+    scheduler_set_drained(is_drained);
     may_be_awaited = true;
     commands_update();
+}
+
+static void drain_or_resume(struct session *session, uint64_t id, bool is_drain) {
+    char sender[32];
+    text_format(sender, sizeof sender, "uid %u", session->client.uid);
+    session->awaits = is_drain ? AWAITS_DRAIN : AWAITS_RESUME;
+    session->command_id = id;
+    commands_set_drained(is_drain, sender);
 }
 
 void command_take(struct session *session, uint64_t id, const char *command) {
@@ -67,6 +73,16 @@ void command_take(struct session *session, uint64_t id, const char *command) {
     if (!is_drain && !is_stop && strcmp(command, "resume") != 0) {
         fail(&outcome, GPUD_INVALID, "the command is \"%.100s\"; it must be drain, resume or stop",
              command);
+    } else if (uid == UNKNOWN_UID) {
+        fail(&outcome, GPUD_INVALID,
+             "this client may not %s the daemon, because the kernel does not say who it is, as "
+             "under gVisor; run `kill -%s %d` where the daemon runs instead",
+             command,
+             is_stop    ? "TERM"
+             : is_drain ? "USR1"
+                        : "USR2",
+             getpid());
+        log_limited("%s", outcome.message);
     } else if (uid != 0 && uid != geteuid()) {
         fail(&outcome, GPUD_INVALID,
              "uid %u may not %s the daemon; only root and its own user (uid %u) may", uid, command,

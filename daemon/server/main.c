@@ -17,10 +17,10 @@ enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
 /* Well inside the 30 seconds that Kubernetes gives. */
 enum { SHUTDOWN_MS = 5000 };
 
-static const int stop_signals[] = {SIGTERM, SIGINT};
-enum { STOP_SIGNALS = sizeof stop_signals / sizeof *stop_signals };
+static const int signals[] = {SIGTERM, SIGINT, SIGUSR1, SIGUSR2};
+enum { SIGNAL_COUNT = sizeof signals / sizeof *signals };
 
-static uv_signal_t signal_watchers[STOP_SIGNALS];
+static uv_signal_t signal_watchers[SIGNAL_COUNT];
 static uv_timer_t stop_timer;
 static enum { STARTING, SERVING, STOPPING, STOPPED } stage;
 
@@ -32,7 +32,7 @@ static void stop(uv_timer_t *unused) {
     scheduler_stop();
     uv_close((uv_handle_t *)&stop_timer, NULL);
     /* They stay open until the end, so that another signal does not change the exit status. */
-    for (int i = 0; i < STOP_SIGNALS; i++)
+    for (int i = 0; i < SIGNAL_COUNT; i++)
         uv_unref((uv_handle_t *)&signal_watchers[i]);
 }
 
@@ -56,9 +56,14 @@ static void begin_shutdown(const char *why) {
     uv_timer_start(&stop_timer, stop, is_first && !scheduler_is_idle() ? SHUTDOWN_MS : 0, 0);
 }
 
-static void on_stop_signal(uv_signal_t *watcher, int signal) {
+/* The kernel checks who may send a signal, so these work even where credentials_of_peer() does not.
+ */
+static void on_signal(uv_signal_t *watcher, int signal) {
     (void)watcher;
-    begin_shutdown(strsignal(signal));
+    if (signal == SIGTERM || signal == SIGINT)
+        begin_shutdown(strsignal(signal));
+    else if (stage != STOPPED)
+        commands_set_drained(signal == SIGUSR1, signal == SIGUSR1 ? "SIGUSR1" : "SIGUSR2");
 }
 
 /* The service has started once it is known where work will run. */
@@ -82,12 +87,16 @@ static void on_change(void) {
     tell_systemd();
 }
 
+static void on_connection(uv_loop_t *loop, int socket) {
+    session_open(loop, socket, credentials_of_peer(socket));
+}
+
 static gpud_status start(uv_loop_t *loop, struct error *error) {
     static const struct scheduler_events events = {on_change, on_idle};
     uv_timer_init(loop, &stop_timer);
-    for (int i = 0; i < STOP_SIGNALS; i++) {
+    for (int i = 0; i < SIGNAL_COUNT; i++) {
         uv_signal_init(loop, &signal_watchers[i]);
-        uv_signal_start(&signal_watchers[i], on_stop_signal, stop_signals[i]);
+        uv_signal_start(&signal_watchers[i], on_signal, signals[i]);
     }
     options_warn_of_misspellings();
     systemd_start(loop);
@@ -95,7 +104,7 @@ static gpud_status start(uv_loop_t *loop, struct error *error) {
     status_start();
     sessions_start(loop);
     commands_start(loop, begin_shutdown);
-    if (listener_start(loop, systemd_socket(false), session_open, error))
+    if (listener_start(loop, systemd_socket(false), on_connection, error))
         return error->status;
     if (http_start(loop, error) || scheduler_start(loop, &events, error)) {
         listener_stop();

@@ -238,7 +238,7 @@ static void enforce_connection_limit(void) {
     }
 }
 
-void session_open(uv_loop_t *loop, int socket) {
+void session_open(uv_loop_t *loop, int socket, struct ucred client) {
     static const struct peer_events events = {on_message, on_failure, on_closed};
     static uint64_t last_number;
     enforce_connection_limit();
@@ -250,16 +250,16 @@ void session_open(uv_loop_t *loop, int socket) {
         return;
     }
     session->peer.is_throttled = true;
-    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &session->client,
-                   &(socklen_t){sizeof session->client}) != 0)
-        session->client = (struct ucred){0, (uid_t)-1, (gid_t)-1};
+    session->client = client;
     flow_open(&session->flow, ++last_number);
     region_table_open(&session->regions);
     list_append(&ungreeted, &session->link);
     open_count++;
-    if (options.is_verbose)
-        log_line("connection %" PRIu64 " is from uid %u, pid %d", last_number, session->client.uid,
-                 session->client.pid);
+    if (options.is_verbose && client.uid == UNKNOWN_UID)
+        log_line("connection %" PRIu64 " is from an unknown user", last_number);
+    else if (options.is_verbose)
+        log_line("connection %" PRIu64 " is from uid %u, pid %d", last_number, client.uid,
+                 client.pid);
 }
 
 void sessions_start(uv_loop_t *loop) {

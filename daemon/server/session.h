@@ -2,15 +2,14 @@
 #ifndef GPUD_SERVER_SESSION_H
 #define GPUD_SERVER_SESSION_H
 
-#include <sys/socket.h>
-
 #include "daemon/scheduler/job.h"
+#include "daemon/server/credentials.h"
 #include "daemon/server/region_table.h"
 
 struct session {
     struct peer peer; /* First, so that its events can cast back. */
     struct list link;
-    struct ucred client; /* The pid is 0 across pid namespaces, so it is only ever shown. */
+    struct ucred client;
     bool is_greeted;
     struct flow flow;
     struct region_table regions;
@@ -24,7 +23,7 @@ struct session {
 extern struct list sessions;
 
 void sessions_start(uv_loop_t *loop);
-void session_open(uv_loop_t *loop, int socket);
+void session_open(uv_loop_t *loop, int socket, struct ucred client);
 
 size_t session_count(void);
 

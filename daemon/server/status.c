@@ -84,9 +84,14 @@ static void put_device_as_json(FILE *out, size_t slot) {
     fputc('}', out);
 }
 
+/* -1 if it is unknown. */
+static int64_t uid_of(const struct session *session) {
+    return session->client.uid == UNKNOWN_UID ? -1 : (int64_t)session->client.uid;
+}
+
 static void put_client_as_json(FILE *out, const struct session *session) {
     fprintf(out, "  {\"id\": %" PRIu64, session->flow.number);
-    json_count_member(out, "uid", session->client.uid);
+    json_id_member(out, "uid", uid_of(session));
     json_id_member(out, "pid", session->client.pid ? session->client.pid : -1);
     json_count_member(out, "open", session->open_runs);
     json_count_member(out, "completed", session->flow.completed);
@@ -201,8 +206,11 @@ static void put_client_table(FILE *out, int width) {
             "COMPLETED", "REGIONS", "MAPPED");
     for (size_t i = 0; i < count; i++) {
         const struct session *session = busiest[i];
-        fprintf(out, "%-*" PRIu64 "  %9u %9d %9zu %9" PRIu64 " %9zu %9s\n", width,
-                session->flow.number, session->client.uid, session->client.pid, session->open_runs,
+        char uid[24] = "-";
+        if (uid_of(session) >= 0)
+            snprintf(uid, sizeof uid, "%" PRId64, uid_of(session));
+        fprintf(out, "%-*" PRIu64 "  %9s %9d %9zu %9" PRIu64 " %9zu %9s\n", width,
+                session->flow.number, uid, session->client.pid, session->open_runs,
                 session->flow.completed, session->regions.total.count,
                 size_of(session->regions.total.bytes).text);
     }

@@ -1,11 +1,12 @@
 #include "daemon/worker/worker.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/machine.h"
@@ -91,16 +92,19 @@ static _Noreturn void give_up(const struct gpu_startup *startup) {
     _exit(1);
 }
 
+/* Makes this process die with the daemon. If the daemon died before that was arranged, its end of
+ * the socket is closed by now. SO_PEERCRED cannot tell, since gVisor may answer it wrongly. */
 static bool attach_to_daemon(void) {
-    struct ucred daemon;
-    socklen_t size = sizeof daemon;
-    /* A terminal's Ctrl-C is for the daemon, which lets running work finish. */
+    /* These are for the daemon, even when they are sent to its whole process group or unit. */
     signal(SIGINT, SIG_IGN);
+    signal(SIGUSR1, SIG_IGN);
+    signal(SIGUSR2, SIG_IGN);
+    struct stat file;
+    struct pollfd daemon = {WORKER_SOCKET};
     /* The driver may run nvidia-modprobe, which must not keep the socket open. */
-    return fcntl(WORKER_SOCKET, F_SETFD, FD_CLOEXEC) == 0 &&
-           prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
-           getsockopt(WORKER_SOCKET, SOL_SOCKET, SO_PEERCRED, &daemon, &size) == 0 &&
-           daemon.pid == getppid();
+    return fstat(WORKER_SOCKET, &file) == 0 && S_ISSOCK(file.st_mode) &&
+           fcntl(WORKER_SOCKET, F_SETFD, FD_CLOEXEC) == 0 &&
+           prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && poll(&daemon, 1, 0) == 0;
 }
 
 int worker_main(const char *kind) {

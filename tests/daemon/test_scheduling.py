@@ -257,6 +257,22 @@ def test_drain_waits_for_running_work_and_resume_brings_the_gpu_back(gpu_daemon,
     client.run_checked(place=wire.ON_GPU)
 
 
+def test_signals_drain_and_resume_and_cost_no_worker(gpu_daemon, connect):
+    workers = [gpu_daemon.settled_device(kind)["pid"] for kind in ("cpu", "gpu")]
+    for pid in (*workers, gpu_daemon.process.pid):  # As `systemctl kill` sends it.
+        os.kill(pid, signal.SIGUSR1)
+    wait_until(lambda: gpu_daemon.device("gpu")["pid"] is None, "the GPU is released")
+    assert gpu_daemon.device("gpu")["state"] == "drained"
+    client = connect()
+    assert client.run_checked().device == "daemon cpu"
+
+    for pid in (workers[0], gpu_daemon.process.pid):
+        os.kill(pid, signal.SIGUSR2)
+    wait_until(lambda: gpu_daemon.device("gpu")["state"] == "ready", "the GPU is back")
+    client.run_checked(place=wire.ON_GPU)
+    assert [device["restarts"] for device in gpu_daemon.status()["devices"]] == [0, 0]
+
+
 def test_resume_says_so_when_no_gpu_comes_back(cpu_daemon):
     assert cpu_daemon.ctl("drain").returncode == 0
     result = cpu_daemon.ctl("resume")

@@ -2,10 +2,12 @@
 
 import shutil
 import signal
+import socket
 import stat
+import subprocess
 
 import pytest
-from support.programs import GPUD, TEST_PACKS, run_program
+from support.programs import GPUD, PATIENCE, TEST_PACKS, program_environment, run_program
 
 
 @pytest.mark.parametrize(
@@ -83,3 +85,21 @@ def test_a_bad_pack_is_named_and_costs_no_other(start_daemon, tmp_path):
     assert "twin.so was left out: the name range_sum is taken by the pack test" in twin
     assert "none was left out: No such file" in folder
     assert "range_sum" in daemon.ctl("ops").stdout
+
+
+@pytest.mark.parametrize("descriptor", ["missing", "a file", "a socket whose daemon has died"])
+def test_a_worker_does_not_start_without_a_daemon(descriptor):
+    ours, theirs = socket.socketpair()
+    ours.close()
+    redirection = {"missing": "3<&-", "a file": "3</dev/null"}.get(descriptor, "3<&0")
+    with theirs:
+        result = subprocess.run(
+            ["sh", "-c", f'exec "$0" worker cpu {redirection}', GPUD],
+            env=program_environment(),
+            stdin=theirs,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+            check=False,
+        )
+    assert result.returncode == 2 and "workers are started by the daemon" in result.stderr

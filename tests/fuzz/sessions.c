@@ -163,7 +163,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct channel client;
     fuzz_require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
     channel_open(&client, ends[0]);
-    session_open(loop, ends[1]);
+    session_open(loop, ends[1], (struct ucred){.uid = geteuid()});
     size_t frames = send_frames(client.socket, data, size);
     if (size % 8) /* Some clients leave at once. */
         await_answers();
