@@ -100,7 +100,9 @@ static struct diagnosis diagnose_no_device(const struct host *host, const struct
     if (!has_gpu_node(host))
         return diagnosis_of(
             "node_missing",
-            "run `sudo nvidia-modprobe -c 0 -u`; in a unit, turn PrivateDevices= off",
+            "run `sudo nvidia-modprobe -c 255 -c N`, with the N that `grep Minor "
+            "/proc/driver/nvidia/gpus/*/information` shows for each GPU; gpud.service does that "
+            "as it starts; in a unit of your own, turn PrivateDevices= off",
             SEES_NO_GPU " because there is no /dev/nvidia0: %s", words);
     return diagnosis_of(
         "no_mig_instance",

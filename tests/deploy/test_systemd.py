@@ -11,6 +11,7 @@ from deploy.tools import need, output_of
 from support.programs import ROOT, wait_until
 
 SOCKET = "/run/gpud/gpud.sock"
+NODES_UNIT = "gpud-device-nodes.service"
 REQUEST = "gpudctl run gelu /srv/x.npy -o /dev/shm/y-$(id -u).npy --on {place} 2>&1"
 
 
@@ -22,13 +23,34 @@ def machine(debian_root, deb, tmp_path):
         machine.write("/srv/x.npy", array.getvalue())
         machine.write("/srv/gpud.deb", deb.read_bytes())
         machine.run("dpkg --install /srv/gpud.deb")
-        machine.run("useradd --uid 1001 --groups gpud member; useradd --uid 1002 stranger")
+        machine.run("useradd --uid 1001 --groups gpud member; useradd --uid 1002 outsider")
         yield machine
 
 
 @pytest.fixture
 def driver(machine, release_simgpu):
     machine.write("/usr/local/nvidia/lib64/libcuda.so.1", release_simgpu.read_bytes())
+
+
+@pytest.fixture
+def nvidia_modprobe(machine):
+    """A stand-in for that program, and a place for the kernel module's files."""
+    machine.write("/usr/bin/nvidia-modprobe", (ROOT / "tests/deploy/nvidia-modprobe").read_bytes())
+    machine.run("chmod +x /usr/bin/nvidia-modprobe; mount -t tmpfs none /proc/driver")
+
+
+def stage_gpu(machine, minor):
+    text = f"Model: \t\t H100\nIRQ:   \t\t 99\nDevice Minor: \t {minor}\n"
+    machine.write(f"/srv/module/gpus/0000:{minor:02x}:00.0/information", text)
+
+
+def stage_capability(machine, name, minor):
+    text = f"DeviceFileMinor: {minor}\nDeviceFileMode: 292\nDeviceFileModify: 1\n"
+    machine.write(f"/srv/module/capabilities/{name}", text)
+
+
+def device_nodes(machine):
+    return set(machine.run("find /dev -type c -name 'nvidia*' -printf '%f '").split())
 
 
 def request(machine, place="daemon"):
@@ -39,7 +61,7 @@ def request(machine, place="daemon"):
     return said
 
 
-def test_a_member_is_served_and_a_stranger_is_told_why_not(machine):
+def test_a_member_is_served_and_another_user_is_told_why_not(machine):
     machine.run("systemctl start gpud")
     assert machine.show("ActiveState") == "active"
     assert "driver" in machine.show("StatusText")
@@ -47,10 +69,10 @@ def test_a_member_is_served_and_a_stranger_is_told_why_not(machine):
     assert machine.run(f"ps -o uid= {machine.show('MainPID')}") != "0"
     assert "daemon cpu" in request(machine)
 
-    refusal = machine.attempt(REQUEST.format(place="daemon"), user="stranger")
+    refusal = machine.attempt(REQUEST.format(place="daemon"), user="outsider")
     assert refusal.returncode == 3
     assert SOCKET in refusal.stdout and re.search(r"group\W+gpud", refusal.stdout), refusal.stdout
-    assert "local cpu" in machine.run(REQUEST.format(place="auto"), user="stranger")
+    assert "local cpu" in machine.run(REQUEST.format(place="auto"), user="outsider")
 
 
 def test_the_first_request_starts_the_daemon(machine):
@@ -67,6 +89,34 @@ def test_the_sandbox_lets_the_gpu_worker_run(machine, driver):
     assert "simgpu: finding" not in machine.log()
 
 
+def test_the_device_nodes_are_made_before_the_daemon_starts(machine, nvidia_modprobe):
+    stage_gpu(machine, 2)
+    stage_gpu(machine, 13)
+    stage_capability(machine, "gpu2/mig/gi1/access", 282)
+    stage_capability(machine, "gpu2/mig/gi1/ci0/access", 283)
+    stage_capability(machine, "mig/config", 1)  # The right to change the partitions is not needed.
+    check = "[Service]\nExecStartPre=test -c /dev/nvidia-uvm\n"
+    machine.write("/etc/systemd/system/gpud.service.d/check.conf", check)
+    machine.run("systemctl daemon-reload")
+    assert "daemon cpu" in request(machine)
+    assert machine.show("NRestarts") == "0"
+    assert device_nodes(machine) == {
+        *("nvidiactl", "nvidia2", "nvidia13", "nvidia-uvm", "nvidia-uvm-tools"),
+        *("nvidia-cap282", "nvidia-cap283"),
+    }
+
+    stage_gpu(machine, 5)
+    machine.run("rm -r /proc/driver/nvidia; systemctl restart gpud")
+    assert "nvidia5" in device_nodes(machine)
+
+
+def test_a_failure_to_make_the_nodes_is_shown_and_the_daemon_starts(machine, nvidia_modprobe):
+    machine.run("systemctl start gpud")  # No module is staged.
+    assert machine.show("ActiveState", NODES_UNIT) == "failed"
+    assert "nvidia-modprobe -c 255 failed" in machine.run("journalctl --sync; journalctl -o cat")
+    assert "daemon cpu" in request(machine)
+
+
 def test_a_killed_daemon_comes_back_by_itself_each_time(machine):
     machine.run("systemctl start gpud")
     for restarts in range(1, 8):  # More than systemd's default limit.
@@ -77,6 +127,7 @@ def test_a_killed_daemon_comes_back_by_itself_each_time(machine):
             ),
             "it is back",
         )
+    assert machine.show("Result", NODES_UNIT) == "success"  # It ran each time, with nothing to do.
     assert "daemon cpu" in request(machine)
 
 
@@ -114,7 +165,7 @@ def test_only_root_commands_the_daemon_and_a_stop_is_no_failure(machine, driver)
 def test_metrics_have_a_socket_of_their_own(machine):
     machine.run("systemctl start gpud-metrics.socket gpud")
     scrape = r"exec 3<>/dev/tcp/127.0.0.1/9464; printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3; cat <&3"
-    answer = machine.run("bash", user="stranger", stdin=scrape)
+    answer = machine.run("bash", user="outsider", stdin=scrape)
     assert " 200 " in answer.splitlines()[0] and "\ngpud_" in answer
     assert "daemon cpu" in request(machine)
 
@@ -159,7 +210,7 @@ def test_the_service_file_is_hardened():
 
 
 def test_systemd_finds_the_units_sound_and_hardened(machine):
-    units = "gpud.service gpud.socket gpud-metrics.socket"
+    units = f"gpud.service gpud.socket gpud-metrics.socket {NODES_UNIT}"
     assert machine.run(f"systemd-analyze verify --man=no {units} 2>&1") == ""
     machine.run("systemd-analyze security --threshold=20 gpud.service")
     assert machine.run("dpkg --verify gpud") == ""

@@ -386,7 +386,7 @@ def compat_library_rescues_an_old_driver(m):
     m.driver(COMPAT)
 
 
-@row(None, "node_missing", "PrivateDevices=")
+@row(None, "node_missing", "`sudo nvidia-modprobe -c 255 -c N`", "PrivateDevices=")
 def private_devices(m):
     m.module()
     m.driver(devices=0)

@@ -1,6 +1,8 @@
 """The systemd units, the settings file and the manual pages. tests/deploy runs the units."""
 
+import os
 import re
+from pathlib import Path
 
 import pytest
 from install.tools import output_of
@@ -28,11 +30,11 @@ def test_the_daemon_accepts_the_settings_files_values(start_daemon, tmp_path):
     assert start_daemon(**settings | of_this_machine).ctl("ping", "--wait", 60).returncode == 0
 
 
-def test_the_service_starts_the_installed_daemon(prefix):
-    assert (
-        "\nExecStart=/opt/gpud/bin/gpud\n"
-        in (prefix / "lib/systemd/system/gpud.service").read_text()
-    )
+@pytest.mark.parametrize("unit", ["gpud.service", "gpud-device-nodes.service"])
+def test_each_service_starts_a_program_that_is_installed(prefix, unit):
+    text = (prefix / "lib/systemd/system" / unit).read_text()
+    (program,) = re.findall(r"^ExecStart=(.*)", text, re.M)
+    assert os.access(prefix / Path(program).relative_to("/opt/gpud"), os.X_OK)
 
 
 def test_the_manual_pages_have_every_flag_and_command(prefix, flags):
