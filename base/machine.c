@@ -100,18 +100,26 @@ uint32_t machine_cpus(void) {
     return (uint32_t)cpus < quota ? (uint32_t)cpus : quota;
 }
 
+static _Atomic uint64_t most_memory;
+
+uint64_t machine_memory_update(void) {
+    struct sysinfo info;
+    uint64_t now =
+        sysinfo(&info) ? 1ull << 48 : ((uint64_t)info.totalram + info.totalswap) * info.mem_unit;
+    uint64_t most = most_memory;
+    while (most < now && !atomic_compare_exchange_weak(&most_memory, &most, now))
+        continue;
+    return most_memory;
+}
+
 uint64_t machine_memory(void) {
-    static _Atomic uint64_t cached;
-    if (cached == 0) {
-        struct sysinfo info;
-        cached = sysinfo(&info) ? 1ull << 48
-                                : ((uint64_t)info.totalram + info.totalswap) * info.mem_unit;
-    }
-    return cached;
+    return most_memory ? most_memory : machine_memory_update();
 }
 
 gpud_status machine_check_memory(uint64_t bytes, const char *what, struct error *error) {
-    uint64_t total = machine_memory();
+    if (bytes <= machine_memory())
+        return GPUD_OK;
+    uint64_t total = machine_memory_update();
     if (bytes <= total)
         return GPUD_OK;
     return fail(error, GPUD_TOO_LARGE,

@@ -20,8 +20,12 @@ uint32_t machine_cpus(void);
 /* The quota alone, rounded up, given the paths of /proc/self/cgroup and /sys/fs/cgroup. */
 uint32_t machine_cpu_quota(const char *membership, const char *root);
 
-/* Memory and swap together, in bytes. */
+/* Memory and swap together, in bytes: the most that this process has seen. */
 uint64_t machine_memory(void);
+
+/* The same, after asking the kernel again. A virtual machine may start with little memory, and gain
+ * more by hot-plugging or from its balloon. */
+uint64_t machine_memory_update(void);
 
 /* Refuses `bytes` if memory and swap together could not hold them. Shared memory is not refused
  * by the kernel when it is asked for; it ends in the OOM killer. */

@@ -111,15 +111,26 @@ static gpud_status read_timeout(const char *name, const char *text, double *seco
     return *seconds > 0 ? GPUD_OK : fail(error, GPUD_INVALID, "%s is 0; it must be above 0", name);
 }
 
+#define NOT_SET UINT64_MAX
+
+static struct { bool mapped, request, pinned; } is_default;
+
+void options_follow_memory(void) {
+    uint64_t memory = machine_memory_update();
+    if (is_default.mapped)
+        options.max_mapped = 2 * memory; /* Regions are sparse. */
+    if (is_default.request)
+        options.max_request = memory;
+    if (is_default.pinned)
+        options.max_pinned = memory / 8;
+}
+
 static gpud_status read_limits(struct error *error) {
     enum { MOST = 1000000, PAGE = 4096, MIB = 1 << 20 };
-    uint64_t memory = machine_memory();
     options.max_connections = 4096;
     options.max_queued = 256;
     options.max_regions = 1024;
-    options.max_mapped = 2 * memory; /* Regions are sparse. */
-    options.max_request = memory;
-    options.max_pinned = memory / 8;
+    options.max_mapped = options.max_request = options.max_pinned = NOT_SET;
     if (setting_count(VARIABLE("GPUD_MAX_CONNECTIONS"), 1, MOST, &options.max_connections, error) ||
         setting_count(VARIABLE("GPUD_MAX_QUEUED"), 1, MOST, &options.max_queued, error) ||
         setting_count(VARIABLE("GPUD_MAX_REGIONS"), 1, MOST, &options.max_regions, error) ||
@@ -128,6 +139,10 @@ static gpud_status read_limits(struct error *error) {
         setting_bytes(VARIABLE("GPUD_MAX_PINNED"), 0, &options.max_pinned, error) ||
         setting_bytes(VARIABLE("GPUD_MAX_DEVICE_MEMORY"), MIB, &options.max_device_memory, error))
         return error->status;
+    is_default.mapped = options.max_mapped == NOT_SET;
+    is_default.request = options.max_request == NOT_SET;
+    is_default.pinned = options.max_pinned == NOT_SET;
+    options_follow_memory();
     return GPUD_OK;
 }
 

@@ -34,6 +34,9 @@ gpud_status options_parse(int count, char **arguments, struct error *error);
 /* From the variables alone. */
 gpud_status options_read(struct error *error);
 
+/* Raises the limits whose defaults depend on the machine's memory, if that has grown. */
+void options_follow_memory(void);
+
 void options_warn_of_misspellings(void);
 void options_print_help(void);
 

@@ -33,6 +33,14 @@ const char *device_state_name(enum device_state state) {
     return names[state];
 }
 
+bool device_is_in_service(const struct device *device) {
+    return device->state != DEVICE_UNAVAILABLE && device->state != DEVICE_DRAINED;
+}
+
+struct gpu_speed device_speed(const struct device *device) {
+    return device_is_in_service(device) ? device->speed : (struct gpu_speed){0};
+}
+
 static uint64_t doubled(uint64_t first, uint32_t times, uint64_t most) {
     return times < 32 && first << times < most ? first << times : most;
 }
@@ -84,6 +92,16 @@ static void on_probe_timeout(uv_timer_t *timer) {
     fail_midway(timer->data, FAILURE_TIMEOUT, what_happened);
 }
 
+/* Clients place their calls by these figures, so a new worker's replace the old ones only if they
+ * differ by more than noise. The factor is under 2, so that a link that has lost half of its lanes
+ * or a PCIe generation is noticed. */
+static void update_figure(uint64_t *figure, uint64_t measured) {
+    const double noise = 1.5;
+    if (measured &&
+        ((double)measured > noise * (double)*figure || noise * (double)measured < (double)*figure))
+        *figure = measured;
+}
+
 static void become_ready(struct device *device, envelope *message) {
     uv_timer_stop(&device->timer);
     device->stage = WORKER_SERVING;
@@ -91,6 +109,9 @@ static void become_ready(struct device *device, envelope *message) {
     device->ready_at = uv_now(device->timer.loop);
     set_text(device->name, "%s", message->worker_news->name);
     set_text(device->details, "%s", message->worker_news->details);
+    update_figure(&device->speed.latency_ns, message->worker_news->latency_ns);
+    update_figure(&device->speed.link_bytes_per_second,
+                  message->worker_news->link_bytes_per_second);
     log_line("%s is ready: %s", device->name, device->details);
     packs_note(message->worker_news);
     device->supervisor->ready(device, message);

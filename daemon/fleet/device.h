@@ -15,6 +15,11 @@ enum device_state {
     DEVICE_DRAINED,
 };
 
+/* What a GPU's worker measures as it starts, as in the protocol's GpuState; 0 if unknown. */
+struct gpu_speed {
+    uint64_t latency_ns, link_bytes_per_second;
+};
+
 struct device;
 
 /* Any of these may come before a call that causes it returns. */
@@ -39,6 +44,7 @@ struct device {
     uint64_t restarts;
     char name[128], details[MESSAGE_BYTES];
     char driver[MESSAGE_BYTES];
+    struct gpu_speed speed; /* Kept from one worker to the next. Read it with device_speed(). */
     /* Why it is unavailable or drained; otherwise all three are empty. */
     const char *code;
     char cause[MESSAGE_BYTES], fix[MESSAGE_BYTES];
@@ -61,6 +67,12 @@ struct device {
 
 const char *device_kind_name(enum device_kind kind);
 const char *device_state_name(enum device_state state);
+
+/* Whether it is ready, or will be once its worker has started. */
+bool device_is_in_service(const struct device *device);
+
+/* Zeros for a device that is not in service. */
+struct gpu_speed device_speed(const struct device *device);
 
 /* Replaces a READY device's worker. `how` is like "hung for 20 s". */
 void device_kill(struct device *device, const char *how);

@@ -36,6 +36,19 @@ const struct device *fleet_best_gpu(void) {
     return best;
 }
 
+struct gpu_speed fleet_gpu_speed(void) {
+    struct gpu_speed worst = {0};
+    for (size_t i = 0; i < gpu_count; i++) {
+        struct gpu_speed speed = device_speed(&gpus[i]);
+        if (speed.latency_ns > worst.latency_ns)
+            worst.latency_ns = speed.latency_ns;
+        uint64_t link = speed.link_bytes_per_second;
+        if (link && (!worst.link_bytes_per_second || link < worst.link_bytes_per_second))
+            worst.link_bytes_per_second = link;
+    }
+    return worst;
+}
+
 static struct process *start_cpu_worker(struct device *cpu, const struct process_events *handlers,
                                         struct error *error) {
     return process_start(cpu->timer.loop, "cpu", (char *[]){NULL}, handlers, cpu, error);

@@ -25,6 +25,10 @@ struct device *fleet_device(size_t slot);
  * starting, else the first. */
 const struct device *fleet_best_gpu(void);
 
+/* The highest latency and the lowest link rate among the GPUs in service, since a request may go to
+ * any of them. */
+struct gpu_speed fleet_gpu_speed(void);
+
 /* Ends every GPU worker, which must have no work, and starts none until fleet_resume(). A `change`
  * event follows as each is gone. Both may be called again. */
 void fleet_drain(void);

@@ -27,11 +27,6 @@ static const struct library *library(void) {
     return &current.survey.libraries[library_index];
 }
 
-static bool is_alive(const struct device *gpu) {
-    return gpu->state == DEVICE_READY || gpu->state == DEVICE_ASLEEP ||
-           gpu->state == DEVICE_STARTING;
-}
-
 static void mark_unavailable(size_t i) {
     text_copy(gpus[i].driver, sizeof gpus[i].driver,
               attempts[i].library ? attempts[i].library->path : "");
@@ -181,7 +176,8 @@ static void on_gpu_ready(struct device *gpu, envelope *message) {
 /* Whether any other GPU works, or is still starting, on this library. */
 static bool another_gpu_may_work(const struct device *failed) {
     for (size_t i = 0; i < gpu_count; i++) {
-        if (&gpus[i] != failed && (attempts[i].is_open || (stage == SETTLED && is_alive(&gpus[i]))))
+        if (&gpus[i] != failed &&
+            (attempts[i].is_open || (stage == SETTLED && device_is_in_service(&gpus[i]))))
             return true;
     }
     return false;

@@ -173,6 +173,22 @@ static void put_device_memory(void) {
     PUT_BY_DEVICE(memory.pinned, NULL, NULL);
 }
 
+/* A device that has not been measured has no sample. */
+static void put_speed_figure(size_t offset) {
+    for (size_t slot = FIRST_GPU_SLOT; slot < fleet_size(); slot++) {
+        struct gpu_speed speed = device_speed(fleet_device(slot));
+        if (counter_at(&speed, offset))
+            put(LABELS("device", device_label(slot)), counter_at(&speed, offset));
+    }
+}
+
+static void put_device_speeds(void) {
+    begin("device_latency_seconds", "gauge", NANOSECONDS, "A tiny request's time on a GPU.");
+    put_speed_figure(offsetof(struct gpu_speed, latency_ns));
+    begin("device_link_bytes_per_second", "gauge", ONES, "The rate of copies to or from a GPU.");
+    put_speed_figure(offsetof(struct gpu_speed, link_bytes_per_second));
+}
+
 static void put_device_states(void) {
     begin("device_info", "gauge", ONES, "Always 1; the labels say what a device is.");
     for (size_t slot = 0; slot < fleet_size(); slot++) {
@@ -218,4 +234,5 @@ void metrics_report(FILE *out) {
     put_device_states();
     put_device_work();
     put_device_memory();
+    put_device_speeds();
 }

@@ -74,21 +74,28 @@ static Gpud__GpuState gpu_state(struct error *why) {
     gpu.state = state == DEVICE_READY      ? GPUD__GPU_STATE__STATE__READY
                 : state == DEVICE_STARTING ? GPUD__GPU_STATE__STATE__STARTING
                                            : GPUD__GPU_STATE__STATE__UNAVAILABLE;
-    if (state == DEVICE_UNAVAILABLE)
+    if (state == DEVICE_UNAVAILABLE) {
         gpu.reason = why->message;
+    } else {
+        struct gpu_speed speed = fleet_gpu_speed();
+        gpu.latency_ns = speed.latency_ns;
+        gpu.link_bytes_per_second = speed.link_bytes_per_second;
+    }
     gpu.required = options.requires_gpu;
     return gpu;
 }
 
 void sessions_send_gpu_state(void) {
-    static Gpud__GpuState__State sent_state;
+    static Gpud__GpuState sent;
     static char sent_reason[MESSAGE_BYTES];
     struct error why;
     Gpud__GpuState gpu = gpu_state(&why);
-    if (gpu.state == sent_state && strcmp(gpu.reason, sent_reason) == 0)
+    if (gpu.state == sent.state && gpu.latency_ns == sent.latency_ns &&
+        gpu.link_bytes_per_second == sent.link_bytes_per_second &&
+        strcmp(gpu.reason, sent_reason) == 0)
         return;
-    sent_state = gpu.state;
-    memcpy(sent_reason, gpu.reason, strlen(gpu.reason) + 1);
+    sent = gpu;
+    sent.reason = memcpy(sent_reason, gpu.reason, strlen(gpu.reason) + 1);
     LIST_FOR_EACH (link, &sessions)
         session_send(LIST_ITEM(link, struct session, link), &ENVELOPE(0, GPU, gpu, &gpu));
 }
@@ -96,6 +103,7 @@ void sessions_send_gpu_state(void) {
 static void welcome(struct session *session, uint64_t id) {
     struct error why;
     Gpud__GpuState gpu = gpu_state(&why);
+    options_follow_memory();
     Gpud__Limits limits = GPUD__LIMITS__INIT;
     limits.queued = options.max_queued;
     limits.regions = options.max_regions;

@@ -55,6 +55,11 @@ static const char *state_of(const struct device *device) {
                                                           : device_state_name(device->state);
 }
 
+/* 0 means that nothing was measured, which is null. */
+static void put_measurement(FILE *out, const char *name, uint64_t figure) {
+    json_id_member(out, name, figure ? (int64_t)figure : -1);
+}
+
 static void put_device_as_json(FILE *out, size_t slot) {
     const struct device *device = fleet_device(slot);
     const struct device_stats *stats = &all_device_stats[slot];
@@ -81,6 +86,9 @@ static void put_device_as_json(FILE *out, size_t slot) {
     json_count_member(out, "pinned_bytes", stats->memory.pinned);
     json_count_member(out, "memory_bytes", stats->memory.pool);
     json_count_member(out, "memory_limit_bytes", stats->memory.limit);
+    struct gpu_speed speed = device_speed(device);
+    put_measurement(out, "latency_ns", speed.latency_ns);
+    put_measurement(out, "link_bytes_per_second", speed.link_bytes_per_second);
     fputc('}', out);
 }
 
@@ -181,6 +189,24 @@ static void put_memory_table(FILE *out, int width) {
     }
 }
 
+static void put_speed_table(FILE *out, int width) {
+    bool has_heading = false;
+    for (size_t slot = FIRST_GPU_SLOT; slot < fleet_size(); slot++) {
+        struct gpu_speed speed = device_speed(fleet_device(slot));
+        if (!speed.latency_ns && !speed.link_bytes_per_second)
+            continue;
+        if (!has_heading)
+            fprintf(out, "\n%-*s  %12s %12s\n", width, "SPEED", "LATENCY", "LINK");
+        has_heading = true;
+        char latency[32] = "-", link[32] = "-";
+        if (speed.latency_ns)
+            text_format(latency, sizeof latency, "%.1f us", (double)speed.latency_ns / 1000);
+        if (speed.link_bytes_per_second)
+            text_format(link, sizeof link, "%s/s", size_of(speed.link_bytes_per_second).text);
+        fprintf(out, "%-*s  %12s %12s\n", width, fleet_device(slot)->name, latency, link);
+    }
+}
+
 static bool is_busier(const struct session *a, const struct session *b) {
     return a->open_runs != b->open_runs ? a->open_runs > b->open_runs
                                         : a->flow.completed > b->flow.completed;
@@ -241,6 +267,7 @@ void status_report(FILE *out, bool as_json) {
     int width = name_width();
     put_work_table(out, width);
     put_memory_table(out, width);
+    put_speed_table(out, width);
     put_client_table(out, width);
     put_notes(out);
 }

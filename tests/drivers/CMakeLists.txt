@@ -6,6 +6,8 @@ foreach(program gpud gpudctl)
   set_target_properties(staged-${program} PROPERTIES OUTPUT_NAME ${program}
                         RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/bin")
 endforeach()
+target_sources(staged-gpud PRIVATE staged_measurements.c)
+target_link_options(staged-gpud PRIVATE LINKER:--wrap=sysinfo,--wrap=channel_queue)
 
 if(GPUD_HAVE_CUDA)
   add_library(decoy-driver MODULE decoys.c $<TARGET_OBJECTS:simgpu>)

@@ -1,4 +1,4 @@
-/* Takes the place of daemon/discovery/system.c: STAGED_ROOT is a folder that stands for /, and a
+/* Takes the place of discovery/system.c: STAGED_ROOT is a folder that stands for /, and a
  * device node in it is a file that holds the errno of opening it. */
 #include <errno.h>
 #include <grp.h>

@@ -12,7 +12,15 @@ ROWS = [line.split(" | ") for line in PAGE.splitlines() if line.startswith("| `"
 
 def source_text():
     """The product's source, with macros for text put in and adjacent literals joined."""
-    folders = ("base", "client", "daemon", "discovery", "kernels/common", "kernels/runtime", "proto")
+    folders = (
+        "base",
+        "client",
+        "daemon",
+        "discovery",
+        "kernels/common",
+        "kernels/runtime",
+        "proto",
+    )
     paths = [path for folder in folders for path in (ROOT / folder).rglob("*")]
     text = "\n".join(path.read_text() for path in paths if path.suffix in (".c", ".h", ".py"))
     for name, literal in re.findall(rf"^#define (\w+) ({LITERAL})$", text, re.M):
