@@ -14,7 +14,7 @@ struct nearest {
 
 void nearest_offer(struct nearest *nearest, const char *name);
 
-/* Whether the best name is near enough to take the typed one for a slip. */
+/* Whether the best name is near enough to take the typed one for a typing mistake. */
 bool nearest_is_close(const struct nearest *nearest);
 
 #endif

@@ -67,7 +67,7 @@ static void touch_the_rest(const struct op_entry *entry) {
         touch(entry->fatbin, header->header_bytes + header->bytes);
 }
 
-/* Problems that can be told safely are left to the registry. */
+/* Problems that can be found without a crash or a hang are left for the registry to report. */
 static _Noreturn void load_in_child(struct trial *trial, pid_t parent) {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
         _exit(EXIT_FAILURE);

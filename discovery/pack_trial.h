@@ -1,4 +1,4 @@
-/* Tries packs where they can do no harm. */
+/* Tries each pack in a child process, so that one that crashes or hangs can be left out. */
 #ifndef GPUD_DISCOVERY_PACK_TRIAL_H
 #define GPUD_DISCOVERY_PACK_TRIAL_H
 

@@ -30,13 +30,13 @@ function(gpud_add_tests folder)
   endforeach()
 endfunction()
 
-add_library(errands STATIC support/errand.c support/process.c)
-target_include_directories(errands PUBLIC .)
-target_link_libraries(errands PUBLIC gpud-client m)
+add_library(known-requests STATIC support/known_request.c support/process.c)
+target_include_directories(known-requests PUBLIC .)
+target_link_libraries(known-requests PUBLIC gpud-client m)
 
 add_subdirectory(packs)
 add_library(client-test-support STATIC support/daemon.c)
-target_link_libraries(client-test-support PUBLIC test-support errands gpud-proto)
+target_link_libraries(client-test-support PUBLIC test-support known-requests gpud-proto)
 target_compile_definitions(client-test-support PUBLIC GPUD_PATH="$<TARGET_FILE:gpud>"
     TEST_PACKS="${CMAKE_CURRENT_BINARY_DIR}/packs")
 add_dependencies(client-test-support gpud test-pack)

@@ -3,10 +3,11 @@
 #include "daemon/common/options.h"
 #include "daemon/scheduler/stats.h"
 
-/* Work gets --hang-timeout once, and once more for each so much of its cost. That is 400 times the
- * cost by default, since estimates are rough and a device may be shared. */
+/* Work counts as hung after --hang-timeout * (1 + cost / COST_PER_TIMEOUT + bytes /
+ * BYTES_PER_TIMEOUT). By default that is 400 times the cost, since estimates are rough and a device
+ * may be shared. The bytes count because little work on a large table still maps, pins and uploads
+ * it. */
 #define COST_PER_TIMEOUT 50e6
-/* And for each so many bytes: little work on a large table still maps, pins and uploads it. */
 #define BYTES_PER_TIMEOUT 1e9
 #define LONGEST_MS 1e12
 
@@ -66,7 +67,7 @@ static void note_activity(struct device_queue *queue) {
     set_timer(queue);
 }
 
-void device_queue_reset_clock(struct device_queue *queue) {
+void device_queue_reset_timer(struct device_queue *queue) {
     if (queue->device->state == DEVICE_READY)
         queue->has_hung = false;
     else

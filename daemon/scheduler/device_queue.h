@@ -52,6 +52,6 @@ void device_queue_receive(struct device_queue *queue, envelope *message);
 struct job *device_queue_take_last(struct device_queue *queue);
 
 /* Call this when the device's state has changed. */
-void device_queue_reset_clock(struct device_queue *queue);
+void device_queue_reset_timer(struct device_queue *queue);
 
 #endif

@@ -6,7 +6,7 @@
 #include "daemon/scheduler/waiting.h"
 #include "proto/convert.h"
 
-/* A request that is alone on a device when so many of its workers die or hang is the cause. */
+/* A request is taken for the cause once this many workers have died or hung with it alone. */
 enum { MAX_LOST_WORKERS = 4, MAX_HANGS = 2 };
 
 /* The device time that a connection is charged for a lost worker, so that the others go first on

@@ -160,7 +160,7 @@ static void on_change(struct device *device) {
         return;
     needs_dispatch = true;
     open_new_queues();
-    device_queue_reset_clock(&queues[device->slot]);
+    device_queue_reset_timer(&queues[device->slot]);
     events->change();
 }
 

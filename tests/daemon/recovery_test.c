@@ -1,4 +1,4 @@
-/* Workers and daemons that die with requests in flight. */
+/* Workers and daemons that die with requests in progress. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -62,13 +62,13 @@ def test_a_slow_request_earns_no_credit_for_a_flood(daemon, connect, tmp_path):
 
 def test_new_connections_do_not_keep_passing_an_old_one(daemon, connect, tmp_path):
     old, late = connect(), connect()
-    crowd = [connect() for _ in range(70)]  # More than a batch, so that the queue never empties.
+    clients = [connect() for _ in range(70)]  # More than a batch, so that the queue never empties.
     with daemon.frozen("cpu"):
         queue_up(old, HEAVY)
         queue_up(old, 16)
-        for client in crowd:
+        for client in clients:
             queue_up(client, 4, op="gate")
-    wait_until((tmp_path / "entered").exists, "the crowd has its turn")
+    wait_until((tmp_path / "entered").exists, "their first request runs")
     queue_up(late, 16)
     (tmp_path / "open").touch()
     old.assert_all_succeed(2)

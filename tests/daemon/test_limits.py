@@ -32,7 +32,7 @@ def test_connections(start_daemon, connect):
     third.hello()
     assert_refused(third.outcome(), wire.BUSY, "--max-connections")
     first.close()
-    wait_until(lambda: daemon.ctl("ping").returncode == 0, "there is room")
+    wait_until(lambda: daemon.ctl("ping").returncode == 0, "a connection is accepted")
     second.run_checked()
 
 
@@ -107,7 +107,7 @@ def test_what_can_never_fit_says_so(flag, start_daemon, connect):
     client.run_checked(131_072)
 
 
-def test_a_hoarder_of_descriptors_leaves_some_for_others(start_daemon, connect):
+def test_a_client_with_many_descriptors_leaves_some_for_others(start_daemon, connect):
     daemon = start_daemon(open_files=512)
     assert "lowers --max-connections to 192" in daemon.log()
     hoarder = connect()
@@ -168,12 +168,12 @@ def test_a_thousand_connections_and_a_flooder_leave_nothing_behind(cpu_daemon, c
 
     heavy = flooder.add_operands(1 << 20)
     flooder.send_runs(*heavy, count=200)
-    crowd = [connect() for _ in range(1000)]
-    operands = [client.add_operands(1 + i % 50) for i, client in enumerate(crowd)]
-    for client, pair in zip(crowd, operands, strict=True):
+    clients = [connect() for _ in range(1000)]
+    operands = [client.add_operands(1 + i % 50) for i, client in enumerate(clients)]
+    for client, pair in zip(clients, operands, strict=True):
         client.send_runs(*pair, count=2)
     assert len(cpu_daemon.status()["connections"]) == 1002
-    for i, (client, (source, target)) in enumerate(zip(crowd, operands, strict=True)):
+    for i, (client, (source, target)) in enumerate(zip(clients, operands, strict=True)):
         if i % 2:  # The others leave without waiting.
             assert client.outcome().status == client.outcome().status == wire.OK
             assert np.array_equal(source.array, target.array)

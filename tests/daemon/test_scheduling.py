@@ -286,13 +286,13 @@ def test_commands_are_not_for_other_users(command, start_daemon, connect):
     daemon.socket.parent.chmod(0o755)
     os.seteuid(65534)
     try:
-        stranger = connect()
+        other_user = connect()
     finally:
         os.seteuid(0)
-    stranger.ask(wire.COMMAND, wire.encode((1, command)))
-    assert f"uid 65534 may not {command}" in stranger.outcome().message
+    other_user.ask(wire.COMMAND, wire.encode((1, command)))
+    assert f"uid 65534 may not {command}" in other_user.outcome().message
     assert daemon.settled_device("gpu")["state"] == "unavailable"
-    stranger.run_checked()
+    other_user.run_checked()
 
 
 def test_a_required_gpu_that_is_missing_means_not_ready(start_daemon, simgpu, connect, tmp_path):

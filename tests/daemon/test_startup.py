@@ -77,12 +77,12 @@ def test_another_file_is_left_alone(socket_path):
 
 def test_a_bad_pack_is_named_and_costs_no_other(start_daemon, tmp_path):
     (tmp_path / "broken.so").write_text("not a library")
-    shutil.copy(TEST_PACKS / "test.so", tmp_path / "twin.so")
+    shutil.copy(TEST_PACKS / "test.so", tmp_path / "duplicate.so")
     daemon = start_daemon(GPUD_PACK_PATH=f"{TEST_PACKS}::{tmp_path}:{tmp_path}/none")
     assert daemon.settled_device("cpu")["state"] == "ready"
-    broken, twin, folder = daemon.status()["pack_problems"]
+    broken, duplicate, folder = daemon.status()["pack_problems"]
     assert "broken.so was left out" in broken
-    assert "twin.so was left out: the name range_sum is taken by the pack test" in twin
+    assert "duplicate.so was left out: the name range_sum is taken by the pack test" in duplicate
     assert "none was left out: No such file" in folder
     assert "range_sum" in daemon.ctl("ops").stdout
 

@@ -1,6 +1,6 @@
-/* Joins the simulated driver, and exports what a loader that guesses at suffixes would pick: a
- * newer form of every call, and old forms with 32-bit sizes. Their signatures differ, so each
- * aborts. */
+/* Is linked into the simulated driver, and exports what a loader that guesses at suffixes would
+ * pick: a newer form of every call, and old forms with 32-bit sizes. Their signatures differ, so
+ * each aborts. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,4 +1,4 @@
-add_library(fault-support STATIC specimen.c)
+add_library(fault-support STATIC mutable_call.c)
 target_link_libraries(fault-support PUBLIC client-test-support)
 
 add_library(fault-injector MODULE injector.c)
@@ -9,7 +9,7 @@ target_compile_options(fault-injector PRIVATE -fno-sanitize=all -fno-builtin -U_
 target_link_options(fault-injector PRIVATE -fno-sanitize=all)
 
 add_executable(fault-session session.c)
-target_link_libraries(fault-session PRIVATE errands)
+target_link_libraries(fault-session PRIVATE known-requests)
 
 add_dependencies(fault-support fault-injector fault-session)
 target_compile_definitions(fault-support PUBLIC INJECTOR_PATH="$<TARGET_FILE:fault-injector>"

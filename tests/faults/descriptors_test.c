@@ -27,7 +27,7 @@ static long open_at_start;
 
 static void say(envelope message, int descriptor) {
     assert_ok(channel_queue(&channel, &message, descriptor, &error));
-    channel_flush(&channel, &error); /* The daemon may have hung up already. */
+    channel_flush(&channel, &error); /* The daemon may have closed the connection already. */
 }
 
 static gpud_status hear(uint64_t id) {
@@ -171,10 +171,10 @@ static void a_bad_descriptor_hurts_only_its_client(void **state) {
 static void pass_descriptors(int descriptor, size_t count) {
     union {
         struct cmsghdr header;
-        char room[CMSG_SPACE(MOST_PASSED * sizeof(int))];
+        char buffer[CMSG_SPACE(MOST_PASSED * sizeof(int))];
     } control = {{CMSG_LEN(count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
     for (size_t i = 0; i < count; i++)
-        memcpy(control.room + CMSG_LEN(i * sizeof(int)), &descriptor, sizeof descriptor);
+        memcpy(control.buffer + CMSG_LEN(i * sizeof(int)), &descriptor, sizeof descriptor);
     struct msghdr header = {.msg_iov = &(struct iovec){"", 1},
                             .msg_iovlen = 1,
                             .msg_control = &control,

@@ -1,5 +1,5 @@
-/* The orders for injector.c, which is preloaded into a client, a daemon and its workers. They all
- * map the file that FAULT_ORDERS names, so a test can change the orders while they run. */
+/* The settings of injector.c, which is preloaded into a client, a daemon and its workers. They all
+ * map the file that FAULT_INJECTION names, so a test can change the settings while they run. */
 #ifndef GPUD_TESTS_INJECTION_H
 #define GPUD_TESTS_INJECTION_H
 
@@ -24,7 +24,7 @@ enum call_kind {
 /* A lasting fault ends with the session, or after this long if the session waits it out. */
 enum { LASTING_NANOSECONDS = 20000000 };
 
-struct orders {
+struct injection {
     enum party party;
     enum call_kind kind;
     long first; /* The call that fails, counting from 1; 0 for none. */
@@ -40,16 +40,17 @@ struct orders {
     long client_blocks;
 };
 
-static inline struct orders *orders_map(void) {
-    const char *path = getenv("FAULT_ORDERS");
+static inline struct injection *injection_map(void) {
+    const char *path = getenv("FAULT_INJECTION");
     int file = path ? open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600) : -1;
-    if (file < 0 || ftruncate(file, sizeof(struct orders)) != 0)
+    if (file < 0 || ftruncate(file, sizeof(struct injection)) != 0)
         abort();
-    void *orders = mmap(NULL, sizeof(struct orders), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    void *injection =
+        mmap(NULL, sizeof(struct injection), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     close(file);
-    if (orders == MAP_FAILED)
+    if (injection == MAP_FAILED)
         abort();
-    return orders;
+    return injection;
 }
 
 #endif

@@ -1,4 +1,5 @@
-/* Stands before libc, and fails the calls that the orders name. It also counts heap blocks. */
+/* Is preloaded ahead of libc, and fails the calls that the settings name. It also counts heap
+ * blocks. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <execinfo.h>
@@ -15,7 +16,7 @@
 
 #pragma GCC visibility push(default)
 
-static struct orders *orders;
+static struct injection *injection;
 static enum party party;
 static bool is_tracing;
 static _Thread_local __attribute__((tls_model("initial-exec"))) bool is_spared;
@@ -28,25 +29,27 @@ __attribute__((constructor)) static void join(int count, char **arguments) {
         party = strcmp(program_invocation_short_name, "gpud") == 0 ? SERVER : CLIENT;
     if ((is_tracing = getenv("FAULT_TRACE")))
         backtrace(&(void *){NULL}, 1); /* Its first use allocates. */
-    orders = orders_map();
-    orders->blocks[party] = 0;
+    injection = injection_map();
+    injection->blocks[party] = 0;
 }
 
 static bool is_due(enum call_kind kind) {
-    if (!orders || !orders->is_armed || is_spared || orders->party != party || orders->kind != kind)
+    if (!injection || !injection->is_armed || is_spared || injection->party != party ||
+        injection->kind != kind)
         return false;
-    long call = ++orders->calls;
-    if (!orders->first || call < orders->first || (call > orders->first && !orders->is_lasting))
+    long call = ++injection->calls;
+    if (!injection->first || call < injection->first ||
+        (call > injection->first && !injection->is_lasting))
         return false;
     struct timespec clock;
     clock_gettime(CLOCK_MONOTONIC, &clock);
     long now = clock.tv_sec * 1000000000L + clock.tv_nsec;
-    if (call == orders->first)
-        orders->first_fault_time = now;
-    if (now - orders->first_fault_time > LASTING_NANOSECONDS)
+    if (call == injection->first)
+        injection->first_fault_time = now;
+    if (now - injection->first_fault_time > LASTING_NANOSECONDS)
         return false;
     void *callers[16];
-    if (++orders->faults == 1 && is_tracing)
+    if (++injection->faults == 1 && is_tracing)
         backtrace_symbols_fd(callers, backtrace(callers, 16), STDERR_FILENO);
     return true;
 }
@@ -55,7 +58,7 @@ static bool is_due(enum call_kind kind) {
 static bool is_from_driver(void *caller) {
     static _Thread_local __attribute__((tls_model("initial-exec"))) void *last_of_driver;
     Dl_info place;
-    if (party != GPU_WORKER || !orders || !orders->is_armed || orders->party != party)
+    if (party != GPU_WORKER || !injection || !injection->is_armed || injection->party != party)
         return false;
     if (caller != last_of_driver && dladdr(caller, &place) && strstr(place.dli_fname, "libcuda"))
         last_of_driver = caller;
@@ -77,8 +80,8 @@ static void (*real_free)(void *);
 static void *counted(void *block) {
     if (!real_free)
         real_free = REAL(free);
-    if (block && orders)
-        orders->blocks[party]++;
+    if (block && injection)
+        injection->blocks[party]++;
     return block;
 }
 
@@ -108,8 +111,8 @@ void *realloc(void *ptr, size_t size) {
 }
 
 void free(void *ptr) {
-    if (ptr && orders)
-        orders->blocks[party]--;
+    if (ptr && injection)
+        injection->blocks[party]--;
     if (real_free)
         real_free(ptr);
 }
@@ -204,7 +207,7 @@ int ppoll(struct pollfd *fds, nfds_t nfds, const struct timespec *timeout, const
 static bool is_interrupted(struct msghdr *message, struct iovec *part) {
     if (!is_due(TRANSFER))
         return false;
-    size_t most = (size_t)orders->calls % 4 * 5;
+    size_t most = (size_t)injection->calls % 4 * 5;
     *part = message->msg_iov[0];
     part->iov_len = part->iov_len < most ? part->iov_len : most;
     message->msg_iov = part;

@@ -8,10 +8,10 @@
 #include <ucontext.h>
 
 #include "base/machine.h"
-#include "faults/specimen.h"
+#include "faults/mutable_call.h"
 #include "kernels/runtime/backend.h"
 
-enum { SPECIMENS = 6, STEPS = 40, LONGEST_PAUSE_NANOSECONDS = 30000 };
+enum { MUTABLE_CALLS = 6, STEPS = 40, LONGEST_PAUSE_NANOSECONDS = 30000 };
 
 #ifdef SANITIZED
 enum { CHANGES = 30 };
@@ -19,7 +19,7 @@ enum { CHANGES = 30 };
 enum { CHANGES = 100 };
 #endif
 
-static struct specimen specimen;
+static struct mutable_call subject;
 static gpud_tensor inputs[CASE_OPERANDS], outputs[CASE_OPERANDS];
 static timer_t timer;
 static atomic_int changes_left, steps;
@@ -43,7 +43,8 @@ static bool set_stepping(ucontext_t *context, bool is_on) {
 #endif
 }
 
-/* Among single steps half of the changes are honest, or the first check would end the run. */
+/* Among single steps half of the changes restore the original, or the first check would end the
+ * run. */
 static void on_signal(int signal, siginfo_t *details, void *context) {
     (void)details;
     static int steps_left;
@@ -52,9 +53,9 @@ static void on_signal(int signal, siginfo_t *details, void *context) {
     bool was_honest = is_honest && signal == SIGTRAP;
     is_honest = steps_left > 0 && random_bits() % 2;
     if (!is_honest)
-        specimen_scribble(&specimen, inputs, outputs, random_bits());
+        mutable_call_rewrite(&subject, inputs, outputs, random_bits());
     else if (!was_honest)
-        specimen_load(&specimen, HONEST, inputs);
+        mutable_call_load(&subject, ORIGINAL, inputs);
     if (!set_stepping(context, steps_left > 0) && --changes_left > 0)
         arm(random_bits());
 }
@@ -64,26 +65,26 @@ static void run_while_changing(struct backend *cpu) {
     changes_left = CHANGES;
     arm(0);
     while (changes_left > 0) {
-        specimen_load(&specimen, HONEST, inputs);
-        gpud_status status = drawn_call_run(&specimen.call, inputs, outputs, cpu, &error);
+        mutable_call_load(&subject, ORIGINAL, inputs);
+        gpud_status status = drawn_call_run(&subject.call, inputs, outputs, cpu, &error);
         if (status != GPUD_OK && status != GPUD_INVALID)
             fail_msg("%s", error.message);
         if (changes_left % 2)
             plan_cache_clear(cpu->plans);
     }
     /* Whatever plans those runs left must be true to their keys. */
-    specimen_load(&specimen, HONEST, inputs);
-    assert_int_equal(drawn_call_run(&specimen.call, inputs, outputs, cpu, &error), GPUD_OK);
-    specimen_check(&specimen, outputs);
+    mutable_call_load(&subject, ORIGINAL, inputs);
+    assert_int_equal(drawn_call_run(&subject.call, inputs, outputs, cpu, &error), GPUD_OK);
+    mutable_call_check(&subject, outputs);
 }
 
 static void operands_may_change_at_any_instruction(void **state) {
     size_t op = (size_t)*state;
-    for (int i = 0; i < SPECIMENS; i++) {
-        random_seed(op * SPECIMENS + i);
-        specimen_make(op, i % 3 ? 4000 : 40000, &specimen);
-        tensors_like(specimen.call.inputs, specimen.call.input_count, inputs);
-        tensors_like(specimen.call.outputs, specimen.call.entry->schema.output_count, outputs);
+    for (int i = 0; i < MUTABLE_CALLS; i++) {
+        random_seed(op * MUTABLE_CALLS + i);
+        mutable_call_make(op, i % 3 ? 4000 : 40000, &subject);
+        tensors_like(subject.call.inputs, subject.call.input_count, inputs);
+        tensors_like(subject.call.outputs, subject.call.entry->schema.output_count, outputs);
         /* The references are slow, and run in a daemon only if GPUD_ISA asks for them. */
         for (gpud_isa isa = i == 1 ? GPUD_ISA_SCALAR : GPUD_ISA_BASELINE; isa <= machine_isa();
              isa++) {

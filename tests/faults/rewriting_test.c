@@ -1,12 +1,12 @@
 /* For every operator, a client rewrites its buffers while the daemon works on them. Another client
- * sends the honest data at the same time and afterwards, and must get the right answers, so a plan
- * that was built from changing bytes would show. */
+ * sends the original data at the same time and afterwards, and must get the right answers, so a
+ * plan that was built from changing bytes would show. */
 #include <sched.h>
 #include <stdlib.h>
 
 #include "support/daemon.h"
 
-#include "faults/specimen.h"
+#include "faults/mutable_call.h"
 
 enum { ROUNDS = 4 };
 
@@ -34,23 +34,23 @@ static void buffers_like(const gpud_tensor *layouts, size_t count, gpud_tensor *
 }
 
 static void rewrite_during_runs(gpud_client *rewriter, gpud_place place,
-                                const struct specimen *specimen) {
-    const struct drawn_call *call = &specimen->call;
+                                const struct mutable_call *subject) {
+    const struct drawn_call *call = &subject->call;
     size_t output_count = call->entry->schema.output_count;
     gpud_tensor inputs[CASE_OPERANDS] = {0}, outputs[CASE_OPERANDS] = {0}, got[CASE_OPERANDS];
     buffers_like(call->inputs, call->input_count, inputs);
     buffers_like(call->outputs, output_count, outputs);
     for (int round = 0; round < ROUNDS; round++) {
-        specimen_load(specimen, round == ROUNDS - 1 ? HOSTILE : HONEST, inputs);
+        mutable_call_load(subject, round == ROUNDS - 1 ? HOSTILE : ORIGINAL, inputs);
         gpud_request *request = submit(rewriter, place, call, inputs, outputs), *honest = NULL;
         if (round > 0) {
             tensors_like(call->outputs, output_count, got);
-            honest = submit(fixture.client, place, call, specimen->versions[HONEST], got);
+            honest = submit(fixture.client, place, call, subject->versions[ORIGINAL], got);
         }
         gpud_status status;
         for (int turn = 1; (status = gpud_wait(request, 0, NULL)) == GPUD_PENDING; turn++) {
             if (round < ROUNDS - 1)
-                specimen_scribble(specimen, inputs, outputs, random_bits());
+                mutable_call_rewrite(subject, inputs, outputs, random_bits());
             if (turn % 64 == 0)
                 sched_yield();
         }
@@ -59,7 +59,7 @@ static void rewrite_during_runs(gpud_client *rewriter, gpud_place place,
         gpud_request_free(request);
         if (honest) {
             assert_ok(gpud_wait(honest, -1, NULL));
-            specimen_check(specimen, got);
+            mutable_call_check(subject, got);
             gpud_request_free(honest);
         }
     }
@@ -74,13 +74,13 @@ static void rewrite_for_every_operator(enum with_gpu gpu) {
     daemon_start(gpu);
     assert_ok(gpud_client_open(fixture.socket, &rewriter));
     for (size_t op = 0; op < registry_get()->count; op++) {
-        struct specimen specimen;
+        struct mutable_call subject;
         random_seed(op);
-        specimen_make(op, gpu ? 600 : 60000, &specimen);
-        rewrite_during_runs(rewriter, gpu ? GPUD_ON_GPU : GPUD_ON_DAEMON, &specimen);
+        mutable_call_make(op, gpu ? 600 : 60000, &subject);
+        rewrite_during_runs(rewriter, gpu ? GPUD_ON_GPU : GPUD_ON_DAEMON, &subject);
         tensors_free();
         if (daemon_figure(gpu ? "\"gpu\"" : "\"cpu\"", "restarts") != 0)
-            fail_msg("%s cost a worker", specimen.call.entry->schema.name);
+            fail_msg("%s cost a worker", subject.call.entry->schema.name);
     }
     gpud_client_close(rewriter);
 }

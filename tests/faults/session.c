@@ -1,19 +1,20 @@
 /* Usage: fault-session daemon|gpu
  *
- * A typical client, which meets the faults that the orders name and may then get errors, but never
- * a wrong result. With the faults lifted, the same client must then do all of it without an error.
+ * A typical client, which meets the faults that the settings name and may then get errors, but
+ * never a wrong result. With the faults lifted, the same client must then do all of it without an
+ * error.
  */
 #include <stdio.h>
 #include <string.h>
 
 #include "faults/injection.h"
-#include "support/errand.h"
+#include "support/known_request.h"
 
 /* A GPU worker copies a large tensor in another way than a small one. */
 enum { LENGTH = 40, LARGE_LENGTH = 66000, AT_ONCE = 3, PATIENCE_SECONDS = 100 };
 
 static gpud_place daemon_place;
-static float room[AT_ONCE][ERRAND_ROOM_PER_ITEM * LARGE_LENGTH];
+static float storage[AT_ONCE][KNOWN_FLOATS_PER_ITEM * LARGE_LENGTH];
 static char first_error[1024];
 
 static void give_up(const char *why, const char *detail) {
@@ -32,35 +33,35 @@ static bool note(gpud_status status) {
     return !status;
 }
 
-static bool begin(struct errand *errand, gpud_client *client, gpud_place place) {
+static bool begin(struct known_request *known, gpud_client *client, gpud_place place) {
     static uint32_t seed;
-    errand->length = errand->length ? errand->length : LENGTH;
-    errand->seed = seed += 4;
+    known->length = known->length ? known->length : LENGTH;
+    known->seed = seed += 4;
     return note(
-        errand_begin(errand, client, &(gpud_options){sizeof(gpud_options), .place = place}));
+        known_request_begin(known, client, &(gpud_options){sizeof(gpud_options), .place = place}));
 }
 
-static void check(struct errand *errand, gpud_status status) {
-    if (note(status) && !errand_is_right(errand))
+static void check(struct known_request *known, gpud_status status) {
+    if (note(status) && !known_request_is_right(known))
         give_up("a wrong result", "");
 }
 
-static void run_blocking(gpud_client *client, gpud_place place, struct errand errand) {
-    errand.room = room[0];
-    if (begin(&errand, client, place))
-        check(&errand, gpud_request_run(errand.request));
-    errand_end(&errand);
+static void run_blocking(gpud_client *client, gpud_place place, struct known_request known) {
+    known.storage = storage[0];
+    if (begin(&known, client, place))
+        check(&known, gpud_request_run(known.request));
+    known_request_end(&known);
 }
 
 static void run_together(gpud_client *client) {
-    struct errand errands[AT_ONCE];
+    struct known_request known_requests[AT_ONCE];
     gpud_request *requests[AT_ONCE];
     gpud_queue *queue = NULL;
     bool is_ready = note(gpud_queue_new(&queue));
     for (int i = 0; i < AT_ONCE; i++) {
-        errands[i] = (struct errand){ONE_STEP, i % 2, i, .room = room[i]};
-        is_ready &= begin(&errands[i], client, daemon_place);
-        requests[i] = errands[i].request;
+        known_requests[i] = (struct known_request){ONE_STEP, i % 2, i, .storage = storage[i]};
+        is_ready &= begin(&known_requests[i], client, daemon_place);
+        requests[i] = known_requests[i].request;
     }
     if (is_ready && note(gpud_submit(requests, AT_ONCE, queue))) {
         for (int i = 0; i < AT_ONCE; i++) {
@@ -68,10 +69,10 @@ static void run_together(gpud_client *client) {
                 give_up("an accepted request did not complete", "");
         }
         for (int i = 0; i < AT_ONCE; i++)
-            check(&errands[i], gpud_wait(requests[i], 0, NULL));
+            check(&known_requests[i], gpud_wait(requests[i], 0, NULL));
     }
     for (int i = 0; i < AT_ONCE; i++)
-        errand_end(&errands[i]);
+        known_request_end(&known_requests[i]);
     gpud_queue_free(queue);
 }
 
@@ -91,38 +92,38 @@ static void ask_questions(gpud_client *client) {
 }
 
 static void work(gpud_client *client) {
-    run_blocking(client, daemon_place, (struct errand){ONE_STEP, ORDINARY, LIBRARYS_OWN});
-    run_blocking(client, daemon_place, (struct errand){CHAIN, BUFFER, BUFFER});
-    run_blocking(client, daemon_place, (struct errand){WITH_PLAN, LIBRARYS_OWN, ORDINARY});
+    run_blocking(client, daemon_place, (struct known_request){ONE_STEP, ORDINARY, LIBRARYS_OWN});
+    run_blocking(client, daemon_place, (struct known_request){CHAIN, BUFFER, BUFFER});
+    run_blocking(client, daemon_place, (struct known_request){WITH_PLAN, LIBRARYS_OWN, ORDINARY});
     run_together(client);
     if (daemon_place == GPUD_ON_GPU)
         return;
-    run_blocking(client, GPUD_ON_AUTO, (struct errand){WITH_PLAN, ORDINARY, LIBRARYS_OWN});
+    run_blocking(client, GPUD_ON_AUTO, (struct known_request){WITH_PLAN, ORDINARY, LIBRARYS_OWN});
     ask_questions(client);
 }
 
 int main(int count, char **arguments) {
-    struct orders *orders = orders_map();
+    struct injection *injection = injection_map();
     const char *socket = getenv("GPUD_SOCKET");
     gpud_client *client = NULL;
     daemon_place = count > 1 && strcmp(arguments[1], "gpu") == 0 ? GPUD_ON_GPU : GPUD_ON_DAEMON;
     alarm(PATIENCE_SECONDS);
 
-    orders->is_armed = true;
+    injection->is_armed = true;
     if (note(gpud_client_open(socket, &client))) {
         work(client);
         run_blocking(client, daemon_place,
-                     (struct errand){ONE_STEP, BUFFER, ORDINARY, LARGE_LENGTH});
+                     (struct known_request){ONE_STEP, BUFFER, ORDINARY, LARGE_LENGTH});
     }
-    orders->is_armed = false;
-    orders->had_error = *first_error;
-    if (orders->had_error && (!orders->faults || orders->kind == TRANSFER))
+    injection->is_armed = false;
+    injection->had_error = *first_error;
+    if (injection->had_error && (!injection->faults || injection->kind == TRANSFER))
         give_up("an error without a fault: ", first_error);
 
     /* A worker may be on its way out, or waiting to be started again. */
     if (!client && gpud_client_open(socket, &client))
         give_up("no client after the fault: ", gpud_error());
-    if (orders->faults && gpud_ping(client, daemon_place, PATIENCE_SECONDS))
+    if (injection->faults && gpud_ping(client, daemon_place, PATIENCE_SECONDS))
         give_up("no daemon after the fault: ", gpud_error());
     *first_error = 0;
     work(client);
@@ -130,7 +131,7 @@ int main(int count, char **arguments) {
         give_up("an error after the fault: ", first_error);
     gpud_client_close(client);
 
-    orders->client_blocks = orders->blocks[CLIENT];
-    orders->client_footprint = process_footprint(getpid());
+    injection->client_blocks = injection->blocks[CLIENT];
+    injection->client_footprint = process_footprint(getpid());
     return 0;
 }

@@ -57,7 +57,7 @@ static const struct sweep {
               {"driver_sticky_errors_cold", GPU_WORKER, DRIVER_CALL, WITH_GPU, true, "*=700"}};
 
 static const struct sweep *sweep;
-static struct orders *orders;
+static struct injection *injection;
 static long only_call;
 
 enum { DAEMON_HOLDINGS = 3, HOLDINGS = 6 };
@@ -67,28 +67,30 @@ static const char *const holding_names[HOLDINGS] = {
 static long usual[HOLDINGS];
 
 static void measure(long holdings[HOLDINGS]) {
-    struct footprint daemon = family_footprint(fixture.daemon), client = orders->client_footprint;
-    long blocks = orders->blocks[SERVER] + orders->blocks[sweep->gpu ? GPU_WORKER : CPU_WORKER];
+    struct footprint daemon = family_footprint(fixture.daemon),
+                     client = injection->client_footprint;
+    long blocks =
+        injection->blocks[SERVER] + injection->blocks[sweep->gpu ? GPU_WORKER : CPU_WORKER];
     const long now[HOLDINGS] = {
         COUNTS_BLOCKS * !sweep->is_cold * blocks, daemon.descriptors, daemon.regions,
-        COUNTS_BLOCKS * orders->client_blocks,    client.descriptors, client.regions};
+        COUNTS_BLOCKS * injection->client_blocks, client.descriptors, client.regions};
     memcpy(holdings, now, sizeof now);
 }
 
 static const char *fault_text(void) {
     static char text[64];
-    snprintf(text, sizeof text, "after call %ld failed%s", orders->first,
-             orders->is_lasting ? ", and those that followed it" : "");
+    snprintf(text, sizeof text, "after call %ld failed%s", injection->first,
+             injection->is_lasting ? ", and those that followed it" : "");
     return text;
 }
 
 static void run_session(long first, bool is_lasting) {
-    orders->first = first;
-    orders->is_lasting = is_lasting;
-    orders->calls = orders->faults = 0;
+    injection->first = first;
+    injection->is_lasting = is_lasting;
+    injection->calls = injection->faults = 0;
     if (!fixture.daemon) {
-        orders->is_armed = sweep->is_cold && sweep->party != SERVER;
-        (orders->is_armed ? daemon_spawn : daemon_start)(sweep->gpu);
+        injection->is_armed = sweep->is_cold && sweep->party != SERVER;
+        (injection->is_armed ? daemon_spawn : daemon_start)(sweep->gpu);
     }
     pid_t session = fork();
     assert_true(session >= 0);
@@ -139,14 +141,14 @@ static void check_for_leaks(void) {
                      fault_text());
         if (excess == 0)
             usual[0] = now[0];
-        run_session(orders->first, orders->is_lasting);
+        run_session(injection->first, injection->is_lasting);
     }
 }
 
 static void prepare(void) {
     char path[128];
-    snprintf(path, sizeof path, "%s/orders", fixture.folder);
-    setenv("FAULT_ORDERS", path, 1);
+    snprintf(path, sizeof path, "%s/injection", fixture.folder);
+    setenv("FAULT_INJECTION", path, 1);
     unsetenv("SIMGPU_STATS");
     if (!sweep->gpu) /* The simulated driver allocates much that it never touches. */
         setenv("MALLOC_PERTURB_", "165", 1);
@@ -154,9 +156,9 @@ static void prepare(void) {
         setenv("GPUD_GPUS", "none", 1);
     if (sweep->driver_fault)
         setenv("SIMGPU_FAULT", sweep->driver_fault, 1);
-    orders = orders_map();
-    orders->party = sweep->party;
-    orders->kind = sweep->kind;
+    injection = injection_map();
+    injection->party = sweep->party;
+    injection->kind = sweep->kind;
 }
 
 static long stride_for(long calls) {
@@ -173,7 +175,7 @@ static void every_fault_is_survived(void **state) {
     learn_the_usual();
     if (!sweep->is_cold)
         run_session(0, false);
-    long calls = orders->calls, stride = stride_for(calls), injected = 0, errors = 0;
+    long calls = injection->calls, stride = stride_for(calls), injected = 0, errors = 0;
     long last = only_call ? only_call : stride == 1 ? calls + SPARE_CALLS : calls;
     for (long first = only_call ? only_call : random_int(1, (stride + 1) / 2); first <= last;
          first += stride) {
@@ -186,8 +188,8 @@ static void every_fault_is_survived(void **state) {
                     learn_the_usual();
             }
             run_session(first, is_lasting);
-            injected += orders->faults > 0;
-            errors += orders->had_error;
+            injected += injection->faults > 0;
+            errors += injection->had_error;
             check_for_leaks();
         }
     }

@@ -19,7 +19,7 @@
 #include "daemon/worker/worker.h"
 #include "frames.h"
 
-enum { REGION_BYTES = 1 << 21, PATIENCE_MS = 3000, TICK_MS = 20 };
+enum { REGION_BYTES = 1 << 21, TIMEOUT_MS = 3000, TICK_MS = 20 };
 
 static uv_loop_t *loop;
 static uv_timer_t tick;
@@ -90,7 +90,7 @@ static void await_devices(void) {
 static void await_answers(void) {
     uint64_t start = uv_now(loop);
     uv_run(loop, UV_RUN_NOWAIT);
-    while (!scheduler_is_idle() && (is_starting() || uv_now(loop) - start < PATIENCE_MS))
+    while (!scheduler_is_idle() && (is_starting() || uv_now(loop) - start < TIMEOUT_MS))
         uv_run(loop, UV_RUN_ONCE);
     uv_run(loop, UV_RUN_NOWAIT);
 }

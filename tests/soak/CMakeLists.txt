@@ -1,6 +1,6 @@
 string(COMPARE NOTEQUAL "${GPUD_SANITIZE}" "" is_sanitized)
 add_executable(soak client.c soak.c)
-target_link_libraries(soak PRIVATE errands Threads::Threads)
+target_link_libraries(soak PRIVATE known-requests Threads::Threads)
 target_compile_definitions(soak PRIVATE GPUD_PATH="$<TARGET_FILE:gpud>"
     SIMGPU_PATH="${PROJECT_BINARY_DIR}/simgpu/libcuda.so.1"
     HAS_SIMGPU=$<BOOL:${GPUD_HAVE_CUDA}> IS_SANITIZED=${is_sanitized})

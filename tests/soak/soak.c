@@ -1,7 +1,7 @@
 /* Usage: soak [REQUESTS [SEED]]
  *
  * Clients make verified requests of two daemons, one with the simulated GPU, while this process
- * kills them, the workers and the daemons. A kill resets its victim's memory, so the later stages
+ * kills them, the workers and the daemons. A kill resets that process's memory, so the later stages
  * spare the daemons, and then the workers too, and check that what is spared does not grow. */
 #include "soak.h"
 
@@ -19,22 +19,22 @@
 
 #include "support/process.h"
 
-enum victim { A_CLIENT, A_WORKER, A_DAEMON, VICTIMS };
+enum target { A_CLIENT, A_WORKER, A_DAEMON, TARGETS };
 
 enum {
-    PATIENCE_SECONDS = 150, /* More than the longest pause before a worker is started again. */
+    TIMEOUT_SECONDS = 150, /* More than the longest pause before a worker is started again. */
     TICK_MICROSECONDS = 2000,
     /* Heaps and pools settle at a peak that depends on timing. */
     SPARE_BYTES = 4 << 20,
     SPARE_REGIONS = 4
 };
 
-struct board *board;
+struct shared_state *shared;
 
 static char folder[] = "/tmp/gpud-soak-XXXXXX";
 static pid_t daemons[DAEMONS], clients[CLIENTS];
 static uint64_t random_state;
-static long kills[VICTIMS];
+static long kills[TARGETS];
 
 long soak_seconds(void) {
     struct timespec now;
@@ -54,7 +54,7 @@ void soak_fail(const char *format, ...) {
     vfprintf(stderr, format, arguments);
     fprintf(stderr, "; the daemons' log is in %s\n", folder);
     va_end(arguments);
-    board->has_failed = true;
+    shared->has_failed = true;
     _exit(1);
 }
 
@@ -73,7 +73,7 @@ static void start_daemon(int index) {
     char log[64];
     snprintf(log, sizeof log, "%s/log", folder);
     if (freopen(log, "a", stderr))
-        execl(GPUD_PATH, "gpud", "--socket", board->sockets[index], "--cuda-driver", SIMGPU_PATH,
+        execl(GPUD_PATH, "gpud", "--socket", shared->sockets[index], "--cuda-driver", SIMGPU_PATH,
               "--gpus", index == GPU_DAEMON ? "all" : "none", NULL);
     _exit(127);
 }
@@ -81,7 +81,7 @@ static void start_daemon(int index) {
 static void start_client(int slot) {
     uint64_t seed = soak_random(&random_state, UINT32_MAX);
     for (int i = 0; i <= THREADS; i++)
-        board->busy_since[slot][i] = 0;
+        shared->busy_since[slot][i] = 0;
     if ((clients[slot] = start_child()))
         return;
     client_main(slot, seed);
@@ -95,14 +95,14 @@ static void end_child(pid_t child, int signal, const char *what) {
         soak_fail("%s ended with status %#x", what, status);
 }
 
-static void kill_one(enum victim victim) {
-    int daemon = (int)soak_random(&random_state, board->daemon_count);
-    int slot = VETERAN + 1 + (int)soak_random(&random_state, CLIENTS - 1);
+static void kill_one(enum target target) {
+    int daemon = (int)soak_random(&random_state, shared->daemon_count);
+    int slot = LONG_LIVED + 1 + (int)soak_random(&random_state, CLIENTS - 1);
     uint32_t choice = soak_random(&random_state, 12);
-    if (victim == A_CLIENT) {
+    if (target == A_CLIENT) {
         end_child(clients[slot], SIGKILL, "a client");
         start_client(slot);
-    } else if (victim == A_DAEMON) {
+    } else if (target == A_DAEMON) {
         end_child(daemons[daemon], choice % 3 ? SIGKILL : SIGTERM, "a daemon");
         start_daemon(daemon);
     } else {
@@ -111,22 +111,22 @@ static void kill_one(enum victim victim) {
         if (count == 0 || kill(workers[choice % count], SIGKILL) != 0)
             return;
     }
-    kills[victim]++;
+    kills[target]++;
 }
 
 /* Returns whether any client is at work. */
 static bool watch(void) {
     int status;
     usleep(TICK_MICROSECONDS);
-    if (board->has_failed)
+    if (shared->has_failed)
         exit(1);
     if (waitpid(-1, &status, WNOHANG) != 0)
         soak_fail("a process ended by itself, with status %#x", status);
     bool is_busy = false;
     for (int slot = 0; slot < CLIENTS; slot++) {
         for (int i = 0; i <= THREADS; i++) {
-            long since = board->busy_since[slot][i];
-            if (since && soak_seconds() - since > PATIENCE_SECONDS)
+            long since = shared->busy_since[slot][i];
+            if (since && soak_seconds() - since > TIMEOUT_SECONDS)
                 soak_fail("thread %d of client %d hangs", i, clients[slot]);
             is_busy |= since != 0;
         }
@@ -135,18 +135,18 @@ static bool watch(void) {
 }
 
 /* Kills are paced by the work that gets done, so a slow machine sees as many. */
-static void run_stage(long requests, enum victim worst, long gap) {
-    long next_kill = board->verified, progress = 0, progress_time = 0, turn = 0;
-    board->are_daemons_safe = worst == A_CLIENT;
-    board->goal = board->verified + requests;
-    while (watch() || board->verified < board->goal) {
-        if (progress_time == 0 || board->verified > progress) {
-            progress = board->verified;
+static void run_stage(long requests, enum target worst, long gap) {
+    long next_kill = shared->verified, progress = 0, progress_time = 0, turn = 0;
+    shared->are_daemons_safe = worst == A_CLIENT;
+    shared->goal = shared->verified + requests;
+    while (watch() || shared->verified < shared->goal) {
+        if (progress_time == 0 || shared->verified > progress) {
+            progress = shared->verified;
             progress_time = soak_seconds();
         }
-        if (soak_seconds() - progress_time > PATIENCE_SECONDS)
+        if (soak_seconds() - progress_time > TIMEOUT_SECONDS)
             soak_fail("no request succeeds any more");
-        if (progress < next_kill || progress > board->goal - gap)
+        if (progress < next_kill || progress > shared->goal - gap)
             continue;
         /* Workers are restarted ever more slowly if they die often, so they get a third. */
         kill_one(turn++ % 3 % (worst + 1));
@@ -154,8 +154,8 @@ static void run_stage(long requests, enum victim worst, long gap) {
     }
 }
 
-struct census {
-    struct footprint veteran, servers, workers;
+struct footprints {
+    struct footprint long_lived, servers, workers;
 };
 
 static void add_to(struct footprint *sum, struct footprint part, int sign) {
@@ -164,15 +164,15 @@ static void add_to(struct footprint *sum, struct footprint part, int sign) {
     sum->private_bytes += sign * part.private_bytes;
 }
 
-static struct census take_census(void) {
-    struct census census = {process_footprint(clients[VETERAN])};
-    for (int i = 0; i < board->daemon_count; i++) {
+static struct footprints measure_footprints(void) {
+    struct footprints footprints = {process_footprint(clients[LONG_LIVED])};
+    for (int i = 0; i < shared->daemon_count; i++) {
         struct footprint server = process_footprint(daemons[i]);
-        add_to(&census.servers, server, 1);
-        add_to(&census.workers, family_footprint(daemons[i]), 1);
-        add_to(&census.workers, server, -1);
+        add_to(&footprints.servers, server, 1);
+        add_to(&footprints.workers, family_footprint(daemons[i]), 1);
+        add_to(&footprints.workers, server, -1);
     }
-    return census;
+    return footprints;
 }
 
 static bool has_grown(struct footprint now, struct footprint then) {
@@ -181,31 +181,32 @@ static bool has_grown(struct footprint now, struct footprint then) {
            (!IS_SANITIZED && now.private_bytes > then.private_bytes + SPARE_BYTES);
 }
 
-/* Leaves the veteran alone with the daemons, and waits for what they hold to stop changing. */
-static struct census settle(void) {
-    for (int slot = VETERAN + 1; slot < CLIENTS; slot++) {
+/* Leaves the long-lived client alone with the daemons, and waits for what they hold to stop
+ * changing. */
+static struct footprints settle(void) {
+    for (int slot = LONG_LIVED + 1; slot < CLIENTS; slot++) {
         end_child(clients[slot], SIGKILL, "a client");
         start_client(slot);
     }
-    struct census census = take_census();
+    struct footprints footprints = measure_footprints();
     for (int steady = 0; steady < 10; steady++) {
         for (int i = 0; i < 10; i++)
             watch();
-        struct census before = census;
-        census = take_census();
-        if (census.servers.descriptors != before.servers.descriptors ||
-            census.workers.regions != before.workers.regions)
+        struct footprints before = footprints;
+        footprints = measure_footprints();
+        if (footprints.servers.descriptors != before.servers.descriptors ||
+            footprints.workers.regions != before.workers.regions)
             steady = 0;
     }
-    return census;
+    return footprints;
 }
 
-static void require_no_growth(const char *who, size_t member, struct census then) {
+static void require_no_growth(const char *who, size_t member, struct footprints then) {
     struct footprint now, before = *(struct footprint *)((char *)&then + member);
     for (long start = soak_seconds();; watch()) {
-        struct census census = take_census();
-        now = *(struct footprint *)((char *)&census + member);
-        if (!has_grown(now, before) || soak_seconds() - start > PATIENCE_SECONDS / 5)
+        struct footprints footprints = measure_footprints();
+        now = *(struct footprint *)((char *)&footprints + member);
+        if (!has_grown(now, before) || soak_seconds() - start > TIMEOUT_SECONDS / 5)
             break;
     }
     printf("soak: %s: descriptors %ld to %ld, mappings %ld to %ld, private KiB %ld to %ld\n", who,
@@ -220,15 +221,15 @@ static void run_stages(long requests) {
     long gap = requests < 10000 ? requests / 24 : 400;
     run_stage(requests * 2 / 5, A_DAEMON, gap);
     run_stage(requests / 10, A_WORKER, requests / 40);
-    struct census early = settle();
+    struct footprints early = settle();
     run_stage(requests / 5, A_WORKER, requests / 40);
     run_stage(requests / 20, A_CLIENT, gap);
-    struct census late = settle();
+    struct footprints late = settle();
     run_stage(requests / 4, A_CLIENT, gap);
     settle();
-    require_no_growth("the client that was spared", offsetof(struct census, veteran), early);
-    require_no_growth("the servers", offsetof(struct census, servers), early);
-    require_no_growth("the workers", offsetof(struct census, workers), late);
+    require_no_growth("the client that was spared", offsetof(struct footprints, long_lived), early);
+    require_no_growth("the servers", offsetof(struct footprints, servers), early);
+    require_no_growth("the workers", offsetof(struct footprints, workers), late);
 }
 
 /* A worker that crashes by itself is replaced like one that is killed, and only the log tells. */
@@ -247,19 +248,19 @@ static void check_log(void) {
 
 static void report(void) {
     printf("soak: %ld verified: %ld on a daemon's CPU, %ld on the GPU, %ld in clients; %ld forks\n",
-           board->verified, board->devices[GPUD_DEVICE_DAEMON_CPU], board->devices[GPUD_DEVICE_GPU],
-           board->devices[GPUD_DEVICE_LOCAL_CPU], board->forks);
+           shared->verified, shared->devices[GPUD_DEVICE_DAEMON_CPU],
+           shared->devices[GPUD_DEVICE_GPU], shared->devices[GPUD_DEVICE_LOCAL_CPU], shared->forks);
     printf("soak: killed %ld clients, %ld workers and %ld daemons\n", kills[A_CLIENT],
            kills[A_WORKER], kills[A_DAEMON]);
     for (gpud_status status = GPUD_OK + 1; status < STATUSES; status++) {
-        if (board->statuses[status])
-            printf("soak: %ld ended as %s\n", board->statuses[status], gpud_status_name(status));
+        if (shared->statuses[status])
+            printf("soak: %ld ended as %s\n", shared->statuses[status], gpud_status_name(status));
     }
     fflush(stdout);
     if (!kills[A_CLIENT] || !kills[A_WORKER] || !kills[A_DAEMON] ||
-        (board->daemon_count == DAEMONS && !board->devices[GPUD_DEVICE_GPU]))
+        (shared->daemon_count == DAEMONS && !shared->devices[GPUD_DEVICE_GPU]))
         soak_fail("too few requests to try everything");
-    if (board->statuses[GPUD_UNAVAILABLE] + board->statuses[GPUD_FAILED] > board->verified / 20)
+    if (shared->statuses[GPUD_UNAVAILABLE] + shared->statuses[GPUD_FAILED] > shared->verified / 20)
         soak_fail("kills failed too many requests");
 }
 
@@ -271,25 +272,25 @@ static int remove_entry(const char *path, const struct stat *file, int kind, str
 int main(int count, char **arguments) {
     long requests = count > 1 ? strtol(arguments[1], NULL, 10) : 100000;
     random_state = count > 2 ? strtoull(arguments[2], NULL, 10) : 1;
-    board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (requests < 1000 || board == MAP_FAILED || !mkdtemp(folder)) {
+    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (requests < 1000 || shared == MAP_FAILED || !mkdtemp(folder)) {
         fprintf(stderr, "Usage: soak [REQUESTS [SEED]], with at least 1000 requests\n");
         return 2;
     }
     setenv("GPUD_WAIT", "60", 1);
-    board->daemon_count = HAS_SIMGPU ? DAEMONS : 1;
-    for (int i = 0; i < board->daemon_count; i++) {
-        snprintf(board->sockets[i], sizeof board->sockets[i], "%s/%d.sock", folder, i);
+    shared->daemon_count = HAS_SIMGPU ? DAEMONS : 1;
+    for (int i = 0; i < shared->daemon_count; i++) {
+        snprintf(shared->sockets[i], sizeof shared->sockets[i], "%s/%d.sock", folder, i);
         start_daemon(i);
     }
     for (int slot = 0; slot < CLIENTS; slot++)
         start_client(slot);
     run_stages(requests);
 
-    board->is_over = true;
+    shared->is_over = true;
     for (int slot = 0; slot < CLIENTS; slot++)
         end_child(clients[slot], 0, "a client");
-    for (int i = 0; i < board->daemon_count; i++)
+    for (int i = 0; i < shared->daemon_count; i++)
         end_child(daemons[i], SIGTERM, "a daemon");
     check_log();
     report();

@@ -11,9 +11,9 @@ enum { CPU_DAEMON, GPU_DAEMON, DAEMONS };
 enum { CLIENTS = 4, THREADS = 3, STATUSES = GPUD_FAILED + 1, DEVICES = GPUD_DEVICE_GPU + 1 };
 
 /* Client 0 is never killed, so that growth shows in it. */
-enum { VETERAN = 0 };
+enum { LONG_LIVED = 0 };
 
-struct board {
+struct shared_state {
     char sockets[DAEMONS][96];
     int daemon_count;
 
@@ -26,7 +26,7 @@ struct board {
     atomic_long busy_since[CLIENTS][THREADS + 1];
 };
 
-extern struct board *board;
+extern struct shared_state *shared;
 
 long soak_seconds(void);
 
