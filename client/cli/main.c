@@ -65,7 +65,7 @@ static const struct command {
      FLAG_ON | FLAG_DURATION | FLAG_SIZE | FLAG_TIMEOUT | FLAG_JSON | FLAG_OUTPUT,
      "[OP]... [--on PLACE] [--size BYTES] [--duration SECONDS] [--json | -o FILE]",
      "Measure what calls cost, or how fast operators are on the GPU.",
-     "Times gelu on tiny and on large tensors, taking turns with a floor such as a bare socket\n"
+     "Times gelu on tiny and on large tensors, taking turns with a baseline such as a socket\n"
      "echo. With --on gpu it times each operator instead, beside the GPU's plain copies, and\n"
      "finds the size from which the GPU beats this CPU.\n\n"
      "  --on PLACE             local needs no daemon; auto measures one if it is there\n"

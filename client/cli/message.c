@@ -48,7 +48,7 @@ enum outcome outcome_of(gpud_status status) {
     return status == GPUD_INVALID ? INVALID : status == GPUD_UNAVAILABLE ? UNAVAILABLE : FAILED;
 }
 
-/* From 0 to 1: the share of both names that is in their longest common subsequence. */
+/* From 0 to 1: the fraction of both names that is in their longest common subsequence. */
 static double likeness(const char *typed, const char *name) {
     size_t typed_length = strnlen(typed, LONGEST_NAME), name_length = strnlen(name, LONGEST_NAME);
     size_t common[LONGEST_NAME + 1] = {0};

@@ -22,7 +22,7 @@ def least_size_from_which(sizes, holds):
     return found[0]["input_bytes"] + found[0]["output_bytes"] if found else None
 
 
-def test_the_figures_follow_from_the_floors_and_the_sizes(ctl, gpu_daemon):
+def test_the_figures_follow_from_the_copy_rates_and_the_sizes(ctl, gpu_daemon):
     # With no latency, auto goes to the GPU when the cost per byte is enough: so always.
     variables = {"GPUD_AUTO_LATENCY": "0us", "GPUD_AUTO_BANDWIDTH": "1000G"}
     result = ctl.succeed(*BENCH, "--size", "64K", "--json", "gelu", variables=variables)
@@ -34,9 +34,7 @@ def test_the_figures_follow_from_the_floors_and_the_sizes(ctl, gpu_daemon):
     assert [s["input_bytes"] + s["output_bytes"] for s in sizes] == [4096, 16384, 65536]
     for size in sizes:
         up, down = size["input_bytes"], size["output_bytes"]
-        across = (up + down) / report["memory_rate"]
         link = up / report["upload_rate"] + down / report["download_rate"]
-        assert size["memory_share"] == pytest.approx(across / size["kernel_seconds"])
         assert size["link_share"] == pytest.approx(link / size["buffers_seconds"])
         assert size["auto"] == "gpu"
     assert gelu["auto_from"] == 4096
@@ -49,9 +47,20 @@ def test_the_figures_follow_from_the_floors_and_the_sizes(ctl, gpu_daemon):
     assert gpu_daemon.simgpu_counters()["device_copies"] > 0
     rates = [report[f"{name}_rate"] for name in ("memory", "upload", "download")]
     assert rates == pytest.approx([65536e6, 32768e6, 32768e6])
-    assert [size["kernel_seconds"] for size in sizes] == pytest.approx([1e-6] * 3, rel=0.01)
-    assert [size["copy_seconds"] for size in sizes] == pytest.approx([2e-6] * 3, rel=0.01)
     assert b"floors" not in ctl.succeed("ops").stdout
+
+
+def test_a_large_request_is_timed_by_events_once_its_memory_is_pinned(ctl, gpu_daemon):
+    report = json.loads(ctl.succeed(*BENCH, "--size", "512K", "--json", "gelu").stdout)
+    *smaller, large = report["operators"][0]["sizes"]
+    # In simulated time each copy and each launch takes a microsecond.
+    assert large["kernel_seconds"] == pytest.approx(1e-6, rel=0.01)
+    assert large["copy_seconds"] == pytest.approx(2e-6, rel=0.01)
+    assert large["memory_share"] == pytest.approx((512 << 10) / report["memory_rate"] / 1e-6, 0.01)
+    assert large["pinned_bytes"] >= 512 << 10
+    # A time by the host's clock would be far longer.
+    for size in smaller:
+        assert size["kernel_seconds"] in (None, pytest.approx(1e-6, rel=0.01))
 
 
 def test_a_table_a_file_and_progress(ctl, gpu_daemon):
@@ -97,14 +106,16 @@ def test_other_clients_are_noticed(ctl, gpu_daemon):
         ({"GPUD_MAX_PINNED": "0"}, 0, ["memory_rate"]),
     ],
 )
-def test_operators_are_timed_without_floors(ctl, start_daemon, simgpu, variables, status, known):
+def test_operators_are_timed_without_copy_rates(
+    ctl, start_daemon, simgpu, variables, status, known
+):
     start_daemon(simgpu, **variables)
     result = ctl(*TINY, "--json", "gelu")
     report = json.loads(result.stdout)
     assert result.returncode == status and ("plain copies" in result.stderr) == bool(status)
     assert [name for name in report if name.endswith("_rate") and report[name]] == known
     (size,) = report["operators"][0]["sizes"]
-    assert size["kernel_seconds"] > 0 and size["link_share"] is None
+    assert size["buffers_seconds"] > 0 and size["link_share"] is size["duplex_share"] is None
 
 
 def test_an_operator_that_fails_keeps_its_figures_and_the_next_runs(ctl, start_daemon, simgpu):

@@ -114,7 +114,7 @@ def test_unknown_extension(ctl):
 
 
 @pytest.mark.parametrize("name", ["in.npy", "new.png"])
-def test_running_out_of_room_in_the_second_output_replaces_neither(ctl, name):
+def test_running_out_of_space_in_the_second_output_replaces_neither(ctl, name):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 

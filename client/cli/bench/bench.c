@@ -1,3 +1,4 @@
+/* The bench command, and the table and JSON of its suites of calls. */
 #include "client/cli/bench/bench.h"
 
 #include <errno.h>
@@ -12,13 +13,14 @@
 static enum outcome (*const suites[])(struct bench *bench) = {bench_tiny_calls, bench_large_calls};
 
 enum outcome bench_add(struct bench *bench, const char *name, const char *title, const char *device,
-                       double seconds, const char *floor, double floor_seconds) {
+                       double seconds, const char *baseline, double baseline_seconds) {
     struct figure *figures = realloc(bench->figures, (bench->figure_count + 1) * sizeof *figures);
     if (!figures)
         return complain(FAILED, "out of memory");
     bench->figures = figures;
     struct figure *figure = &figures[bench->figure_count++];
-    *figure = (struct figure){.seconds = seconds, .floor = floor, .floor_seconds = floor_seconds};
+    *figure = (struct figure){
+        .seconds = seconds, .baseline = baseline, .baseline_seconds = baseline_seconds};
     snprintf(figure->name, sizeof figure->name, "%s", name);
     snprintf(figure->title, sizeof figure->title, "%s", title);
     snprintf(figure->device, sizeof figure->device, "%s", device);
@@ -47,22 +49,22 @@ static int widest(int width, const char *text) {
 }
 
 static void print_table(const struct bench *bench) {
-    int titles = widest(0, "What"), devices = widest(0, "On"), floors = widest(0, "Floor");
+    int titles = widest(0, "What"), devices = widest(0, "On"), baselines = widest(0, "Floor");
     for (size_t i = 0; i < bench->figure_count; i++) {
         titles = widest(titles, bench->figures[i].title);
         devices = widest(devices, bench->figures[i].device);
-        floors = widest(floors, bench->figures[i].floor);
+        baselines = widest(baselines, bench->figures[i].baseline);
     }
-    printf("%-*s  %-*s  %9s   %-*s  %9s  %6s\n", titles, "What", devices, "On", "Median", floors,
+    printf("%-*s  %-*s  %9s   %-*s  %9s  %6s\n", titles, "What", devices, "On", "Median", baselines,
            "Floor", "Median", "Ratio");
     for (size_t i = 0; i < bench->figure_count; i++) {
         const struct figure *figure = &bench->figures[i];
         printf("%-*s  %-*s  ", titles, figure->title, devices, figure->device);
         print_duration(figure->seconds);
-        if (figure->floor) {
-            printf("   %-*s  ", floors, figure->floor);
-            print_duration(figure->floor_seconds);
-            printf("  %6.2f", figure->seconds / figure->floor_seconds);
+        if (figure->baseline) {
+            printf("   %-*s  ", baselines, figure->baseline);
+            print_duration(figure->baseline_seconds);
+            printf("  %6.2f", figure->seconds / figure->baseline_seconds);
         }
         putchar('\n');
     }
@@ -74,10 +76,10 @@ static void write_json(const struct bench *bench, FILE *out) {
         const struct figure *figure = &bench->figures[i];
         fprintf(out, "%s\n  {\"name\": \"%s\"", i ? "," : "", figure->name);
         json_text_member(out, "device", figure->device);
-        if (figure->floor) {
-            json_text_member(out, "floor", figure->floor);
-            fprintf(out, ", \"floor_seconds\": %.6g, \"ratio\": %.6g", figure->floor_seconds,
-                    figure->seconds / figure->floor_seconds);
+        if (figure->baseline) {
+            json_text_member(out, "floor", figure->baseline);
+            fprintf(out, ", \"floor_seconds\": %.6g, \"ratio\": %.6g", figure->baseline_seconds,
+                    figure->seconds / figure->baseline_seconds);
         }
         fprintf(out, ", \"seconds\": %.6g}", figure->seconds);
     }

@@ -1,4 +1,4 @@
-/* gpudctl bench. Each suite of calls measures some beside their floors, and adds figures. */
+/* gpudctl bench. Each suite times some calls beside their baselines, and adds figures. */
 #ifndef GPUDCTL_BENCH_H
 #define GPUDCTL_BENCH_H
 
@@ -12,8 +12,8 @@ struct figure {
     char title[96]; /* For people. */
     char device[128];
     double seconds;
-    const char *floor; /* What it is compared with, or NULL. */
-    double floor_seconds;
+    const char *baseline; /* What it is compared with, or NULL. */
+    double baseline_seconds;
 };
 
 struct bench {
@@ -26,9 +26,9 @@ struct bench {
     size_t figure_count;
 };
 
-/* `floor` is NULL or outlives the bench; the other strings are copied. */
+/* `baseline` is NULL or outlives the bench; the other strings are copied. */
 enum outcome bench_add(struct bench *bench, const char *name, const char *title, const char *device,
-                       double seconds, const char *floor, double floor_seconds);
+                       double seconds, const char *baseline, double baseline_seconds);
 
 enum outcome bench_tiny_calls(struct bench *bench);
 enum outcome bench_large_calls(struct bench *bench);
@@ -36,7 +36,7 @@ enum outcome bench_large_calls(struct bench *bench);
 /* Times the operators that are named, or else all, in about `timeout` seconds unless that is 0. */
 enum outcome bench_gpu(const struct bench *bench, const struct list *ops, double timeout);
 
-/* The operator that the suites of calls time, as a contender's context. */
+/* The operator that the suites of calls time, as the context of a timed_call. */
 struct gelu {
     gpud_client *client;
     gpud_options options;
@@ -49,7 +49,7 @@ struct gelu gelu_new(gpud_client *client, gpud_place place, float *input, float 
                      size_t length);
 enum outcome gelu_run(void *context);
 
-/* Checks the output, and spoils it so that the next check needs another run. */
+/* Checks the output, and overwrites it so that the next check needs another run. */
 enum outcome gelu_check(const struct gelu *gelu);
 
 #endif

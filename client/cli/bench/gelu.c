@@ -1,3 +1,4 @@
+/* The call that the suites of tiny and large calls time. */
 #include <math.h>
 #include <string.h>
 

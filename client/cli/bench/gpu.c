@@ -7,30 +7,47 @@
 #define DEFAULT_TIMEOUT 180.0
 
 /* An operator may take this many times an even share of the time left, since most need less. */
-#define GREED 2
+#define MOST_EVEN_SHARES 2
 
 /* The default is over twice the L2 of any GPU so far. */
-enum { DEFAULT_BYTES = 256 << 20, LEAST_BYTES = 4 << 10, GROWTH = 4, FLOOR_RUNS = 3 };
+enum { DEFAULT_BYTES = 256 << 20, LEAST_BYTES = 4 << 10, GROWTH = 4, COPY_RUNS = 3 };
 
 static size_t largest_bytes(const struct bench *bench) {
     return bench->bytes ? bench->bytes : DEFAULT_BYTES;
 }
 
-/* Operators are still timed where this fails. A copy reads and writes, so it has half the bytes. */
-static enum outcome measure_floors(struct gpu_bench *suite) {
+/* Raises `best` to the rates of a few runs. A copy reads and writes, so it has half the bytes. */
+static gpud_status time_copies(struct gpu_bench *suite, bool is_duplex, struct floors *best) {
     const struct bench *bench = suite->bench;
-    gpud_attr bytes = {"bytes", GPUD_ATTR_INT, .value.integer = (int64_t)largest_bytes(bench) / 2};
+    gpud_attr attrs[] = {
+        {"bytes", GPUD_ATTR_INT, .value.integer = (int64_t)largest_bytes(bench) / 2},
+        {"duplex", GPUD_ATTR_BOOL, .value.integer = true}};
     gpud_options options = {sizeof options, .timeout = MOST_REQUEST_SECONDS, .place = GPUD_ON_GPU};
-    for (int i = 0; i < FLOOR_RUNS; i++) {
-        struct floors found, *best = &suite->floors;
+    for (int i = 0; i < COPY_RUNS; i++) {
+        struct floors found;
         gpud_tensor output = {&found, GPUD_F64, 1, {sizeof found / sizeof(double)}};
         gpud_result result = {sizeof result};
-        if (gpud_run(bench->client, FLOORS_OP, NULL, 0, &bytes, 1, &output, 1, &options, &result))
-            return complain(FAILED, "cannot time the GPU's plain copies: %s", gpud_error());
+        gpud_status status = gpud_run(bench->client, FLOORS_OP, NULL, 0, attrs, is_duplex ? 2 : 1,
+                                      &output, 1, &options, &result);
+        if (status)
+            return status;
         *best = (struct floors){fmax(best->memory, found.memory), fmax(best->upload, found.upload),
                                 fmax(best->download, found.download), found.cache_bytes};
         memcpy(suite->device, result.device_name, sizeof suite->device);
     }
+    return GPUD_OK;
+}
+
+/* Operators are still timed where this fails. */
+static enum outcome measure_copy_rates(struct gpu_bench *suite) {
+    if (time_copies(suite, false, &suite->rates))
+        return complain(FAILED, "cannot time the GPU's plain copies: %s", gpud_error());
+    struct floors duplex = {0};
+    gpud_status status = time_copies(suite, true, &duplex);
+    suite->duplex_rate = fmin(duplex.upload, duplex.download);
+    /* A daemon of release 0.1.0 refuses the attribute, and the rate stays unknown. */
+    if (status && status != GPUD_INVALID)
+        return complain(FAILED, "cannot time the GPU's plain copies: %s", gpud_error());
     return DONE;
 }
 
@@ -41,7 +58,7 @@ static void run_sweep(struct gpu_bench *suite, struct sweep *sweep, double deadl
     while (largest / divisor / GROWTH >= LEAST_BYTES)
         divisor *= GROWTH;
     for (; divisor > 0; divisor /= GROWTH) {
-        double left = deadline - measure_now();
+        double left = deadline - clock_now();
         if (sweep->count) {
             const struct point *last = &sweep->points[sweep->count - 1];
             left -= GROWTH * last->least_seconds;
@@ -75,9 +92,11 @@ static enum outcome time_op(struct gpu_bench *suite, const char *name, size_t op
         return outcome;
     if (!has_example(sweep.schema))
         return complain(DONE, "%s is left out, since it has no example", name);
-    double now = measure_now(), left = suite->deadline - now;
+    double now = clock_now(), left = suite->deadline - now;
     if (left > 0)
-        run_sweep(suite, &sweep, now + left * GREED / (double)(ops_left + GREED - 1), uses_cpu);
+        run_sweep(suite, &sweep,
+                  now + left * MOST_EVEN_SHARES / (double)(ops_left + MOST_EVEN_SHARES - 1),
+                  uses_cpu);
     else
         snprintf(sweep.problem, sizeof sweep.problem, "no time was left; raise --timeout");
     report_sweep(suite, &sweep);
@@ -98,7 +117,7 @@ static enum outcome time_ops(struct gpu_bench *suite, char *const *names, size_t
                              char *const *on_cpu) {
     for (size_t i = 0; i < count; i++)
         suite->name_width = (int)fmax(suite->name_width, (double)strlen(names[i]));
-    enum outcome outcome = measure_floors(suite);
+    enum outcome outcome = measure_copy_rates(suite);
     report_start(suite);
     for (size_t i = 0; i < count; i++) {
         if (time_op(suite, names[i], count - i, is_listed(names[i], on_cpu)))
@@ -118,7 +137,7 @@ enum outcome bench_gpu(const struct bench *bench, const struct list *ops, double
     for (size_t i = 0; !outcome && i < ops->count; i++)
         outcome = check_choice(bench->client, ops->items[i], on_gpu);
     if (!outcome) {
-        struct gpu_bench suite = {bench, measure_now() + (timeout > 0 ? timeout : DEFAULT_TIMEOUT),
+        struct gpu_bench suite = {bench, clock_now() + (timeout > 0 ? timeout : DEFAULT_TIMEOUT),
                                   .name_width = (int)strlen("Operator")};
         size_t count = ops->count;
         while (!ops->count && on_gpu[count])

@@ -14,9 +14,10 @@ enum { MOST_SIZES = 12 };
 /* One operator at one size. Times are medians in seconds, and NaN if they were not taken. */
 struct point {
     double input_bytes, output_bytes;
-    double kernel, copy;      /* By the device's events. */
+    double kernel, copy;      /* By the device's events, which a tiny request does not have. */
     double buffers, ordinary; /* From end to end, with tensors in these two kinds of memory. */
     double cpu;
+    double pinned_bytes;  /* Of clients' memory, when the times had been taken. */
     bool auto_uses_gpu;   /* Known if `cpu` is. */
     double least_seconds; /* That taking the GPU's figures needs, however short the duration. */
 };
@@ -33,10 +34,11 @@ struct gpu_bench {
     const struct bench *bench;
     double deadline;
     char device[128];
-    struct floors floors;
-    bool is_disturbed; /* Other clients' requests were counted among ours. */
-    bool has_moved;    /* A request ran on another GPU than the floors. */
-    size_t reported;   /* Operators. */
+    struct floors rates;
+    double duplex_rate; /* Bytes a second each way while both run; 0 if unknown. */
+    bool is_disturbed;  /* Other clients' requests were counted among ours. */
+    bool has_moved;     /* A request ran on another GPU than the plain copies. */
+    size_t reported;    /* Operators. */
     int name_width;
 };
 
@@ -50,12 +52,13 @@ bool sweep_add(struct gpu_bench *suite, struct sweep *sweep, size_t bytes, doubl
                bool uses_cpu);
 
 /* The daemon's totals over its GPUs. */
-struct meter {
-    double requests;      /* Of every operator. */
-    double compute, copy; /* Seconds of one. */
+struct gpu_metrics {
+    double requests, launches; /* Of every operator. */
+    double compute, copy;      /* Seconds of one. */
+    double pinned_bytes;
 };
 
-gpud_status meter_read(gpud_client *client, const char *op, struct meter *meter);
+gpud_status gpu_metrics_read(gpud_client *client, const char *op, struct gpu_metrics *metrics);
 
 /* Each part is flushed, so that what was measured outlasts a crash or a kill. */
 void report_start(const struct gpu_bench *suite);

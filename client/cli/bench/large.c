@@ -32,33 +32,36 @@ static enum outcome copy(void *context) {
 }
 
 static enum outcome compare(struct bench *bench, const char *name, const char *memory,
-                            struct gelu *gelu, const char *floor_name, struct contender floor) {
+                            struct gelu *gelu, const char *baseline_name,
+                            struct timed_call baseline) {
     char title[64];
     snprintf(title, sizeof title, "%s%s", size_text((double)gpud_tensor_bytes(&gelu->input)).text,
              memory);
-    /* The floor writes the same output, so the check comes first. */
+    /* The baseline writes the same output, so the check comes first. */
     enum outcome outcome = gelu_run(gelu);
     if (!outcome)
         outcome = gelu_check(gelu);
-    struct contender sides[] = {{gelu_run, gelu, 1}, floor};
+    if (!outcome && gelu->result.device == GPUD_DEVICE_GPU)
+        outcome = warm_up_until_pinned(gelu_run, gelu, 2 * gpud_tensor_bytes(&gelu->input));
+    struct timed_call sides[] = {{gelu_run, gelu, 1}, baseline};
     if (!outcome)
         outcome = measure(title, bench->seconds, sides, COUNT_OF(sides));
     return outcome ? outcome
                    : bench_add(bench, name, title, gelu->result.device_name, sides[0].seconds,
-                               floor_name, sides[1].seconds);
+                               baseline_name, sides[1].seconds);
 }
 
 static enum outcome time_buffers(struct bench *bench, float *input, float *output) {
     struct gelu local = gelu_new(bench->client, GPUD_ON_LOCAL, input, output, length_of(bench));
     enum outcome outcome =
-        compare(bench, "large_local", "", &local, "memcpy", (struct contender){copy, &local, 1});
+        compare(bench, "large_local", "", &local, "memcpy", (struct timed_call){copy, &local, 1});
     if (outcome || bench->place == GPUD_ON_LOCAL)
         return outcome;
     struct gelu remote = local;
     remote.options.place = bench->place;
     memset(output, 0xff, gpud_tensor_bytes(&local.output));
     return compare(bench, "large_buffers", " in buffers", &remote, "local call",
-                   (struct contender){gelu_run, &local, 1});
+                   (struct timed_call){gelu_run, &local, 1});
 }
 
 static enum outcome time_ordinary_memory(struct bench *bench, float *input, float *output) {
@@ -68,10 +71,10 @@ static enum outcome time_ordinary_memory(struct bench *bench, float *input, floa
         return complain(FAILED, "out of memory");
     struct gelu local = gelu_new(bench->client, GPUD_ON_LOCAL, input, output, length);
     struct gelu remote = gelu_new(bench->client, bench->place, ordinary, ordinary + length, length);
-    struct copied_gelu floor = {&remote, &local};
+    struct copied_gelu baseline = {&remote, &local};
     enum outcome outcome =
         compare(bench, "large_ordinary", " in ordinary memory", &remote, "local call and 2 memcpy",
-                (struct contender){run_with_copies, &floor, 1});
+                (struct timed_call){run_with_copies, &baseline, 1});
     free(ordinary);
     return outcome;
 }

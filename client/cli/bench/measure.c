@@ -4,19 +4,19 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
-/* Long enough for the scheduler and the caches to settle on a contender. */
+/* Long enough for the scheduler and the caches to settle on a call. */
 #define TURN_SECONDS 0.01
 
-enum { LEAST_ROUNDS = MEASURE_LEAST_RUNS - 1, MOST_SAMPLES = 1 << 22 };
+/* A call that is too slow to be pinned in this time spends little of its own on copies. */
+#define MOST_WARM_UP_SECONDS 1.5
 
-double measure_now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
+/* A worker pins a region once large tensors have moved a multiple of its size. The region is taken
+ * to be at most twice the call's bytes, unless it has the least size. */
+enum { LEAST_PINNED_BYTES = 256 << 10, LEAST_REGION_BYTES = 8 << 20, PIN_AFTER_MULTIPLE = 4 };
+
+enum { LEAST_ROUNDS = MEASURE_LEAST_RUNS - 1, MOST_SAMPLES = 1 << 22 };
 
 enum outcome samples_add(struct samples *samples, double seconds) {
     if (samples->count == MOST_SAMPLES)
@@ -48,33 +48,44 @@ double samples_finish(struct samples *samples) {
     return sum / 2;
 }
 
+enum outcome warm_up_until_pinned(enum outcome (*run)(void *context), void *context, size_t bytes) {
+    if (bytes < LEAST_PINNED_BYTES)
+        return DONE;
+    double region_bytes = fmax(LEAST_REGION_BYTES, 2 * (double)bytes);
+    size_t runs = (size_t)(PIN_AFTER_MULTIPLE * region_bytes / (double)bytes) + 1;
+    double until = clock_now() + MOST_WARM_UP_SECONDS;
+    enum outcome outcome = DONE;
+    while (!outcome && runs-- > 0 && clock_now() < until)
+        outcome = run(context);
+    return outcome;
+}
+
 /* `samples` is NULL for warming up. */
-static enum outcome take_turn(const struct contender *contender, double seconds,
+static enum outcome take_turn(const struct timed_call *call, double seconds,
                               struct samples *samples) {
-    double until = measure_now() + seconds, end;
+    double until = clock_now() + seconds, end;
     enum outcome outcome;
     do {
-        double start = measure_now();
-        outcome = contender->run(contender->context);
-        end = measure_now();
+        double start = clock_now();
+        outcome = call->run(call->context);
+        end = clock_now();
         if (!outcome && samples)
-            outcome = samples_add(samples, (end - start) / (double)contender->calls);
+            outcome = samples_add(samples, (end - start) / (double)call->calls);
     } while (!outcome && end < until);
     return outcome;
 }
 
 /* The cursor stays at the start of the line, so that a complaint overwrites it. */
-static void show_progress(const char *title, double share) {
+static void show_progress(const char *title, double progress) {
     if (!isatty(STDERR_FILENO))
         return;
     if (title)
-        fprintf(stderr, "\033[K%s: %.0f%%\r", title, 100 * share);
+        fprintf(stderr, "\033[K%s: %.0f%%\r", title, 100 * progress);
     else
         fputs("\033[K", stderr);
 }
 
-enum outcome measure(const char *title, double seconds, struct contender *contenders,
-                     size_t count) {
+enum outcome measure(const char *title, double seconds, struct timed_call *calls, size_t count) {
     struct samples *samples = calloc(count, sizeof *samples);
     if (!samples)
         return complain(FAILED, "out of memory");
@@ -82,19 +93,19 @@ enum outcome measure(const char *title, double seconds, struct contender *conten
     double turn_seconds = fmin(TURN_SECONDS, seconds / (double)(LEAST_ROUNDS * count));
     show_progress(title, 0);
     for (size_t i = 0; !outcome && i < count; i++)
-        outcome = take_turn(&contenders[i], turn_seconds, NULL);
+        outcome = take_turn(&calls[i], turn_seconds, NULL);
 
-    double start = measure_now(), share = 0;
-    for (size_t round = 0; !outcome && share < 1; round++) {
-        show_progress(title, share);
+    double start = clock_now(), progress = 0;
+    for (size_t round = 0; !outcome && progress < 1; round++) {
+        show_progress(title, progress);
         for (size_t turn = 0; !outcome && turn < count; turn++) {
             size_t i = round % 2 ? count - 1 - turn : turn; /* None always follows the same one. */
-            outcome = take_turn(&contenders[i], turn_seconds, &samples[i]);
+            outcome = take_turn(&calls[i], turn_seconds, &samples[i]);
         }
-        share = fmin((measure_now() - start) / seconds, (double)(round + 1) / LEAST_ROUNDS);
+        progress = fmin((clock_now() - start) / seconds, (double)(round + 1) / LEAST_ROUNDS);
     }
     for (size_t i = 0; i < count; i++)
-        contenders[i].seconds = samples_finish(&samples[i]);
+        calls[i].seconds = samples_finish(&samples[i]);
     free(samples);
     if (!outcome)
         show_progress(NULL, 1);

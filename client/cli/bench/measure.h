@@ -1,23 +1,28 @@
-/* Timing things side by side. They take turns, so that whatever disturbs one disturbs all. */
+/* Times calls side by side. They take turns, so that whatever disturbs one disturbs all. */
 #ifndef GPUDCTL_MEASURE_H
 #define GPUDCTL_MEASURE_H
 
+#include "client/cli/clock.h"
 #include "client/cli/message.h"
 
-enum { MEASURE_LEAST_RUNS = 4 }; /* Of each contender, with its warming up. */
+enum { MEASURE_LEAST_RUNS = 4 }; /* Of each call, with its warming up. */
 
-struct contender {
+struct timed_call {
     enum outcome (*run)(void *context); /* One sample. */
     void *context;
-    size_t calls;   /* In a sample. */
+    size_t calls;   /* That one sample makes. */
     double seconds; /* The result: of one call, in the median sample. */
 };
 
 /* After a turn each to warm up, gives them turns for about `seconds`, and at least three. Shows
  * `title` meanwhile if stderr is a terminal. */
-enum outcome measure(const char *title, double seconds, struct contender *contenders, size_t count);
+enum outcome measure(const char *title, double seconds, struct timed_call *calls, size_t count);
 
-/* For times that a contender learns of by itself. It starts as zeros. */
+/* Repeats a call that moves `bytes` to and from a GPU, until the worker should have pinned its
+ * memory. Before that, its copies take a slower path. */
+enum outcome warm_up_until_pinned(enum outcome (*run)(void *context), void *context, size_t bytes);
+
+/* For times that a call learns of by itself. It starts as zeros. */
 struct samples {
     double *seconds;
     size_t count, capacity;
@@ -27,8 +32,6 @@ enum outcome samples_add(struct samples *samples, double seconds);
 
 /* Empties it, and returns the median; NaN if there were none. */
 double samples_finish(struct samples *samples);
-
-double measure_now(void);
 
 /* Takes 9 columns. NaN is a dash. */
 void print_duration(double seconds);

@@ -26,13 +26,15 @@ struct side {
     enum memory memory;
     gpud_result result;
     struct samples kernel, copy;
+    struct gpu_metrics totals; /* After the last run that was counted. */
+    double launches;           /* Of that run. */
 };
 
-#define give_up(trial, ...) \
+#define fail(trial, ...) \
     (snprintf((trial)->sweep->problem, sizeof(trial)->sweep->problem, __VA_ARGS__), FAILED)
 
 static enum outcome check(const struct trial *trial, gpud_status status) {
-    return status ? give_up(trial, "%s", gpud_error()) : DONE;
+    return status ? fail(trial, "%s", gpud_error()) : DONE;
 }
 
 static gpud_status find_shapes(struct trial *trial, gpud_request *request) {
@@ -57,7 +59,7 @@ static gpud_status find_shapes(struct trial *trial, gpud_request *request) {
 static enum outcome read_example(struct trial *trial, size_t input_bytes) {
     const gpud_schema *schema = trial->sweep->schema;
     if (!example_read(&trial->example, schema, schema->examples[0], 0, input_bytes))
-        return give_up(trial, "its example is not valid: %s", trial->example.problem);
+        return fail(trial, "its example is not valid: %s", trial->example.problem);
     gpud_request *request = NULL;
     gpud_status status =
         gpud_request_new(trial->suite->bench->client,
@@ -67,13 +69,13 @@ static enum outcome read_example(struct trial *trial, size_t input_bytes) {
     return outcome;
 }
 
-/* The first reading only tells what share of the bytes the inputs take. */
+/* The first reading only tells what fraction of the bytes the inputs take. */
 static enum outcome choose_size(struct trial *trial, size_t bytes) {
     if (read_example(trial, bytes))
         return FAILED;
     double inputs = (double)trial->example.bytes;
-    double share = inputs / fmax(1, inputs + (double)trial->output_bytes);
-    return read_example(trial, (size_t)(share * (double)bytes));
+    double fraction = inputs / fmax(1, inputs + (double)trial->output_bytes);
+    return read_example(trial, (size_t)(fraction * (double)bytes));
 }
 
 static enum outcome make_buffer(const struct trial *trial, gpud_tensor like, gpud_tensor *buffer) {
@@ -85,7 +87,7 @@ static enum outcome make_buffer(const struct trial *trial, gpud_tensor like, gpu
 
 static enum outcome make_tensors(struct trial *trial) {
     if (!example_fill(&trial->example, 1))
-        return give_up(trial, "cannot make its inputs: %s", trial->example.problem);
+        return fail(trial, "cannot make its inputs: %s", trial->example.problem);
     for (size_t i = 0; i < trial->example.input_count; i++) {
         gpud_tensor input = trial->inputs[ORDINARY][i] = trial->example.inputs[i];
         if (make_buffer(trial, input, &trial->inputs[BUFFERS][i]) ||
@@ -99,7 +101,7 @@ static enum outcome make_tensors(struct trial *trial) {
             return FAILED;
         memset(trial->outputs[BUFFERS][i].data, 0xff, gpud_tensor_bytes(output));
         if (!(output->data = malloc(gpud_tensor_bytes(output) + 1)))
-            return give_up(trial, "out of memory");
+            return fail(trial, "out of memory");
     }
     return DONE;
 }
@@ -129,23 +131,29 @@ static enum outcome run(void *context) {
                           schema->output_count, &options, &side->result));
 }
 
-static enum outcome run_metered(void *context) {
+static enum outcome run_with_metrics(void *context) {
     struct side *side = context;
     struct trial *trial = side->trial;
     struct gpu_bench *suite = trial->suite;
     const char *op = trial->sweep->schema->name;
-    struct meter before, after;
-    if (check(trial, meter_read(suite->bench->client, op, &before)) || run(side) ||
-        check(trial, meter_read(suite->bench->client, op, &after)))
+    struct gpu_metrics before, after;
+    if (check(trial, gpu_metrics_read(suite->bench->client, op, &before)) || run(side) ||
+        check(trial, gpu_metrics_read(suite->bench->client, op, &after)))
         return FAILED;
     suite->has_moved |= strcmp(side->result.device_name, suite->device) != 0;
     if (after.requests != before.requests + 1) {
         suite->is_disturbed = true;
         return DONE;
     }
+    side->totals = after;
+    side->launches = after.launches - before.launches;
+    /* A tiny request has no events. Its copies are then given no time, and its compute time is the
+     * whole request's by the host's clock. */
+    if (after.copy == before.copy)
+        return DONE;
     if (samples_add(&side->kernel, after.compute - before.compute) ||
         samples_add(&side->copy, after.copy - before.copy))
-        return give_up(trial, "out of memory");
+        return fail(trial, "out of memory");
     return DONE;
 }
 
@@ -168,8 +176,8 @@ static enum outcome compare_outputs(const struct trial *trial) {
     for (size_t i = 0; i < schema->output_count; i++) {
         double found = difference(&trial->outputs[BUFFERS][i], &trial->outputs[ORDINARY][i]);
         if (!(found <= MOST_DIFFERENCE))
-            return give_up(trial, "%s differs from the CPU's by %.3g of its norm, with %.300s",
-                           schema->outputs[i], found, trial->example.text);
+            return fail(trial, "%s differs from the CPU's by %.3g of its norm, with %.300s",
+                        schema->outputs[i], found, trial->example.text);
     }
     return DONE;
 }
@@ -182,34 +190,45 @@ static enum outcome compare_with_cpu(struct trial *trial, struct point *point) {
     return DONE;
 }
 
+/* A request that made more launches was split into chunks, whose kernels find their inputs in the
+ * L2 cache and compete with copies. Otherwise the faster counts, since either can include a wait
+ * for the host: for the launch if nothing was uploaded, and else for a plan to be looked up. */
+static double kernel_seconds(struct side *constants, struct side *buffers) {
+    double resident = samples_finish(&constants->kernel);
+    double uploaded = samples_finish(&buffers->kernel);
+    return buffers->launches > constants->launches ? resident : fmin(resident, uploaded);
+}
+
 static enum outcome take_point(struct trial *trial, double seconds, bool uses_cpu) {
     struct sweep *sweep = trial->sweep;
     struct point point = {(double)trial->example.bytes, (double)trial->output_bytes, .cpu = NAN};
     struct side constants = {trial, GPUD_ON_GPU, CONSTANTS},
                 buffers = {trial, GPUD_ON_GPU, BUFFERS}, ordinary = {trial, GPUD_ON_GPU, ORDINARY},
                 cpu = {trial, GPUD_ON_LOCAL, ORDINARY};
-    double start = measure_now();
-    /* The first runs pin, upload the constants and make plans. */
+    double start = clock_now();
+    /* The first runs upload the constants and make plans. */
     if (make_tensors(trial) || run(&buffers) || run(&constants))
         return FAILED;
-    double setup = measure_now() - start;
+    double setup = clock_now() - start;
     if (uses_cpu && compare_with_cpu(trial, &point))
+        return FAILED;
+    size_t bytes = trial->example.bytes + trial->output_bytes;
+    if (warm_up_until_pinned(run, &buffers, bytes) || warm_up_until_pinned(run, &ordinary, bytes))
         return FAILED;
 
     enum { RESIDENT, UPLOADED, IN_BUFFERS, IN_ORDINARY, ON_CPU };
-    struct contender sides[] = {[RESIDENT] = {run_metered, &constants, 1},
-                                [UPLOADED] = {run_metered, &buffers, 1},
-                                [IN_BUFFERS] = {run, &buffers, 1},
-                                [IN_ORDINARY] = {run, &ordinary, 1},
-                                [ON_CPU] = {run, &cpu, 1, NAN}};
+    struct timed_call sides[] = {[RESIDENT] = {run_with_metrics, &constants, 1},
+                                 [UPLOADED] = {run_with_metrics, &buffers, 1},
+                                 [IN_BUFFERS] = {run, &buffers, 1},
+                                 [IN_ORDINARY] = {run, &ordinary, 1},
+                                 [ON_CPU] = {run, &cpu, 1, NAN}};
     char title[128];
     snprintf(title, sizeof title, "%s, %s", sweep->schema->name,
              size_text(point_bytes(&point)).text);
     enum outcome outcome = measure(title, seconds, sides, ON_CPU + uses_cpu);
 
-    /* Either can include a wait for the host: after no upload, for the launch; and after one, for
-     * a plan to be looked up by its inputs' bytes. */
-    point.kernel = fmin(samples_finish(&constants.kernel), samples_finish(&buffers.kernel));
+    point.kernel = kernel_seconds(&constants, &buffers);
+    point.pinned_bytes = buffers.totals.pinned_bytes;
     point.copy = samples_finish(&buffers.copy);
     samples_finish(&constants.copy);
     if (outcome)

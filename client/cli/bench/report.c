@@ -14,13 +14,21 @@ static bool is_simulated(const struct gpu_bench *suite) {
 }
 
 /* A share is the time that plain copies of the same bytes would take, over the time taken. */
-static double memory_share(const struct floors *floors, const struct point *point) {
-    return point_bytes(point) / floors->memory / point->kernel;
+static double memory_share(const struct floors *rates, const struct point *point) {
+    return point_bytes(point) / rates->memory / point->kernel;
 }
 
-static double link_share(const struct floors *floors, const struct point *point) {
-    return (point->input_bytes / floors->upload + point->output_bytes / floors->download) /
+static double link_share(const struct floors *rates, const struct point *point) {
+    return (point->input_bytes / rates->upload + point->output_bytes / rates->download) /
            point->buffers;
+}
+
+/* Both directions run together until one is done, and the other then has the link to itself. */
+static double duplex_share(const struct gpu_bench *suite, const struct point *point) {
+    double both = fmin(point->input_bytes, point->output_bytes);
+    double seconds = both / suite->duplex_rate + (point->input_bytes - both) / suite->rates.upload +
+                     (point->output_bytes - both) / suite->rates.download;
+    return seconds / point->buffers;
 }
 
 static bool wins_with_buffers(const struct point *point) {
@@ -45,7 +53,7 @@ static double threshold(const struct sweep *sweep, bool (*holds)(const struct po
 }
 
 static bool is_cached(const struct gpu_bench *suite, const struct point *point) {
-    return point_bytes(point) < 2 * suite->floors.cache_bytes;
+    return point_bytes(point) < 2 * suite->rates.cache_bytes;
 }
 
 static void print_rate(const char *what, double rate) {
@@ -70,12 +78,14 @@ static void print_heading(const struct gpu_bench *suite) {
     if (is_simulated(suite))
         puts("This GPU is simulated: its times mean nothing.");
     printf("Plain copies on %s:\n", suite->device[0] ? suite->device : "the GPU");
-    print_rate("Memory, counting bytes read and written", suite->floors.memory);
-    print_rate("Link, up from pinned memory", suite->floors.upload);
-    print_rate("Link, down to pinned memory", suite->floors.download);
-    printf("\n%*s %17s %8s\n", suite->name_width + 55, "", "GPU wins from, in", "auto");
-    printf("%-*s %8s  %9s %6s %10s %6s %9s %8s %8s %8s\n", suite->name_width, "Operator", "Size",
-           "Kernel", "Memory", "End to end", "Link", "CPU", "buffers", "ordinary", "from");
+    print_rate("Memory, counting bytes read and written", suite->rates.memory);
+    print_rate("Link, up from pinned memory", suite->rates.upload);
+    print_rate("Link, down to pinned memory", suite->rates.download);
+    print_rate("Link, each way with both at once", suite->duplex_rate);
+    printf("\n%*s %17s %8s\n", suite->name_width + 62, "", "GPU wins from, in", "auto");
+    printf("%-*s %8s  %9s %6s %10s %6s %6s %9s %8s %8s %8s\n", suite->name_width, "Operator",
+           "Size", "Kernel", "Memory", "End to end", "Link", "Duplex", "CPU", "buffers", "ordinary",
+           "from");
 }
 
 static void print_row(const struct gpu_bench *suite, const struct sweep *sweep) {
@@ -84,10 +94,11 @@ static void print_row(const struct gpu_bench *suite, const struct sweep *sweep) 
         const struct point *last = &sweep->points[sweep->count - 1];
         printf(" %8s%c ", size_text(point_bytes(last)).text, is_cached(suite, last) ? '*' : ' ');
         print_duration(last->kernel);
-        print_share(memory_share(&suite->floors, last));
+        print_share(memory_share(&suite->rates, last));
         fputs("  ", stdout);
         print_duration(last->buffers);
-        print_share(link_share(&suite->floors, last));
+        print_share(link_share(&suite->rates, last));
+        print_share(duplex_share(suite, last));
         putchar(' ');
         print_duration(last->cpu);
         print_threshold(threshold(sweep, wins_with_buffers));
@@ -99,9 +110,11 @@ static void print_row(const struct gpu_bench *suite, const struct sweep *sweep) 
 
 static void print_legend(const struct gpu_bench *suite) {
     printf("\nSize counts inputs and outputs; * is under twice the GPU's L2 cache, of %s.\n"
-           "Memory: the kernels' rate over a plain copy's. Link: likewise, from end to end.\n"
-           "The last column is the size from which auto chooses the GPU.\n",
-           size_text(suite->floors.cache_bytes).text);
+           "Memory: the kernels' rate over a plain copy's. Link: likewise, from end to end, over\n"
+           "an upload and then a download. Duplex: over the two at once.\n"
+           "The last column is the size from which auto chooses the GPU.\n"
+           "A request that is too small for the worker to time has no Kernel.\n",
+           size_text(suite->rates.cache_bytes).text);
 }
 
 static void write_number(FILE *out, const char *name, double value) {
@@ -112,18 +125,20 @@ static void write_number(FILE *out, const char *name, double value) {
 }
 
 static void write_heading(const struct gpu_bench *suite, FILE *out) {
-    const struct floors *floors = &suite->floors;
+    const struct floors *rates = &suite->rates;
     fprintf(out, "{\"version\": \"%s\"", gpud_version());
     json_text_member(out, "device", suite->device);
     json_bool_member(out, "simulated", is_simulated(suite));
-    write_number(out, "l2_bytes", floors->cache_bytes > 0 ? floors->cache_bytes : NAN);
-    write_number(out, "memory_rate", floors->memory > 0 ? floors->memory : NAN);
-    write_number(out, "upload_rate", floors->upload > 0 ? floors->upload : NAN);
-    write_number(out, "download_rate", floors->download > 0 ? floors->download : NAN);
+    write_number(out, "l2_bytes", rates->cache_bytes > 0 ? rates->cache_bytes : NAN);
+    write_number(out, "memory_rate", rates->memory > 0 ? rates->memory : NAN);
+    write_number(out, "upload_rate", rates->upload > 0 ? rates->upload : NAN);
+    write_number(out, "download_rate", rates->download > 0 ? rates->download : NAN);
+    write_number(out, "duplex_rate", suite->duplex_rate > 0 ? suite->duplex_rate : NAN);
     fputs(", \"operators\": [", out);
 }
 
-static void write_point(const struct floors *floors, const struct point *point, FILE *out) {
+static void write_point(const struct gpu_bench *suite, const struct point *point, FILE *out) {
+    const struct floors *rates = &suite->rates;
     fprintf(out, "\n    {\"input_bytes\": %.0f", point->input_bytes);
     write_number(out, "output_bytes", point->output_bytes);
     write_number(out, "kernel_seconds", point->kernel);
@@ -131,8 +146,10 @@ static void write_point(const struct floors *floors, const struct point *point, 
     write_number(out, "buffers_seconds", point->buffers);
     write_number(out, "ordinary_seconds", point->ordinary);
     write_number(out, "cpu_seconds", point->cpu);
-    write_number(out, "memory_share", memory_share(floors, point));
-    write_number(out, "link_share", link_share(floors, point));
+    write_number(out, "pinned_bytes", point->pinned_bytes);
+    write_number(out, "memory_share", memory_share(rates, point));
+    write_number(out, "link_share", link_share(rates, point));
+    write_number(out, "duplex_share", duplex_share(suite, point));
     json_text_member(out, "auto", isnan(point->cpu) ? "" : point->auto_uses_gpu ? "gpu" : "local");
     fputc('}', out);
 }
@@ -148,7 +165,7 @@ static void write_sweep(const struct gpu_bench *suite, const struct sweep *sweep
     fputs(", \"sizes\": [", out);
     for (size_t i = 0; i < sweep->count; i++) {
         fputs(i ? "," : "", out);
-        write_point(&suite->floors, &sweep->points[i], out);
+        write_point(suite, &sweep->points[i], out);
     }
     fputs("]}", out);
 }

@@ -21,7 +21,7 @@ static enum outcome run_many(void *gelu) {
 static enum outcome time_local_calls(struct bench *bench) {
     float input[LENGTH], output[LENGTH];
     struct gelu gelu = gelu_new(bench->client, GPUD_ON_LOCAL, input, output, LENGTH);
-    struct contender local = {run_many, &gelu, LOCAL_CALLS};
+    struct timed_call local = {run_many, &gelu, LOCAL_CALLS};
     enum outcome outcome = measure("tiny local calls", bench->seconds, &local, 1);
     if (!outcome)
         outcome = gelu_check(&gelu);
@@ -75,7 +75,7 @@ static void echo_stop(const struct echo *echo) {
     waitpid(echo->child, NULL, 0);
 }
 
-/* Each request that completes makes way for another. */
+/* Each request that completes is replaced by a new one. */
 struct pipeline {
     gpud_queue *queue;
     struct slot {
@@ -156,10 +156,10 @@ static void pipeline_stop(struct pipeline *pipeline) {
 static enum outcome compare(struct bench *bench, struct echo *echo, struct pipeline *pipeline) {
     float input[LENGTH], output[LENGTH];
     struct gelu gelu = gelu_new(bench->client, bench->place, input, output, LENGTH);
-    enum { BLOCKING, FLOOR, PIPELINED };
-    struct contender sides[] = {[BLOCKING] = {gelu_run, &gelu, 1},
-                                [FLOOR] = {echo_run, echo, 1},
-                                [PIPELINED] = {pipeline_run, pipeline, PIPELINED_CALLS}};
+    enum { BLOCKING, BASELINE, PIPELINED };
+    struct timed_call sides[] = {[BLOCKING] = {gelu_run, &gelu, 1},
+                                 [BASELINE] = {echo_run, echo, 1},
+                                 [PIPELINED] = {pipeline_run, pipeline, PIPELINED_CALLS}};
     enum outcome outcome = measure("tiny requests", bench->seconds, sides, COUNT_OF(sides));
     if (!outcome)
         outcome = gelu_check(&gelu);
@@ -169,11 +169,11 @@ static enum outcome compare(struct bench *bench, struct echo *echo, struct pipel
     }
     if (!outcome)
         outcome = bench_add(bench, "tiny_blocking", "tiny call", gelu.result.device_name,
-                            sides[BLOCKING].seconds, ECHO, sides[FLOOR].seconds);
+                            sides[BLOCKING].seconds, ECHO, sides[BASELINE].seconds);
     if (!outcome)
         outcome =
             bench_add(bench, "tiny_pipelined", "tiny call, pipelined", gelu.result.device_name,
-                      sides[PIPELINED].seconds, ECHO, sides[FLOOR].seconds);
+                      sides[PIPELINED].seconds, ECHO, sides[BASELINE].seconds);
     return outcome;
 }
 

@@ -12,6 +12,7 @@
 
 #include "base/json.h"
 #include "base/setting.h"
+#include "client/cli/clock.h"
 #include "client/cli/commands.h"
 
 #define DEFAULT_SOCKET "/run/gpud/gpud.sock"
@@ -20,7 +21,7 @@
 enum { SPARE_SECONDS = 5, ASK_AGAIN_MS = 50, LIBRARIES_WAITED_FOR = 4, NO_GPUD_STATUS = 127 };
 
 /* What has been learnt. */
-struct visit {
+struct doctor {
     gpud_client *client;
     bool as_json, is_here;
     double probe_timeout, answer_timeout;
@@ -37,11 +38,11 @@ static bool starts_with(const char *text, const char *start) {
     return text && strncmp(text, start, strlen(start)) == 0;
 }
 
-static void take_report(struct visit *visit, char *report) {
-    free(visit->report);
-    visit->report = report;
-    visit->is_usable =
-        starts_with(report, visit->as_json ? "{\"usable\": true" : "A GPU is usable");
+static void take_report(struct doctor *doctor, char *report) {
+    free(doctor->report);
+    doctor->report = report;
+    doctor->is_usable =
+        starts_with(report, doctor->as_json ? "{\"usable\": true" : "A GPU is usable");
 }
 
 struct question {
@@ -57,35 +58,35 @@ static int write_answer(FILE *out, const void *context) {
     return status != GPUD_OK;
 }
 
-/* The answer is to be freed; without one, the visit says why. */
-static char *ask(struct visit *visit, const char *topic) {
-    struct harvest harvest = doctor_run(write_answer, &(struct question){visit->client, topic},
-                                        visit->answer_timeout + 1);
-    if (harvest.status == 0 && harvest.size)
-        return harvest.bytes;
-    visit->no_daemon =
-        doctor_check_socket(visit->socket, harvest.bytes ? harvest.bytes : "", SPARE_SECONDS);
-    free(harvest.bytes);
+/* The answer is to be freed; without one, the doctor says why. */
+static char *ask(struct doctor *doctor, const char *topic) {
+    struct child_output output = child_run(write_answer, &(struct question){doctor->client, topic},
+                                           doctor->answer_timeout + 1);
+    if (output.status == 0 && output.size)
+        return output.bytes;
+    doctor->no_daemon =
+        doctor_check_socket(doctor->socket, output.bytes ? output.bytes : "", SPARE_SECONDS);
+    free(output.bytes);
     return NULL;
 }
 
 /* Once one GPU works, the others are not worth a long wait. */
-static bool is_worth_waiting(const struct visit *visit, const char *json, double waited) {
+static bool is_worth_waiting(const struct doctor *doctor, const char *json, double waited) {
     bool has_gpu = starts_with(json, "{\"usable\": true");
     return json && strstr(json, STARTING) &&
-           waited < visit->answer_timeout + (has_gpu ? 0 : visit->probe_timeout);
+           waited < doctor->answer_timeout + (has_gpu ? 0 : doctor->probe_timeout);
 }
 
-static void ask_daemon(struct visit *visit) {
-    double start = doctor_now();
+static void ask_daemon(struct doctor *doctor) {
+    double start = clock_now();
     char *json;
-    while (is_worth_waiting(visit, json = ask(visit, "doctor.json"), doctor_now() - start)) {
+    while (is_worth_waiting(doctor, json = ask(doctor, "doctor.json"), clock_now() - start)) {
         free(json);
         poll(NULL, 0, ASK_AGAIN_MS);
     }
-    take_report(visit, json);
-    if (json && !visit->as_json)
-        take_report(visit, ask(visit, "doctor"));
+    take_report(doctor, json);
+    if (json && !doctor->as_json)
+        take_report(doctor, ask(doctor, "doctor"));
 }
 
 /* Returns only if the folder, the first `length` bytes of `folder`, has no gpud that runs. */
@@ -100,74 +101,73 @@ static void try_probe_in(const char *folder, size_t length, bool as_json) {
 
 /* execvp() would hand a damaged program to the shell. */
 static int become_probe(FILE *out, const void *context) {
-    const struct visit *visit = context;
+    const struct doctor *doctor = context;
     dup2(fileno(out), STDOUT_FILENO);
     char self[PATH_MAX];
     if (realpath("/proc/self/exe", self))
-        try_probe_in(self, (size_t)(strrchr(self, '/') - self), visit->as_json);
+        try_probe_in(self, (size_t)(strrchr(self, '/') - self), doctor->as_json);
     const char *folder = getenv("PATH");
     while (folder && *folder) {
         size_t length = strcspn(folder, ":");
         if (length)
-            try_probe_in(folder, length, visit->as_json);
+            try_probe_in(folder, length, doctor->as_json);
         folder += length ? length : 1;
     }
     return NO_GPUD_STATUS;
 }
 
-static void probe(struct visit *visit) {
-    struct harvest harvest = doctor_run(
-        become_probe, visit, LIBRARIES_WAITED_FOR * (visit->probe_timeout + SPARE_SECONDS));
-    const char *end = visit->as_json ? "}\n" : "\n";
-    if (harvest.size > strlen(end) &&
-        strcmp(harvest.bytes + harvest.size - strlen(end), end) == 0) {
-        take_report(visit, harvest.bytes);
+static void probe(struct doctor *doctor) {
+    struct child_output output = child_run(
+        become_probe, doctor, LIBRARIES_WAITED_FOR * (doctor->probe_timeout + SPARE_SECONDS));
+    const char *end = doctor->as_json ? "}\n" : "\n";
+    if (output.size > strlen(end) && strcmp(output.bytes + output.size - strlen(end), end) == 0) {
+        take_report(doctor, output.bytes);
         return;
     }
-    free(harvest.bytes);
-    if (harvest.status >= 0 && WIFEXITED(harvest.status) &&
-        WEXITSTATUS(harvest.status) == NO_GPUD_STATUS)
-        visit->no_report =
+    free(output.bytes);
+    if (output.status >= 0 && WIFEXITED(output.status) &&
+        WEXITSTATUS(output.status) == NO_GPUD_STATUS)
+        doctor->no_report =
             diagnosis_of("gpud_missing",
                          "start a daemon, or install gpud; `gpudctl doctor --here` needs neither",
                          "no daemon answers, and there is no gpud beside gpudctl or on PATH");
     else
-        visit->no_report =
+        doctor->no_report =
             diagnosis_of("probe_failed", "run `gpud probe`, and read what it says", "gpud probe %s",
-                         harvest.timed_out ? "timed out" : "gave no report");
+                         output.timed_out ? "timed out" : "gave no report");
 }
 
 /* As gpud would begin it, without the closing brace. */
-static void print_json_without_report(const struct visit *visit) {
-    const struct diagnosis *why = &visit->no_report;
-    printf("{\"usable\": %s", visit->is_usable ? "true" : "false");
-    json_text_member(stdout, "state", visit->is_usable ? "ready" : "unavailable");
+static void print_json_without_report(const struct doctor *doctor) {
+    const struct diagnosis *why = &doctor->no_report;
+    printf("{\"usable\": %s", doctor->is_usable ? "true" : "false");
+    json_text_member(stdout, "state", doctor->is_usable ? "ready" : "unavailable");
     json_text_member(stdout, "name", "");
     json_text_member(stdout, "details", "");
-    json_text_member(stdout, "driver", visit->is_here ? visit->loader.driver : "");
+    json_text_member(stdout, "driver", doctor->is_here ? doctor->loader.driver : "");
     findings_print_diagnosis(stdout, why->code, why->cause, why->fix, true);
     json_text_member(stdout, "gpu_code", "");
     json_text_member(stdout, "version", gpud_version());
     json_text_member(stdout, "socket", "");
     fputs(",\n \"gpus\": []", stdout);
-    findings_print(stdout, &visit->loader.findings, true);
+    findings_print(stdout, &doctor->loader.findings, true);
 }
 
-static void print_json(const struct visit *visit) {
-    const char *brace = visit->report ? strrchr(visit->report, '}') : NULL;
+static void print_json(const struct doctor *doctor) {
+    const char *brace = doctor->report ? strrchr(doctor->report, '}') : NULL;
     if (brace)
-        fwrite(visit->report, 1, (size_t)(brace - visit->report), stdout);
+        fwrite(doctor->report, 1, (size_t)(brace - doctor->report), stdout);
     else
-        print_json_without_report(visit);
-    const struct diagnosis *why = visit->is_here ? &visit->loader.diagnosis : &visit->no_daemon;
-    if (visit->is_here) {
+        print_json_without_report(doctor);
+    const struct diagnosis *why = doctor->is_here ? &doctor->loader.diagnosis : &doctor->no_daemon;
+    if (doctor->is_here) {
         printf(",\n \"daemon\": null,\n \"loader\": {\"usable\": %s",
-               visit->loader.is_usable ? "true" : "false");
-        json_text_member(stdout, "driver", visit->loader.driver);
+               doctor->loader.is_usable ? "true" : "false");
+        json_text_member(stdout, "driver", doctor->loader.driver);
     } else {
         printf(",\n \"loader\": null,\n \"daemon\": {\"answers\": %s",
                *why->code ? "false" : "true");
-        json_text_member(stdout, "socket", visit->socket);
+        json_text_member(stdout, "socket", doctor->socket);
     }
     findings_print_diagnosis(stdout, why->code, why->cause, why->fix, true);
     puts("}}");
@@ -179,16 +179,16 @@ static void print_paragraph(const char *headline, const struct diagnosis *why, b
     *is_first = false;
 }
 
-static void print_text(const struct visit *visit) {
-    const struct loader_check *loader = &visit->loader;
-    bool is_first = !visit->report;
-    if (visit->report)
-        fputs(visit->report, stdout);
-    if (*visit->no_daemon.code)
-        print_paragraph("The daemon cannot be reached.", &visit->no_daemon, &is_first);
-    if (!visit->is_here) {
-        if (!visit->report && !doctor_socket_is_taken(&visit->no_daemon))
-            print_paragraph("No GPU is usable.", &visit->no_report, &is_first);
+static void print_text(const struct doctor *doctor) {
+    const struct loader_check *loader = &doctor->loader;
+    bool is_first = !doctor->report;
+    if (doctor->report)
+        fputs(doctor->report, stdout);
+    if (*doctor->no_daemon.code)
+        print_paragraph("The daemon cannot be reached.", &doctor->no_daemon, &is_first);
+    if (!doctor->is_here) {
+        if (!doctor->report && !doctor_socket_is_taken(&doctor->no_daemon))
+            print_paragraph("No GPU is usable.", &doctor->no_report, &is_first);
         return;
     }
     print_paragraph(
@@ -199,47 +199,47 @@ static void print_text(const struct visit *visit) {
                           : "Other programs here, such as TensorFlow, find no " DRIVER_NAME ".",
         &loader->diagnosis, &is_first);
     findings_print_line(stdout, "Driver:", "%s", loader->driver);
-    if (!visit->report)
+    if (!doctor->report)
         findings_print(stdout, &loader->findings, false);
 }
 
-static void look_here(struct visit *visit) {
-    probe(visit);
-    doctor_check_loader(&visit->loader, visit->probe_timeout);
-    if (!visit->report) {
-        visit->is_usable = visit->loader.is_usable;
-        visit->no_report = visit->loader.diagnosis;
+static void look_here(struct doctor *doctor) {
+    probe(doctor);
+    doctor_check_loader(&doctor->loader, doctor->probe_timeout);
+    if (!doctor->report) {
+        doctor->is_usable = doctor->loader.is_usable;
+        doctor->no_report = doctor->loader.diagnosis;
     }
 }
 
 /* A probe would compete with a daemon for its GPU, and say nothing of what the caller gets. */
-static void look_through_daemon(struct visit *visit) {
-    ask_daemon(visit);
-    if (visit->report)
+static void look_through_daemon(struct doctor *doctor) {
+    ask_daemon(doctor);
+    if (doctor->report)
         return;
-    say("no daemon answers at %s", visit->socket);
-    if (doctor_socket_is_taken(&visit->no_daemon))
-        visit->no_report = visit->no_daemon;
+    say("no daemon answers at %s", doctor->socket);
+    if (doctor_socket_is_taken(&doctor->no_daemon))
+        doctor->no_report = doctor->no_daemon;
     else
-        probe(visit);
+        probe(doctor);
 }
 
 enum outcome command_doctor(gpud_client *client, const struct arguments *arguments) {
-    static struct visit visit = {
+    static struct doctor doctor = {
         .probe_timeout = 30, .answer_timeout = 5, .socket = DEFAULT_SOCKET, .no_daemon = {""}};
-    visit.client = client;
-    visit.as_json = arguments->flags & FLAG_JSON;
-    visit.is_here = arguments->flags & FLAG_HERE;
+    doctor.client = client;
+    doctor.as_json = arguments->flags & FLAG_JSON;
+    doctor.is_here = arguments->flags & FLAG_HERE;
     struct error error;
-    if (setting_seconds("GPUD_PROBE_TIMEOUT", getenv("GPUD_PROBE_TIMEOUT"), &visit.probe_timeout,
+    if (setting_seconds("GPUD_PROBE_TIMEOUT", getenv("GPUD_PROBE_TIMEOUT"), &doctor.probe_timeout,
                         &error) ||
-        setting_seconds("GPUD_ANSWER_TIMEOUT", getenv("GPUD_ANSWER_TIMEOUT"), &visit.answer_timeout,
-                        &error) ||
+        setting_seconds("GPUD_ANSWER_TIMEOUT", getenv("GPUD_ANSWER_TIMEOUT"),
+                        &doctor.answer_timeout, &error) ||
         setting_text("GPUD_SOCKET", arguments->socket ? arguments->socket : getenv("GPUD_SOCKET"),
-                     visit.socket, sizeof visit.socket, &error))
+                     doctor.socket, sizeof doctor.socket, &error))
         say("%s", error.message);
-    (visit.is_here ? look_here : look_through_daemon)(&visit);
-    (visit.as_json ? print_json : print_text)(&visit);
-    free(visit.report);
-    return visit.is_usable ? DONE : UNAVAILABLE;
+    (doctor.is_here ? look_here : look_through_daemon)(&doctor);
+    (doctor.as_json ? print_json : print_text)(&doctor);
+    free(doctor.report);
+    return doctor.is_usable ? DONE : UNAVAILABLE;
 }

@@ -52,19 +52,19 @@ static int try_driver(FILE *out, const void *path) {
 
 static void try_pick(struct loader_check *check, size_t pick, double seconds) {
     const struct survey *survey = &check->findings.survey;
-    struct harvest harvest = doctor_run(try_driver, survey->libraries[pick].path, seconds);
+    struct child_output output = child_run(try_driver, survey->libraries[pick].path, seconds);
     struct failure failure = {FAILURE_NO_PROCESS, .words = "cannot start a process"};
-    doctor_take(&harvest, &failure, sizeof failure);
-    if (failure.kind == FAILURE_CRASH && harvest.timed_out) {
+    child_take(&output, &failure, sizeof failure);
+    if (failure.kind == FAILURE_CRASH && output.timed_out) {
         failure.kind = FAILURE_TIMEOUT;
         text_format(failure.words, sizeof failure.words, "timed out after %g s %s", seconds,
                     failure.words);
     } else if (failure.kind == FAILURE_CRASH) {
         text_format(failure.words, sizeof failure.words, "crashed (%s) %s",
-                    WIFSIGNALED(harvest.status) ? strsignal(WTERMSIG(harvest.status)) : "it exited",
+                    WIFSIGNALED(output.status) ? strsignal(WTERMSIG(output.status)) : "it exited",
                     failure.words);
     }
-    check->is_usable = harvest.status == 0 && failure.kind == FAILURE_REPORTED;
+    check->is_usable = output.status == 0 && failure.kind == FAILURE_REPORTED;
     if (!check->is_usable)
         check->diagnosis = diagnose_failure(&survey->host, &survey->libraries[pick], &failure);
     findings_judge(&check->findings, pick, check->is_usable ? NULL : &check->diagnosis,
@@ -88,8 +88,8 @@ void doctor_check_loader(struct loader_check *check, double seconds) {
     static struct survey survey;
     check->driver = "";
     check->diagnosis.code = "";
-    struct harvest harvest = doctor_run(write_survey, NULL, seconds);
-    if (!doctor_take(&harvest, &survey, sizeof survey)) {
+    struct child_output output = child_run(write_survey, NULL, seconds);
+    if (!child_take(&output, &survey, sizeof survey)) {
         check->diagnosis = diagnose_worker(&(struct failure){
             FAILURE_TIMEOUT, .words = "did not finish looking at the driver's files and nodes"});
         return;

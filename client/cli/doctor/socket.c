@@ -13,7 +13,7 @@
 
 static const char denied[] = "socket_denied", silent[] = "daemon_silent";
 
-struct suspect {
+struct socket_query {
     const char *path, *complaint;
 };
 
@@ -49,16 +49,16 @@ static int try_connecting(const char *path) {
     return error;
 }
 
-static struct diagnosis diagnose_silence(const struct suspect *suspect) {
+static struct diagnosis diagnose_silence(const struct socket_query *query) {
     return diagnosis_of(silent,
                         "see whether the daemon is stopped or overloaded, and read its log; "
                         "`sudo systemctl restart gpud` replaces it",
-                        "something listens on %s, but gives no report%s%s", suspect->path,
-                        *suspect->complaint ? ": " : "", suspect->complaint);
+                        "something listens on %s, but gives no report%s%s", query->path,
+                        *query->complaint ? ": " : "", query->complaint);
 }
 
-static struct diagnosis diagnose(const struct suspect *suspect) {
-    const char *path = suspect->path;
+static struct diagnosis diagnose(const struct socket_query *query) {
+    const char *path = query->path;
     struct stat file;
     if (stat(path, &file) != 0) {
         if (errno == EACCES)
@@ -81,21 +81,20 @@ static struct diagnosis diagnose(const struct suspect *suspect) {
     if (error == ECONNREFUSED)
         return diagnosis_of("socket_stale", START_FIX ", which replaces the socket",
                             "the socket %s is stale: the daemon that made it has gone", path);
-    return diagnose_silence(suspect);
+    return diagnose_silence(query);
 }
 
 /* The code points into the program, which parent and child share. */
-static int write_diagnosis(FILE *out, const void *suspect) {
-    struct diagnosis diagnosis = diagnose(suspect);
+static int write_diagnosis(FILE *out, const void *query) {
+    struct diagnosis diagnosis = diagnose(query);
     return fwrite(&diagnosis, sizeof diagnosis, 1, out) != 1;
 }
 
 struct diagnosis doctor_check_socket(const char *path, const char *complaint, double seconds) {
-    struct suspect suspect = {path, complaint};
-    struct harvest harvest = doctor_run(write_diagnosis, &suspect, seconds);
+    struct socket_query query = {path, complaint};
+    struct child_output output = child_run(write_diagnosis, &query, seconds);
     struct diagnosis diagnosis;
-    return doctor_take(&harvest, &diagnosis, sizeof diagnosis) ? diagnosis
-                                                               : diagnose_silence(&suspect);
+    return child_take(&output, &diagnosis, sizeof diagnosis) ? diagnosis : diagnose_silence(&query);
 }
 
 bool doctor_socket_is_taken(const struct diagnosis *diagnosis) {

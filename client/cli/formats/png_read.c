@@ -104,7 +104,7 @@ static void read_pixels(png_structp png, png_infop info, struct input *input) {
         widen_samples(tensor);
 }
 
-/* Has no variables of its own that the jump could spoil. */
+/* Has no variables of its own that the jump could clobber. */
 static void decode(png_structp png, png_infop info, struct reader *reader, struct input *input) {
     if (setjmp(png_jmpbuf(png)))
         return;

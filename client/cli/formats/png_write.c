@@ -92,8 +92,8 @@ struct tones picture_tones(const gpud_tensor *tensor, bool prefers_deep) {
 
 static unsigned char rescale(double value, const struct tones *tones) {
     /* Halves keep the differences finite, however far apart the ends are. */
-    double share = (value / 2 - tones->black / 2) / (tones->white / 2 - tones->black / 2);
-    return share >= 1 ? 255 : share > 0 ? (unsigned char)lround(share * 255) : 0;
+    double fraction = (value / 2 - tones->black / 2) / (tones->white / 2 - tones->black / 2);
+    return fraction >= 1 ? 255 : fraction > 0 ? (unsigned char)lround(fraction * 255) : 0;
 }
 
 static void fill_row(const gpud_tensor *tensor, const struct tones *tones, int64_t first,

@@ -109,9 +109,9 @@ static double distance(const gpud_tensor *got, const gpud_tensor *want, int64_t 
     return isfinite(a) && isfinite(b) ? fabs(a - b) : INFINITY;
 }
 
-/* The error as a share of the tolerance, and words for it. */
-static double share_of(const gpud_tensor *got, const gpud_tensor *want,
-                       const struct tolerance *tolerance, char words[160]) {
+/* The error as a fraction of the tolerance, and words for it. */
+static double fraction_of(const gpud_tensor *got, const gpud_tensor *want,
+                          const struct tolerance *tolerance, char words[160]) {
     double worst = 0, error = 0, size = 0;
     bool is_by_element = !tolerance->l2 || tolerance->abs || tolerance->rel;
     for (int64_t i = 0, count = gpud_tensor_elements(got); i < count; i++) {
@@ -142,14 +142,14 @@ bool calls_agree(const struct call *got, const struct call *want, const gpud_sch
         char words[160] = "has another dtype or shape";
         gpud_tensor a = real_parts(&got->outputs[i]), b = real_parts(&want->outputs[i]);
         struct tolerance usual = usual_tolerance(a.dtype);
-        double share = have_one_layout(&got->outputs[i], &want->outputs[i])
-                           ? share_of(&a, &b, tolerance->is_given ? tolerance : &usual, words)
-                           : INFINITY;
-        if (!(share <= 1)) {
+        double fraction = have_one_layout(&got->outputs[i], &want->outputs[i])
+                              ? fraction_of(&a, &b, tolerance->is_given ? tolerance : &usual, words)
+                              : INFINITY;
+        if (!(fraction <= 1)) {
             snprintf(difference, 256, "%s %s", schema->outputs[i], words);
             return false;
         }
-        score->worst = fmax(score->worst, share);
+        score->worst = fmax(score->worst, fraction);
         has_elements |= gpud_tensor_elements(&a) > 0;
     }
     score->cases += has_elements;

@@ -1,8 +1,8 @@
-/* Holds one operator to its oracle: alone, in a chain, in a batch and at growing sizes. */
+/* Compares one operator with its oracle: alone, in a chain, in a batch and at growing sizes. */
 #include <poll.h>
 #include <string.h>
 
-#include "client/cli/doctor/doctor.h"
+#include "client/cli/clock.h"
 #include "client/cli/selftest/selftest.h"
 
 enum {
@@ -91,7 +91,7 @@ static bool check_alone(struct trial *trial, const char *pattern, size_t form, s
     gpud_status status = subject_run(subject, subject->tested, &example, &call);
     bool passed = status ? excuse(subject, &example, status, "it did not run")
                          : judge(subject, &example, &call, "");
-    /* Larger calls may stray to a GPU that has not had the others. */
+    /* Larger calls may go to a GPU that has not had the others. */
     if (passed && !status && bytes <= USUAL_BYTES && !has_seen(trial, call.result.device_name) &&
         subject->score.devices < MAX_TESTED_GPUS)
         memcpy(trial->devices[subject->score.devices++], call.result.device_name, NAME_BYTES);
@@ -197,10 +197,10 @@ static bool check_everything(struct trial *trial) {
     for (size_t bytes = (size_t)4 * USUAL_BYTES;
          has_examples(trial->subject) && bytes <= LARGEST_BYTES && seconds < QUICK_SECONDS;
          bytes *= 4) {
-        double start = doctor_now();
+        double start = clock_now();
         if (!check_alone(trial, trial->patterns[0], 0, bytes))
             return false;
-        seconds = doctor_now() - start;
+        seconds = clock_now() - start;
     }
     return true;
 }

@@ -8,8 +8,8 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "client/cli/child.h"
 #include "client/cli/commands.h"
-#include "client/cli/doctor/doctor.h"
 #include "client/cli/packs.h"
 
 #define DEFAULT_SECONDS 120.0
@@ -136,20 +136,20 @@ static struct score run_child(const struct selftest *test, const char *name, gpu
     struct subject subject = {
         name, arguments->socket, place, test->gpu_count, arguments->seed, test->client};
     double seconds = arguments->flags & FLAG_TIMEOUT ? arguments->timeout : DEFAULT_SECONDS;
-    struct harvest harvest = doctor_run(test_in_child, &subject, seconds);
+    struct child_output output = child_run(test_in_child, &subject, seconds);
     struct score score = {0};
-    if (doctor_take(&harvest, &score, sizeof score))
+    if (child_take(&output, &score, sizeof score))
         return score;
-    if (harvest.timed_out)
+    if (output.timed_out)
         conclude(&score, GRADE_FAILED, "it took more than %g s (see --timeout)", seconds);
-    else if (harvest.status == -1)
+    else if (output.status == -1)
         conclude(&score, GRADE_FAILED, "no process could be started for it");
-    else if (WIFSIGNALED(harvest.status))
+    else if (WIFSIGNALED(output.status))
         conclude(&score, GRADE_FAILED, "its CPU code crashed (%s)",
-                 strsignal(WTERMSIG(harvest.status)));
+                 strsignal(WTERMSIG(output.status)));
     else
         conclude(&score, GRADE_FAILED, "its CPU code exited with status %d",
-                 WEXITSTATUS(harvest.status));
+                 WEXITSTATUS(output.status));
     return score;
 }
 

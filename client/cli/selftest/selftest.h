@@ -16,7 +16,7 @@ struct score {
     uint32_t cases;   /* Results that were compared with the oracle's. */
     uint32_t devices; /* That ran them. */
     size_t largest_bytes;
-    double worst; /* The largest error, as a share of its tolerance. */
+    double worst; /* The largest error, as a fraction of its tolerance. */
     char note[NOTE_BYTES];
 };
 
