@@ -5,7 +5,8 @@ from functools import partial
 import cupy
 import numpy as np
 from cupyx.scipy import ndimage
-from workloads import Array, Call, Workload, colour_matrix
+from peer import Call, Device, Peer
+from workloads import Array, Workload, colour_matrix
 
 
 def colour(work: Workload) -> Call:
@@ -28,7 +29,8 @@ def rotation(work: Workload) -> Call:
 
 
 def fft(work: Workload) -> Call:
-    return Call("fft", partial(cupy.fft.fft, cupy.asarray(work.inputs[0])))
+    axes = tuple(range(-work.attrs["rank"], 0))
+    return Call("fftn", partial(cupy.fft.fftn, cupy.asarray(work.inputs[0]), axes=axes))
 
 
 def distance(work: Workload) -> Call:
@@ -51,23 +53,29 @@ def components(work: Workload) -> Call:
     return Call("label", lambda: ndimage.label(mask)[0], in_order_of_first_pixels)
 
 
-class Library:
-    def __init__(self) -> None:
-        try:
-            self.has_gpu = cupy.cuda.runtime.getDeviceCount() > 0
-        except cupy.cuda.runtime.CUDARuntimeError as error:
-            print(error)
-            self.has_gpu = False
-        self.title = f"CuPy {cupy.__version__}"
-        self.upload = cupy.asarray
-        self.download = cupy.asnumpy
-        self.copy = cupy.copyto
-        self.event = cupy.cuda.Event
-        self.milliseconds = cupy.cuda.get_elapsed_time
-        self.equivalents = {
-            "fft": fft,
-            "euclidean_distance_transform": distance,
-            "connected_components": components,
-            "projective_transform": rotation,
-            "adjust_hsv_in_yiq": colour,
-        }
+def device() -> Device:
+    try:
+        is_gpu = cupy.cuda.runtime.getDeviceCount() > 0
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        print(error)
+        is_gpu = False
+    return Device(
+        "the GPU" if is_gpu else "no device",
+        is_gpu,
+        upload=cupy.asarray,
+        download=cupy.asnumpy,
+        copy=cupy.copyto,
+        event=cupy.cuda.Event,
+        milliseconds=cupy.cuda.get_elapsed_time,
+    )
+
+
+def load() -> Peer:
+    equivalents = {
+        "fft": fft,
+        "euclidean_distance_transform": distance,
+        "connected_components": components,
+        "projective_transform": rotation,
+        "adjust_hsv_in_yiq": colour,
+    }
+    return Peer(f"CuPy {cupy.__version__}", device(), equivalents)

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 import torch
+from peer import Call, Device, Peer
 from torch.nn import functional
-from workloads import REACH, Array, Call, Workload, colour_matrix
+from workloads import MAX_DISPLACEMENT, Array, Workload, colour_matrix
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -78,10 +79,10 @@ def embedding_bag(work: Workload) -> Call:
 def correlation(work: Workload) -> Call:
     a, b, *grads = map(upload_images, work.inputs)
     height, width = a.shape[2:]
-    shifts = range(2 * REACH + 1)
+    shifts = range(2 * MAX_DISPLACEMENT + 1)
 
     def forward() -> Any:
-        padded = functional.pad(b, [REACH] * 4)
+        padded = functional.pad(b, [MAX_DISPLACEMENT] * 4)
         windows = (padded[..., y : y + height, x : x + width] for y in shifts for x in shifts)
         return torch.stack([(a * window).mean(1) for window in windows], 1)
 
@@ -90,37 +91,36 @@ def correlation(work: Workload) -> Call:
 
 
 def fft(work: Workload) -> Call:
-    return Call("fft", partial(torch.fft.fft, upload(work.inputs[0])))
+    axes = tuple(range(-work.attrs["rank"], 0))
+    name = "fftn, which is cuFFT" if DEVICE == "cuda" else "fftn"
+    return Call(name, partial(torch.fft.fftn, upload(work.inputs[0]), dim=axes))
 
 
-class Library:
-    def __init__(self) -> None:
-        self.has_gpu = DEVICE == "cuda"
-        device = torch.cuda.get_device_name() if self.has_gpu else "the CPU"
-        self.title = f"PyTorch {torch.__version__} on {device}"
-        self.upload = upload
-        self.equivalents = {
-            "gelu": gelu,
-            "gelu_grad": gelu,
-            "adjust_hsv_in_yiq": colour,
-            "projective_transform": rotation,
-            "resampler": resampler,
-            "resampler_grad": resampler,
-            "embedding_bag": embedding_bag,
-            "embedding_bag_grad": embedding_bag,
-            "fft": fft,
-            "correlation_cost": correlation,
-            "correlation_cost_grad": correlation,
-        }
+def device() -> Device:
+    is_gpu = DEVICE == "cuda"
+    return Device(
+        torch.cuda.get_device_name() if is_gpu else "the CPU",
+        is_gpu,
+        upload=upload,
+        download=lambda tensor: np.asarray(tensor.detach().cpu()),
+        copy=lambda target, source: target.copy_(source),
+        event=partial(torch.cuda.Event, enable_timing=True),
+        milliseconds=lambda start, end: start.elapsed_time(end),
+    )
 
-    def download(self, array: Any) -> Array:
-        return np.asarray(array.detach().cpu())
 
-    def copy(self, target: Any, source: Any) -> None:
-        target.copy_(source)
-
-    def event(self) -> Any:
-        return torch.cuda.Event(enable_timing=True)
-
-    def milliseconds(self, start: Any, end: Any) -> float:
-        return float(start.elapsed_time(end))
+def load() -> Peer:
+    equivalents = {
+        "gelu": gelu,
+        "gelu_grad": gelu,
+        "adjust_hsv_in_yiq": colour,
+        "projective_transform": rotation,
+        "resampler": resampler,
+        "resampler_grad": resampler,
+        "embedding_bag": embedding_bag,
+        "embedding_bag_grad": embedding_bag,
+        "fft": fft,
+        "correlation_cost": correlation,
+        "correlation_cost_grad": correlation,
+    }
+    return Peer(f"PyTorch {torch.__version__}", device(), equivalents)

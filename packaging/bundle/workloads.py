@@ -1,58 +1,58 @@
-"""The requests that peers are compared on. Unless quick, each is well over a GPU's L2 cache."""
+"""The calls that the bundle times. To add one, write a function and a row of WORKLOADS.
+
+A function gets a seeded generator and `quick`, which asks for a size that a simulator can run.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from enum import Flag, auto
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-REACH = 4  # Of the correlation, in pixels each way.
+MAX_DISPLACEMENT = 4  # Of the correlation, in pixels each way.
 
 
 @dataclass
 class Workload:
+    op: str  # A function of the gpud package, such as "fft" or "image.rotate".
     inputs: list[Array]
     attrs: dict[str, Any] = field(default_factory=dict)
-    limit: float = 1e-5  # Of the difference between two right results.
+    limit: float = 1e-5  # The most that two right results may differ by.
 
 
-@dataclass
-class Call:
-    """A peer's equivalent of an operator, with its inputs on the device."""
+class Step(Flag):
+    """The steps of the bundle that time a workload."""
 
-    name: str
-    run: Callable[[], Any]
-    convert: Callable[..., Any] = lambda *results: results  # To gpud's layout, on the host.
-
-
-class Peer(Protocol):
-    title: str
-    has_gpu: bool
-    equivalents: dict[str, Callable[[Workload], Call]]
-
-    def upload(self, array: Array) -> Any: ...
-    def download(self, array: Any) -> Array: ...
-    def copy(self, target: Any, source: Any) -> None: ...
-    def event(self) -> Any: ...
-    def milliseconds(self, start: Any, end: Any) -> float: ...
+    PEERS = auto()  # Beside each peer that has its operator. It should be larger than an L2 cache.
+    LATENCY = auto()  # This takes about 10 s for each workload.
+    CLIENTS = auto()  # Sixteen processes each hold a copy, so it should be small.
 
 
 def noise(rng: Generator, *shape: int) -> Array:
     return rng.standard_normal(shape, np.float32)
 
 
-def gelu(rng: Generator, quick: bool, count: int = 1) -> Workload:
-    shape = (4, 250) if quick else (8192, 4096)
-    return Workload([noise(rng, *shape) for _ in range(count)], {"approximate": True})
+def complex_noise(rng: Generator, *shape: int) -> Array:
+    return noise(rng, *shape, 2).view(np.complex64)[..., 0]
+
+
+def gelu(
+    rng: Generator, quick: bool, shape: tuple[int, ...] = (8192, 4096), is_grad: bool = False
+) -> Workload:
+    shape = tuple(min(length, 30) for length in shape) if quick else shape
+    inputs = [noise(rng, *shape) for _ in range(1 + is_grad)]
+    return Workload("gelu" + "_grad" * is_grad, inputs, {"approximate": True})
 
 
 def colour(rng: Generator, quick: bool) -> Workload:
     attrs = {"delta_hue": 0.4, "scale_saturation": 1.2, "scale_value": 0.9}
-    return Workload([noise(rng, *((2, 9, 11) if quick else (6, 1080, 1920)), 3)], attrs)
+    images = noise(rng, *((2, 9, 11) if quick else (6, 1080, 1920)), 3)
+    return Workload("adjust_hsv_in_yiq", [images], attrs)
 
 
 def colour_matrix(delta_hue: float, scale_saturation: float, scale_value: float) -> Array:
@@ -64,13 +64,13 @@ def colour_matrix(delta_hue: float, scale_saturation: float, scale_value: float)
     return np.ascontiguousarray(scale_value * (to_rgb @ in_yiq @ to_yiq).T, np.float32)
 
 
-def rotation(rng: Generator, quick: bool) -> Workload:
+def rotation(rng: Generator, quick: bool, count: int = 224) -> Workload:
     """By 12 degrees about the centre. The limit allows for coordinates in float32."""
-    count, side = (2, 12) if quick else (224, 224)
+    count, side = (min(count, 2), 12) if quick else (count, 224)
     cos, sin, centre = np.cos(np.radians(12)), np.sin(np.radians(12)), side / 2
     transform = [cos, -sin, centre * (1 - cos + sin), sin, cos, centre * (1 - sin - cos), 0, 0]
     inputs = [noise(rng, count, side, side, 3), np.array(transform, np.float32)]
-    return Workload(inputs, {"interpolation": "bilinear"}, 2e-4)
+    return Workload("projective_transform", inputs, {"interpolation": "bilinear"}, 2e-4)
 
 
 def flow(rng: Generator, quick: bool, is_grad: bool = False) -> Workload:
@@ -82,52 +82,110 @@ def flow(rng: Generator, quick: bool, is_grad: bool = False) -> Workload:
     data, grads = (
         [noise(rng, count, height, width, channels) for _ in range(n)] for n in (1, is_grad)
     )
-    return Workload([*data, warp.astype(np.float32), *grads], limit=2e-4)
+    inputs = [*data, warp.astype(np.float32), *grads]
+    return Workload("resampler" + "_grad" * is_grad, inputs, limit=2e-4)
 
 
 def bags(rng: Generator, quick: bool, is_grad: bool = False) -> Workload:
     count, length, width = (5, 4, 8) if quick else (32768, 32, 64)
     indices = rng.integers(0, count * length, (count, length))
     inputs = [indices, noise(rng, count * length, width), noise(rng, count, length)]
-    return Workload(inputs + [noise(rng, count, width)] * is_grad, {"combiner": "sum"})
+    inputs += [noise(rng, count, width)] * is_grad
+    return Workload("embedding_bag" + "_grad" * is_grad, inputs, {"combiner": "sum"})
 
 
 def features(rng: Generator, quick: bool, is_grad: bool = False) -> Workload:
     """The third level of PWC-Net's pyramid."""
     *pixels, channels = (1, 5, 6, 4) if quick else (96, 48, 56, 64)
-    depths = [channels, channels] + [(2 * REACH + 1) ** 2] * is_grad
-    attrs = {"kernel_size": 1, "stride_1": 1, "stride_2": 1, "max_displacement": REACH}
-    return Workload([noise(rng, *pixels, depth) for depth in depths], attrs | {"pad": REACH})
+    depths = [channels, channels] + [(2 * MAX_DISPLACEMENT + 1) ** 2] * is_grad
+    attrs = {"kernel_size": 1, "stride_1": 1, "stride_2": 1, "max_displacement": MAX_DISPLACEMENT}
+    inputs = [noise(rng, *pixels, depth) for depth in depths]
+    return Workload(
+        "correlation_cost" + "_grad" * is_grad, inputs, attrs | {"pad": MAX_DISPLACEMENT}
+    )
 
 
-def signals(rng: Generator, quick: bool) -> Workload:
-    count, length = (3, 64) if quick else (16384, 1024)
-    return Workload([noise(rng, count, 2 * length).view(np.complex64)])
+def fft(rng: Generator, quick: bool, shape: tuple[int, ...], small: tuple[int, ...]) -> Workload:
+    """Over every axis but the first."""
+    signals = complex_noise(rng, *(small if quick else shape))
+    return Workload("fft", [signals], {"rank": signals.ndim - 1})
+
+
+def nufft(rng: Generator, quick: bool, kind: int, rank: int, side: int, coils: int) -> Workload:
+    """A radial MRI scan, whose points crowd at the centre. Type 1 is the adjoint of type 2."""
+    grid = (16, 20, 18)[:rank] if quick else (side,) * rank
+    coils = min(coils, 2) if quick else coils
+    spokes = 6 if quick else side * 3 // 2 if rank == 2 else side * side
+    directions = rng.standard_normal((spokes, 1, rank))
+    directions /= np.linalg.norm(directions, axis=-1, keepdims=True)
+    radii = np.linspace(-3.14, 3.14, 2 * grid[0])[:, None]
+    points = (radii * directions).reshape(-1, rank).astype(np.float32)
+    attrs = {
+        "tol": 1e-4,
+        "grid_shape": grid,
+        "transform_type": f"type_{kind}",
+        "fft_direction": "backward" if kind == 1 else "forward",
+    }
+    source = complex_noise(rng, coils, *([len(points)] if kind == 1 else grid))
+    return Workload("nufft", [source, points], attrs, 1e-3)
 
 
 def blocks(rng: Generator, quick: bool) -> Workload:
     """Squares, of which half are 1."""
     count, side = (8, 3) if quick else (512, 16)
     squares = rng.integers(0, 2, (count, count), np.uint8)
-    return Workload([squares.repeat(side, 0).repeat(side, 1)], limit=0)
+    return Workload("connected_components", [squares.repeat(side, 0).repeat(side, 1)], limit=0)
 
 
 def distances(rng: Generator, quick: bool) -> Workload:
-    return Workload(blocks(rng, quick).inputs)
+    return Workload("euclidean_distance_transform", blocks(rng, quick).inputs)
 
 
-WORKLOADS: dict[str, Callable[[Generator, bool], Workload]] = {
-    "gelu": gelu,
-    "gelu_grad": partial(gelu, count=2),
-    "adjust_hsv_in_yiq": colour,
-    "projective_transform": rotation,
-    "resampler": flow,
-    "resampler_grad": partial(flow, is_grad=True),
-    "embedding_bag": bags,
-    "embedding_bag_grad": partial(bags, is_grad=True),
-    "correlation_cost": features,
-    "correlation_cost_grad": partial(features, is_grad=True),
-    "fft": signals,
-    "connected_components": blocks,
-    "euclidean_distance_transform": distances,
+Maker = Callable[[Generator, bool], Workload]
+
+WORKLOADS: dict[str, tuple[Maker, Step]] = {
+    "gelu_tiny": (partial(gelu, shape=(16,)), Step.LATENCY | Step.CLIENTS),
+    "gelu_32_mib": (partial(gelu, shape=(1024, 4096)), Step.CLIENTS),
+    "gelu": (gelu, Step.PEERS | Step.LATENCY),
+    "gelu_grad": (partial(gelu, is_grad=True), Step.PEERS),
+    "adjust_hsv_in_yiq": (colour, Step.PEERS),
+    "rotate_one_image": (partial(rotation, count=1), Step.LATENCY | Step.CLIENTS),
+    "projective_transform": (rotation, Step.PEERS),
+    "resampler": (flow, Step.PEERS),
+    "resampler_grad": (partial(flow, is_grad=True), Step.PEERS),
+    "embedding_bag": (bags, Step.PEERS),
+    "embedding_bag_grad": (partial(bags, is_grad=True), Step.PEERS),
+    "correlation_cost": (features, Step.PEERS),
+    "correlation_cost_grad": (partial(features, is_grad=True), Step.PEERS),
+    "connected_components": (blocks, Step.PEERS),
+    "euclidean_distance_transform": (distances, Step.PEERS),
+    "fft_1024": (partial(fft, shape=(16384, 1024), small=(32, 1024)), Step.PEERS),
+    "fft_1000": (partial(fft, shape=(16384, 1000), small=(3, 100)), Step.PEERS),
+    "fft_long": (partial(fft, shape=(16, 1 << 20), small=(1, 2048)), Step.PEERS),
+    "fft_2d": (partial(fft, shape=(64, 512, 512), small=(2, 8, 16)), Step.PEERS | Step.LATENCY),
+    "fft_3d": (partial(fft, shape=(1, 256, 256, 256), small=(1, 4, 8, 6)), Step.PEERS),
+    "nufft_one_slice": (partial(nufft, kind=2, rank=2, side=256, coils=1), Step.CLIENTS),
+    "nufft_2d_type_1": (partial(nufft, kind=1, rank=2, side=512, coils=8), Step.PEERS),
+    "nufft_2d_type_2": (
+        partial(nufft, kind=2, rank=2, side=512, coils=8),
+        Step.PEERS | Step.LATENCY,
+    ),
+    "nufft_3d_type_1": (
+        partial(nufft, kind=1, rank=3, side=128, coils=1),
+        Step.PEERS | Step.LATENCY,
+    ),
+    "nufft_3d_type_2": (partial(nufft, kind=2, rank=3, side=128, coils=1), Step.PEERS),
 }
+
+
+def names_for(step: Step) -> list[str]:
+    return [name for name, (_, steps) in WORKLOADS.items() if step in steps]
+
+
+def make(name: str, quick: bool, seed: int = 1) -> Workload:
+    """The name is part of the seed, so that no workload finds the plans of another."""
+    return WORKLOADS[name][0](np.random.default_rng([seed, *name.encode()]), quick)
+
+
+def op_of(name: str) -> str:
+    return make(name, quick=True).op

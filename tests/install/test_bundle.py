@@ -1,10 +1,11 @@
-"""The GPU bundle. tests/frameworks has its comparisons with PyTorch and CuPy."""
+"""The GPU bundle. tests/frameworks has its comparisons with other libraries."""
 
 import json
 import os
 import re
 import shutil
 import subprocess
+import sys
 import warnings
 from pathlib import Path
 
@@ -37,7 +38,7 @@ def processes_of(bundle):
     return found
 
 
-def test_it_is_small_and_has_no_links(bundle):
+def test_bundle_is_under_50_mb_and_has_no_symlinks(bundle):
     files = list(bundle.path.rglob("*"))
     assert not any(file.is_symlink() for file in files)
     assert sum(file.stat().st_size for file in files) < 50e6
@@ -53,7 +54,7 @@ def test_every_step_reports_with_the_checkout_out_of_sight(bundle, tmp_path):
     path = path_with(tmp_path, compute_sanitizer=sanitizer, python="exit 1", python3="exit 1")
     assert bundle.run(wrapper=wrapper, PATH=path, PYTHON=None) == {
         **dict.fromkeys(["machine", "doctor", "selftest", "bench", "calls", "memcheck"], "ok"),
-        **dict.fromkeys(["torch", "cupy"], "skipped"),
+        **dict.fromkeys(["latency", "clients", "torch", "cupy", "nufft"], "skipped"),
     }
     report = bundle.report()
     assert os.uname().release in report and "its times mean nothing" in report
@@ -63,6 +64,51 @@ def test_every_step_reports_with_the_checkout_out_of_sight(bundle, tmp_path):
     figures = json.JSONDecoder().raw_decode(report.partition("at every size:\n")[2])[0]
     names = re.findall(r"^OP\((\w+)\)", (ROOT / "kernels/operators.def").read_text(), re.MULTILINE)
     assert [op["name"] for op in figures["operators"] if op["sizes"]] == sorted(names)
+
+
+def rows(bundle):
+    found = re.findall(r"^([a-z]\w+(?: +[\d.-]+){7}.*)$", bundle.report(), re.MULTILINE)
+    return [row.split() for row in found]
+
+
+def test_first_occasional_and_warm_calls_are_timed(bundle):
+    assert bundle.run("latency", PYTHON=sys.executable) == {"latency": "ok"}, bundle.report()
+    assert {"gelu", "fft_2d", "nufft_3d_type_1"} < {row[0] for row in rows(bundle)}
+    assert all(float(time) > 0 for row in rows(bundle) for time in row[2:5])
+    assert "simgpu: finding" not in bundle.report()
+
+
+def test_1_4_and_16_clients_are_timed(bundle):
+    assert bundle.run("clients", PYTHON=sys.executable) == {"clients": "ok"}, bundle.report()
+    assert [row[1] for row in rows(bundle)] == ["1", "4", "16"] * 4
+    assert all(row[3] == row[6] == "1.00" and row[7] == "1.0" for row in rows(bundle)[::3])
+    assert "simgpu: finding" not in bundle.report()
+
+
+@pytest.mark.parametrize(
+    ("fault", "words", "seconds"),
+    [
+        ("results[0] += 1", "differs from the CPU's", 540),
+        ("os._exit(1)", "process died", 540),
+        ("time.sleep(1000)", "it took over", 25),
+    ],
+)
+def test_a_failing_workload_costs_only_its_row(bundle, tmp_path, fault, words, seconds):
+    (tmp_path / "sitecustomize.py").write_text(f"""import os, time, gpud
+real = gpud.projective_transform
+def faulty(*inputs, on, **attrs):
+    results = real(*inputs, on=on, **attrs)
+    if on == "gpu":
+        {fault}
+    return results
+gpud.projective_transform = faulty
+""")
+    # The bundle gives gpud's folder only to its steps, not to its search for a Python.
+    path = f"{next(bundle.path.glob('lib*/python*/site-packages'))}:{tmp_path}"
+    outcomes = bundle.run("--seconds", seconds, "latency", PYTHON=sys.executable, PYTHONPATH=path)
+    assert outcomes == {"latency": "FAILED with status 1"}
+    assert re.findall(f"^(\\w+): FAILED: .*{words}", bundle.report(), re.M) == ["rotate_one_image"]
+    assert len(rows(bundle)) == 5
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import numpy as np
 __version__ = "on NumPy"
 asarray = asnumpy = np.asarray
 copyto, matmul = np.copyto, np.matmul
-fft = SimpleNamespace(fft=np.fft.ifft if "WRONG_FFT" in os.environ else np.fft.fft)
+fft = SimpleNamespace(fftn=np.fft.ifftn if "WRONG_FFT" in os.environ else np.fft.fftn)
 
 
 class Event:
