@@ -13,7 +13,6 @@ add_custom_command(
 # The generated code asserts, and the client library never aborts, whatever the build type.
 set_source_files_properties(${sources} PROPERTIES COMPILE_DEFINITIONS NDEBUG)
 
-add_library(gpud-proto STATIC channel.c convert.c convert_schema.c direct_pack.c
-            direct_unpack.c unpack.c ${sources})
+add_library(gpud-proto STATIC channel.c convert.c convert_schema.c envelope.c ${sources})
 target_include_directories(gpud-proto SYSTEM PUBLIC "${generated}")
 target_link_libraries(gpud-proto PUBLIC gpud-kernels PkgConfig::protobuf-c)

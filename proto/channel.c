@@ -8,8 +8,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/direct.h"
-
 enum {
     HEADER_BYTES = 8,
     LEAST_BUFFER = 4096,
@@ -45,7 +43,7 @@ void channel_close(struct channel *channel) {
     channel_open(channel, -1);
 }
 
-/* Makes room for `count` more bytes at the end. Doubling keeps the moves linear overall. */
+/* Makes space for `count` more bytes at the end. Doubling keeps the moves linear overall. */
 static bool reserve(struct bytes *bytes, size_t count) {
     size_t used = bytes->end - bytes->start;
     if (used == 0)
@@ -83,9 +81,8 @@ static gpud_status attach(struct channel *channel, int descriptor, struct error 
 
 gpud_status channel_queue(struct channel *channel, const envelope *message, int descriptor,
                           struct error *error) {
-    uint8_t packed[DIRECT_BYTES];
-    size_t direct_length = direct_pack(message, packed);
-    size_t length = direct_length ? direct_length : gpud__envelope__get_packed_size(message);
+    struct packer packer;
+    size_t length = packer_start(&packer, message);
     if (length > MAX_MESSAGE_BYTES)
         return fail(error, GPUD_TOO_LARGE, "the message has %zu bytes; the most is %d", length,
                     MAX_MESSAGE_BYTES);
@@ -97,10 +94,7 @@ gpud_status channel_queue(struct channel *channel, const envelope *message, int 
     uint8_t *frame = channel->out.data + channel->out.end;
     uint32_t header[] = {htole32((uint32_t)length), htole32(descriptor >= 0)};
     memcpy(frame, header, sizeof header);
-    if (direct_length)
-        memcpy(frame + HEADER_BYTES, packed, length);
-    else
-        gpud__envelope__pack(message, frame + HEADER_BYTES);
+    packer_finish(&packer, frame + HEADER_BYTES);
     channel->out.end += HEADER_BYTES + length;
     channel->queued += HEADER_BYTES + length;
     return GPUD_OK;
@@ -108,7 +102,7 @@ gpud_status channel_queue(struct channel *channel, const envelope *message, int 
 
 union control {
     struct cmsghdr header;
-    char room[CMSG_SPACE(MAX_EARLY_DESCRIPTORS * sizeof(int))];
+    char bytes[CMSG_SPACE(MAX_EARLY_DESCRIPTORS * sizeof(int))];
 };
 
 /* Sends up to the next frame that has a descriptor, so that each goes with its own first byte. */
@@ -127,7 +121,7 @@ static ssize_t send_some(struct channel *channel) {
         control.header.cmsg_len = CMSG_LEN(sizeof(int));
         control.header.cmsg_level = SOL_SOCKET;
         control.header.cmsg_type = SCM_RIGHTS;
-        memcpy(control.room + CMSG_LEN(0), &attachment->descriptor, sizeof(int));
+        memcpy(control.bytes + CMSG_LEN(0), &attachment->descriptor, sizeof(int));
     }
     ssize_t count = sendmsg(channel->socket, &header, MSG_NOSIGNAL);
     if (count > 0 && header.msg_control)

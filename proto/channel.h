@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "base/list.h"
-#include "gpud.pb-c.h"
+#include "proto/envelope.h"
 
 #define DEFAULT_SOCKET "/run/gpud/gpud.sock"
 
@@ -18,13 +18,6 @@ enum {
     MAX_EARLY_DESCRIPTORS = 4,
     SOCKET_PATH_BYTES = 108
 };
-
-typedef Gpud__Envelope envelope;
-
-/* An envelope whose `member` is `body`. */
-#define ENVELOPE(identifier, CASE, member, body)                                    \
-    ((envelope){PROTOBUF_C_MESSAGE_INIT(&gpud__envelope__descriptor), (identifier), \
-                GPUD__ENVELOPE__BODY_##CASE, .member = (body)})
 
 struct bytes {
     uint8_t *data;
@@ -67,12 +60,5 @@ gpud_status channel_fill(struct channel *channel, struct error *error);
  * belong to the caller. */
 gpud_status channel_next(struct channel *channel, envelope **message, int *descriptor,
                          struct error *error);
-
-gpud_status envelope_unpack(const uint8_t *data, size_t length, bool is_trusted, envelope **message,
-                            struct error *error);
-
-/* These two are for messages that were unpacked. The first gives the memory that one takes. */
-size_t envelope_bytes(const envelope *message);
-void envelope_free(envelope *message);
 
 #endif

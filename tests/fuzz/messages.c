@@ -8,7 +8,6 @@
 #include "frames.h"
 #include "kernels/runtime/schema.h"
 #include "proto/convert.h"
-#include "proto/direct.h"
 #include "support/test.h"
 
 enum { MOST_TOKENS = 100000 };
@@ -87,43 +86,6 @@ static void convert(const envelope *message) {
     }
 }
 
-static void require_packed_as(const envelope *message, const uint8_t *packed, size_t length) {
-    static uint8_t again[MAX_MESSAGE_BYTES];
-    fuzz_require(gpud__envelope__get_packed_size(message) == length && length <= sizeof again);
-    gpud__envelope__pack(message, again);
-    fuzz_require(memcmp(again, packed, length) == 0);
-}
-
-/* Whatever the direct coder takes, it must read and write as protobuf-c does. A channel's buffers
- * have room to spare, so here each is exact. */
-static void compare_coders(const uint8_t *body, size_t length) {
-    static uint8_t packed[MAX_MESSAGE_BYTES];
-    size_t room_bytes = 8 + length * 8 * (length % 3);
-    uint8_t *exact = malloc(length), *direct_packed = malloc(DIRECT_BYTES);
-    char *room = malloc(room_bytes);
-    fuzz_require(exact && direct_packed && room);
-    envelope direct, *general = gpud__envelope__unpack(NULL, length, memcpy(exact, body, length));
-    if (general)
-        direct_pack(general, direct_packed);
-    if (direct_unpack(exact, length, &direct, room, room_bytes)) {
-        fuzz_require(general);
-        require_packed_as(&direct, packed, gpud__envelope__pack(general, packed));
-        size_t direct_length = direct_pack(&direct, direct_packed);
-        envelope *back =
-            direct_length ? gpud__envelope__unpack(NULL, direct_length, direct_packed) : NULL;
-        fuzz_require(back || !direct_length);
-        if (back) {
-            require_packed_as(back, packed, gpud__envelope__get_packed_size(general));
-            gpud__envelope__free_unpacked(back, NULL);
-        }
-    }
-    if (general)
-        gpud__envelope__free_unpacked(general, NULL);
-    free(room);
-    free(direct_packed);
-    free(exact);
-}
-
 /* Takes what has been sent so far, and queues each message again, as the server passes them on. */
 static gpud_status receive(struct channel *channel, size_t bytes, struct error *error) {
     while (bytes > 0) {
@@ -165,8 +127,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         if (at == end) {
             end += frame_bytes(data + at, size - at);
             descriptors += end - at > 4 ? data[at + 4] % 8 : 0;
-            if (end - at > FRAME_HEADER_BYTES)
-                compare_coders(data + at + FRAME_HEADER_BYTES, end - at - FRAME_HEADER_BYTES);
         }
         size_t bytes = end - at < piece ? end - at : piece;
         fuzz_require(send_with_descriptors(ends[1], data + at, bytes, passed, descriptors));

@@ -1,4 +1,4 @@
-/* Schemas on the wire. */
+/* Envelopes and schemas on the wire. */
 #include "support/test.h"
 
 #include "proto/convert.h"
@@ -39,8 +39,36 @@ static void what_a_newer_daemon_adds_is_left_out(void **state) {
     program_release(&memory);
 }
 
+/* Every body is packed empty, which is enough to tell whether the right field was chosen. */
+static void the_packer_writes_what_protobuf_c_writes_for_every_body(void **state) {
+    (void)state;
+    const ProtobufCMessageDescriptor *whole = &gpud__envelope__descriptor;
+    for (unsigned i = 0; i < whole->n_fields; i++) {
+        const ProtobufCFieldDescriptor *field = &whole->fields[i];
+        _Alignas(8) char body[512];
+        envelope message = GPUD__ENVELOPE__INIT;
+        message.id = (uint64_t)i << 40;
+        if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) {
+            const ProtobufCMessageDescriptor *type = field->descriptor;
+            assert_in_range(type->sizeof_message, 0, sizeof body);
+            protobuf_c_message_init(type, body);
+            message.body_case = field->id;
+            message.hello = (Gpud__Hello *)body;
+        } else {
+            assert_string_equal(field->name, "id"); /* The packer would leave any other out. */
+        }
+        uint8_t want[64], got[64];
+        struct packer packer;
+        size_t length = gpud__envelope__pack(&message, want);
+        assert_int_equal(packer_start(&packer, &message), length);
+        packer_finish(&packer, got);
+        assert_memory_equal(got, want, length);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_packer_writes_what_protobuf_c_writes_for_every_body),
         cmocka_unit_test(every_builtin_schema_survives_the_wire),
         cmocka_unit_test(what_a_newer_daemon_adds_is_left_out),
     };
