@@ -17,3 +17,10 @@ gpud_status sized_read(void *to, size_t size, size_t first_size, const void *fro
     memcpy(to, from, given < size ? given : size);
     return GPUD_OK;
 }
+
+void sized_write_later_members(void *to, const void *from, size_t size, size_t first_size) {
+    uint32_t given;
+    memcpy(&given, to, sizeof given);
+    for (size_t at = first_size; at < given; at++)
+        ((unsigned char *)to)[at] = at < size ? ((const unsigned char *)from)[at] : 0;
+}

@@ -38,6 +38,8 @@ gpud_status request_init(gpud_request *request, gpud_client *client, const gpud_
     memset(request, 0, offsetof(gpud_request, error));
     request->error.status = GPUD_OK;
     memset(&request->result, 0, offsetof(gpud_result, device_name));
+    memset((char *)&request->result + FIRST_RESULT_SIZE, 0,
+           sizeof request->result - FIRST_RESULT_SIZE);
     request->result.device_name[0] = request->result.why[0] = '\0';
     request->operands_end = &request->operands;
     list_init(&request->started_link);

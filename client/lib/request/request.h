@@ -4,10 +4,13 @@
 
 #include <stdatomic.h>
 
+#include "base/sized.h"
 #include "client/lib/connection/exchange.h"
 #include "client/lib/connection/quota.h"
 #include "client/lib/memory/buffer.h"
 #include "kernels/runtime/program.h"
+
+#define FIRST_RESULT_SIZE SIZE_THROUGH(gpud_result, why)
 
 /* An input, or an output that was asked for. */
 struct operand {

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/sized.h"
 #include "client/lib/clock.h"
 #include "client/lib/connection/connection.h"
 #include "client/lib/connection/reactor.h"
@@ -16,8 +15,7 @@
 #include "kernels/common/tensor.h"
 
 static gpud_status result_check(const gpud_result *result) {
-    if (!result ||
-        (result->size >= SIZE_THROUGH(gpud_result, why) && result->size <= LARGEST_STRUCT))
+    if (!result || (result->size >= FIRST_RESULT_SIZE && result->size <= LARGEST_STRUCT))
         return GPUD_OK;
     return fail(thread_error(), GPUD_INVALID,
                 "gpud_result.size is %u; set it to sizeof(gpud_result)", result->size);
@@ -32,7 +30,7 @@ static void result_copy(gpud_result *to, const gpud_result *from) {
     to->reason = from->reason;
     memcpy(to->device_name, from->device_name, strlen(from->device_name) + 1);
     memcpy(to->why, from->why, strlen(from->why) + 1);
-    memset(to + 1, 0, to->size - sizeof *to);
+    sized_write_later_members(to, from, sizeof *from, FIRST_RESULT_SIZE);
 }
 
 static enum progress advance_to_the_end(gpud_request *request) {
