@@ -11,6 +11,9 @@
 
 #define DEFAULT_SOCKET "/run/gpud/gpud.sock"
 
+/* All that this version has. */
+#define PROTOCOL_CAPABILITIES ((uint64_t)GPUD__CAPABILITY__CAPABILITY_UNSUPPORTED_FLAG)
+
 enum {
     PROTOCOL_VERSION = 1,
     MAX_MESSAGE_BYTES = 64 << 10,

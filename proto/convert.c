@@ -104,6 +104,24 @@ Gpud__Step *step_to_wire(struct program *memory, const struct step *step, const 
     return wire;
 }
 
+Gpud__Infer *infer_to_wire(struct program *program, const struct step *step) {
+    Gpud__Infer *wire = program_alloc(program, sizeof *wire);
+    Gpud__Tensor **inputs = program_alloc(program, step->input_count * sizeof(Gpud__Tensor *));
+    if (!wire || !inputs)
+        return NULL;
+    uint32_t numbers[GPUD_MAX_OPERANDS];
+    for (uint32_t i = 0; i < step->input_count; i++) {
+        numbers[i] = i;
+        if (!(inputs[i] = tensor_to_wire(program, &program->values[step->inputs[i]]->tensor)))
+            return NULL;
+    }
+    gpud__infer__init(wire);
+    wire->n_inputs = step->input_count;
+    wire->inputs = inputs;
+    wire->step = step_to_wire(program, step, numbers);
+    return wire->step ? wire : NULL;
+}
+
 gpud_status inputs_from_wire(struct program *program, Gpud__Tensor *const *inputs, size_t count,
                              struct error *error) {
     for (size_t i = 0; i < count; i++) {
@@ -138,7 +156,8 @@ gpud_status step_from_wire(const Gpud__Step *wire, struct program *program, stru
 
 Gpud__Outcome outcome_of(const struct error *error) {
     Gpud__Outcome outcome = GPUD__OUTCOME__INIT;
-    outcome.status = error->status;
+    outcome.unsupported = error->status == STATUS_UNSUPPORTED;
+    outcome.status = outcome.unsupported ? GPUD_INVALID : error->status;
     if (error->status)
         outcome.message = (char *)error->message;
     return outcome;

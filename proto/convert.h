@@ -19,6 +19,9 @@ gpud_status inputs_from_wire(struct program *program, Gpud__Tensor *const *input
 /* `numbers` has the wire's number for each of the step's inputs. */
 Gpud__Step *step_to_wire(struct program *memory, const struct step *step, const uint32_t *numbers);
 
+/* The question whether the daemon accepts the step, and with what outputs. */
+Gpud__Infer *infer_to_wire(struct program *program, const struct step *step);
+
 /* Checks the step and appends it. An operator that this process lacks, or has in another version,
  * is GPUD_UNAVAILABLE. */
 gpud_status step_from_wire(const Gpud__Step *wire, struct program *program, struct error *error);
@@ -28,6 +31,9 @@ Gpud__Schema *schema_to_wire(struct program *memory, const gpud_schema *schema);
 /* The result points into `wire` and `memory`. */
 gpud_status schema_from_wire(struct program *memory, const Gpud__Schema *wire, gpud_schema *schema,
                              struct error *error);
+
+/* A status within a worker only: outcome_of() makes it GPUD_INVALID, with `unsupported` set. */
+enum { STATUS_UNSUPPORTED = -1 };
 
 /* An Outcome that points into `error`. */
 Gpud__Outcome outcome_of(const struct error *error);

@@ -53,6 +53,9 @@ void session_send_outcome(struct session *session, uint64_t id, const struct err
 
 /* A client must not wait for an answer that cannot be sent. */
 void session_send(struct session *session, const envelope *message) {
+    if (message->body_case == GPUD__ENVELOPE__BODY_OUTCOME &&
+        !(session->capabilities & GPUD__CAPABILITY__CAPABILITY_UNSUPPORTED_FLAG))
+        message->outcome->unsupported = false;
     struct error error;
     gpud_status status = peer_send(&session->peer, message, -1, &error);
     if (status == GPUD_TOO_LARGE)
@@ -113,6 +116,7 @@ static void welcome(struct session *session, uint64_t id) {
     message.version = PROTOCOL_VERSION;
     message.gpu = &gpu;
     message.limits = &limits;
+    message.capabilities = session->capabilities;
     session_send(session, &ENVELOPE(id, WELCOME, welcome, &message));
 }
 
@@ -127,6 +131,7 @@ static gpud_status greet(struct session *session, const envelope *message, struc
     if (capacity_for_connection(greeted_count, error))
         return error->status;
     session->is_greeted = true;
+    session->capabilities = hello->capabilities & PROTOCOL_CAPABILITIES;
     greeted_count++;
     list_remove(&session->link);
     list_append(&sessions, &session->link);

@@ -11,6 +11,7 @@ struct session {
     struct list link;
     struct ucred client;
     bool is_greeted;
+    uint64_t capabilities; /* Those that both sides have. */
     struct flow flow;
     struct region_table regions;
     size_t open_runs, open_queries, message_bytes;

@@ -33,13 +33,22 @@ static gpud_status bind_output(struct program *program, const Gpud__Output *outp
     return mappings_bind(value, output->tensor, error);
 }
 
+/* A client checks dtypes, shapes and attributes before it sends them, so a refusal of those means
+ * that its operators accept more than ours. */
+static gpud_status as_unsupported(gpud_status status, struct error *error) {
+    if (status == GPUD_INVALID)
+        status = error->status = STATUS_UNSUPPORTED;
+    return status;
+}
+
 gpud_status program_from_wire(const Gpud__Run *request, struct program *program,
                               struct error *error) {
-    gpud_status status = inputs_from_wire(program, request->inputs, request->n_inputs, error);
+    gpud_status status =
+        as_unsupported(inputs_from_wire(program, request->inputs, request->n_inputs, error), error);
     for (size_t i = 0; !status && i < request->n_inputs; i++)
         status = mappings_bind(program->values[i], request->inputs[i], error);
     for (size_t i = 0; !status && i < request->n_steps; i++)
-        status = step_from_wire(request->steps[i], program, error);
+        status = as_unsupported(step_from_wire(request->steps[i], program, error), error);
     for (size_t i = 0; !status && i < request->n_outputs; i++)
         status = bind_output(program, request->outputs[i], error);
     return status ? status : program_check_whole(program, error);

@@ -14,6 +14,8 @@ from support.wire import GPU, HELLO, INVALID, OUTCOME, PING, UNAVAILABLE, WELCOM
 
 ID = 1
 DAEMON_CPU = 2
+RUN = 6
+UNSUPPORTED_FLAG = 1  # A capability.
 
 # What the first release's client sends to run gelu on three floats: each frame's length, its
 # number of descriptors, and its message.
@@ -105,6 +107,21 @@ def test_a_newer_client_gets_this_version_and_its_extras_are_ignored(daemon):
     assert answer[ID] == 3 and GPU in answer
 
 
+@pytest.mark.parametrize(
+    ("offered", "agreed"), [(0, 0), (1 << 40, 0), (1 << 40 | UNSUPPORTED_FLAG, UNSUPPORTED_FLAG)]
+)
+def test_the_daemon_uses_only_capabilities_that_both_sides_have(daemon, offered, agreed):
+    welcome = daemon.ask({ID: 1, HELLO: {1: 1, 2: 1, 3: offered}})
+    assert decode(welcome[WELCOME]).get(4, 0) == agreed
+
+    no_floats = {1: 0x12002, 2: b"\0"}
+    step = {1: b"gelu", 2: 1, 3: b"\0", 4: {1: b"a_later_attribute", 2: 1}}
+    answer = daemon.ask({ID: 2, RUN: {1: 3, 2: no_floats, 3: step, 4: {1: 1, 2: no_floats}}})
+    outcome = decode(answer[OUTCOME])
+    assert outcome[1] == INVALID and b"a_later_attribute" in outcome[2]
+    assert outcome.get(9, 0) == agreed
+
+
 @pytest.mark.parametrize(("oldest", "newest"), [(0, 0), (2, 9)], ids=["older", "newer"])
 def test_a_client_with_no_version_in_common_is_told_so(daemon, oldest, newest):
     outcome = decode(daemon.ask({ID: 1, HELLO: {1: oldest, 2: newest}})[OUTCOME])
@@ -114,10 +131,10 @@ def test_a_client_with_no_version_in_common_is_told_so(daemon, oldest, newest):
 
 
 def test_the_client_ignores_a_newer_daemons_extras(socket_path):
-    greetings = set()
+    greetings = []
 
     def serve(client):
-        greetings.add(client.incoming.read(len(FIRST_HELLO)))
+        greetings.append(decode(client.receive()[HELLO]))
         client.send({ID: 1, WELCOME: {1: 1, 2: {1: 2, 44: 1}, 77: b"new"}, 88: 5})
         client.send({66: {1: b"news of a new kind"}})
         while (question := client.receive()) and PING in question:
@@ -125,7 +142,7 @@ def test_the_client_ignores_a_newer_daemons_extras(socket_path):
 
     result = ping(socket_path, serve)
     assert result.returncode == 0, result.stderr
-    assert greetings == {FIRST_HELLO}
+    assert greetings and all(hello == {1: 1, 2: 1, 3: UNSUPPORTED_FLAG} for hello in greetings)
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,8 @@ static struct fake {
     int listener;
     struct channel channel;
     Gpud__Limits limits;
+    Gpud__GpuState gpu;
+    uint64_t capabilities;
     struct fake_region regions[FAKE_REGIONS];
     size_t region_count, open_runs;
 } fake;
@@ -51,7 +53,10 @@ static inline void fake_listen(int backlog) {
 
 static inline int fake_setup(void **state) {
     fixture_setup(state);
-    fake = (struct fake){.limits = GPUD__LIMITS__INIT};
+    fake = (struct fake){.limits = GPUD__LIMITS__INIT,
+                         .gpu = GPUD__GPU_STATE__INIT,
+                         .capabilities = PROTOCOL_CAPABILITIES};
+    fake.gpu.state = GPUD__GPU_STATE__STATE__READY;
     channel_open(&fake.channel, -1);
     fake_listen(8);
     return 0;
@@ -101,12 +106,6 @@ static inline struct fake_region *fake_region(uint64_t id) {
     fail_msg("region %zu is not there", (size_t)id);
 }
 
-static inline Gpud__GpuState fake_gpu(void) {
-    Gpud__GpuState gpu = GPUD__GPU_STATE__INIT;
-    gpu.state = GPUD__GPU_STATE__STATE__READY;
-    return gpu;
-}
-
 static inline envelope *fake_read(int *descriptor) {
     for (struct error error;;) {
         envelope *message;
@@ -123,7 +122,6 @@ static inline envelope *fake_expect(Gpud__Envelope__BodyCase kind) {
     for (;;) {
         int descriptor;
         envelope *message = fake_read(&descriptor);
-        Gpud__GpuState gpu = fake_gpu();
         if (message->body_case == kind)
             return message;
         if (message->body_case == GPUD__ENVELOPE__BODY_ADD_REGION)
@@ -131,7 +129,7 @@ static inline envelope *fake_expect(Gpud__Envelope__BodyCase kind) {
         else if (message->body_case == GPUD__ENVELOPE__BODY_DROP_REGION)
             fake_region(message->drop_region->region)->is_dropped = true;
         else if (message->body_case == GPUD__ENVELOPE__BODY_PING)
-            fake_send(&ENVELOPE(message->id, GPU, gpu, &gpu));
+            fake_send(&ENVELOPE(message->id, GPU, gpu, &fake.gpu));
         else
             fail_msg("got a message of kind %d, not %d", message->body_case, kind);
         envelope_free(message);
@@ -156,11 +154,11 @@ static inline void fake_accept(void) {
 static inline void fake_welcome(void) {
     fake_accept();
     envelope *hello = fake_expect(GPUD__ENVELOPE__BODY_HELLO);
-    Gpud__GpuState gpu = fake_gpu();
     Gpud__Welcome welcome = GPUD__WELCOME__INIT;
     welcome.version = PROTOCOL_VERSION;
-    welcome.gpu = &gpu;
+    welcome.gpu = &fake.gpu;
     welcome.limits = &fake.limits;
+    welcome.capabilities = fake.capabilities & hello->hello->capabilities;
     fake_send(&ENVELOPE(hello->id, WELCOME, welcome, &welcome));
     envelope_free(hello);
 }

@@ -37,10 +37,14 @@ struct gpud_client {
     double backoff;        /* Between attempts, while the daemon is full. */
     double wait_until;     /* How long calls wait for it to come up; 0 until the first does. */
     double handshake_until;
-    double quiet_since; /* The last message, or the question that ended an idle spell. */
-    double pinged_at;   /* Counts only if it is later than that. */
+    double quiet_since;    /* The last message, or the question that ended an idle spell. */
+    double pinged_at;      /* Counts only if it is later than that. */
+    uint64_t capabilities; /* Those that both sides have. */
+
+    /* The daemon's devices, as it last described them. */
     Gpud__GpuState__State gpu;
     char why_no_gpu[MESSAGE_BYTES];
+    char device_name[sizeof((gpud_result *)0)->device_name]; /* Of the latest Outcome. */
 
     /* Questions that await their answers. */
     uint64_t last_id;

@@ -106,6 +106,7 @@ static void receive(gpud_client *client, envelope *message) {
                message->welcome->version == PROTOCOL_VERSION) {
         note_gpu(client, message->welcome->gpu);
         quota_set_limits(client, message->welcome->limits);
+        client->capabilities = message->welcome->capabilities & PROTOCOL_CAPABILITIES;
         client->state = CONNECTION_UP;
         client->outage = OUTAGE_ABSENT;
         announce_change();
@@ -213,6 +214,7 @@ static void start_handshake(gpud_client *client, double now) {
     struct error error;
     Gpud__Hello hello = GPUD__HELLO__INIT;
     hello.oldest = hello.newest = PROTOCOL_VERSION;
+    hello.capabilities = PROTOCOL_CAPABILITIES;
     if (channel_queue(&client->channel, &ENVELOPE(1, HELLO, hello, &hello), -1, &error))
         disconnect(client, OUTAGE_ABSENT, error.message);
     connection_flush(client);

@@ -180,6 +180,21 @@ enum attempt attempt_send(gpud_request *request, gpud_place place) {
     return ATTEMPT_FAILED;
 }
 
+void attempt_probe(gpud_request *request, const struct step *step) {
+    for (struct operand *operand = request->operands; operand; operand = operand->next)
+        operand->region = NULL;
+    struct error ignored;
+    gpud_client *client = request->client;
+    Gpud__Infer *infer = infer_to_wire(&request->program, step);
+    if (!infer || client->state != CONNECTION_UP ||
+        !(request->exchange = exchange_open(client, &request->waker, &ignored)))
+        return;
+    if (exchange_send(client, request->exchange, &ENVELOPE(0, INFER, infer, infer), &ignored)) {
+        exchange_release(request->exchange);
+        request->exchange = NULL;
+    }
+}
+
 void attempt_collect(gpud_request *request) {
     copy_staged(request, request->exchange->staging, VALUE_OUTPUT);
 }

@@ -14,6 +14,10 @@ enum attempt {
 /* Stages the inputs and queues the Run. */
 enum attempt attempt_send(gpud_request *request, gpud_place place);
 
+/* Asks whether the daemon accepts one step of a request that it has refused, and no longer works
+ * on. The question is in request->exchange, unless it could not be queued. */
+void attempt_probe(gpud_request *request, const struct step *step);
+
 /* Copies the staged outputs back. */
 void attempt_collect(gpud_request *request);
 

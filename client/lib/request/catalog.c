@@ -78,20 +78,11 @@ static gpud_status read_layouts(const Gpud__Layouts *layouts, const gpud_schema 
 static gpud_status infer_remotely(gpud_client *client, double deadline, struct program *program,
                                   const struct step *step, gpud_tensor *outputs,
                                   struct error *error) {
-    Gpud__Tensor *inputs[GPUD_MAX_OPERANDS];
-    uint32_t numbers[GPUD_MAX_OPERANDS];
-    for (uint32_t i = 0; i < step->input_count; i++) {
-        numbers[i] = i;
-        if (!(inputs[i] = tensor_to_wire(program, &program->values[step->inputs[i]]->tensor)))
-            return fail_no_memory(error);
-    }
-    Gpud__Infer infer = GPUD__INFER__INIT;
-    infer.n_inputs = step->input_count;
-    infer.inputs = inputs;
-    if (!(infer.step = step_to_wire(program, step, numbers)))
+    Gpud__Infer *infer = infer_to_wire(program, step);
+    if (!infer)
         return fail_no_memory(error);
-    struct query query = {ENVELOPE(0, INFER, infer, &infer), GPUD__ENVELOPE__BODY_LAYOUTS,
-                          AWAIT_ALL, deadline};
+    struct query query = {ENVELOPE(0, INFER, infer, infer), GPUD__ENVELOPE__BODY_LAYOUTS, AWAIT_ALL,
+                          deadline};
     envelope *answer = query_daemon(client, &query, error);
     if (!answer)
         return error->status;

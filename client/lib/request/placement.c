@@ -1,8 +1,9 @@
 #include "client/lib/request/placement.h"
 
+#include <string.h>
+
 #include "client/lib/connection/connection.h"
 #include "client/lib/settings.h"
-#include <string.h>
 
 void placement_explain(gpud_request *request, gpud_reason reason, const char *why) {
     gpud_result *result = &request->result;

@@ -46,7 +46,10 @@ static void note_device(gpud_request *request, const Gpud__Outcome *outcome) {
     if (!is_known)
         text_copy(why, sizeof why, outcome->why);
     placement_explain(request, outcome->reason, is_known ? outcome->why : why);
-    text_copy(result->device_name, sizeof result->device_name, outcome->device_name);
+    char *name = request->client->device_name;
+    if (strcmp(outcome->device_name, name) != 0)
+        text_copy(name, sizeof request->client->device_name, outcome->device_name);
+    memcpy(result->device_name, name, strlen(name) + 1);
     result->device = outcome->device;
 }
 
@@ -54,14 +57,31 @@ static bool is_about_a_limit(gpud_status status) {
     return status == GPUD_BUSY || status == GPUD_TOO_LARGE;
 }
 
-/* The next five return whether the request is done; if not, it is placed again. */
+/* The take_ functions return whether the request is done; if not, it is placed again, or waits for
+ * a new exchange. */
+
+/* The daemon refuses a step that this process has accepted, for the reason given. */
+static bool take_unsupported(gpud_request *request, const char *why) {
+    fail(&request->error, GPUD_UNAVAILABLE,
+         "the daemon's operators are older than this client's, and refuse the call: %s", why);
+    request->result.device = GPUD_DEVICE_NONE;
+    request->result.device_name[0] = '\0';
+    placement_explain(request, GPUD_REASON_NO_KERNEL, request->error.message);
+    return !falls_back(request, GPUD_REASON_NO_KERNEL);
+}
 
 static bool take_refusal(gpud_request *request, const Gpud__Outcome *outcome) {
+    if (outcome->status == GPUD_INVALID && outcome->unsupported)
+        return take_unsupported(request, outcome->message);
     gpud_reason reason = is_about_a_limit(outcome->status) ? GPUD_REASON_LIMIT
                          : outcome->reason                 ? outcome->reason
                                                            : GPUD_REASON_GPU_FAILED;
     if (!check_stop(request, &request->error) && falls_back(request, reason))
         return false;
+    /* An old daemon's refusal does not say whether it is of a step or of the data. */
+    if (request->error.status == GPUD_INVALID &&
+        !(request->client->capabilities & GPUD__CAPABILITY__CAPABILITY_UNSUPPORTED_FLAG))
+        request->steps_to_probe = request->program.step_count;
     if (request->error.status != GPUD_BUSY) {
         note_device(request, outcome);
         return true;
@@ -96,11 +116,35 @@ static bool take_loss(gpud_request *request) {
     return !falls_back(request, answer ? GPUD_REASON_GPU_FAILED : GPUD_REASON_NO_DAEMON);
 }
 
+/* The refusal in the request's error stands, unless the daemon refuses the step by itself too. */
+static bool take_probe(gpud_request *request) {
+    const envelope *answer = request->exchange->answer;
+    if (answer->body_case == GPUD__ENVELOPE__BODY_LAYOUTS) {
+        request->steps_to_probe--;
+        return true;
+    }
+    request->steps_to_probe = 0;
+    if (answer->body_case == GPUD__ENVELOPE__BODY_OUTCOME &&
+        answer->outcome->status == GPUD_INVALID)
+        return take_unsupported(request, answer->outcome->message);
+    return true;
+}
+
 static bool take_result(gpud_request *request) {
-    bool is_answered = request->exchange->state == EXCHANGE_ANSWERED;
-    bool is_done = is_answered ? take_answer(request) : take_loss(request);
+    bool is_done;
+    if (request->exchange->state == EXCHANGE_ANSWERED) {
+        is_done = request->steps_to_probe ? take_probe(request) : take_answer(request);
+    } else {
+        request->steps_to_probe = 0;
+        request->error.status = GPUD_OK;
+        is_done = take_loss(request);
+    }
     end_attempt(request);
-    return is_done;
+    if (request->steps_to_probe == 0)
+        return is_done;
+    const struct program *program = &request->program;
+    attempt_probe(request, program->steps[program->step_count - request->steps_to_probe]);
+    return !request->exchange;
 }
 
 static bool take_failure_to_send(gpud_request *request) {

@@ -39,8 +39,9 @@ struct gpud_request {
     bool has_buffers;
     bool is_async;
     atomic_bool is_cancelled;
-    bool must_run_locally; /* The GPU has been tried; `result` says why it did not work. */
-    uint32_t losses;       /* Attempts that were lost with a connection or a worker. */
+    bool must_run_locally;   /* The GPU has been tried; `result` says why it did not work. */
+    uint32_t losses;         /* Attempts that were lost with a connection or a worker. */
+    uint32_t steps_to_probe; /* Not 0 while the exchange is a probe: see attempt_probe(). */
 
     double deadline;
     double wake_at;       /* When to advance it even without an event. */

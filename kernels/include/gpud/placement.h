@@ -32,7 +32,7 @@ enum {
     GPUD_REASON_SMALL = 2,      /* The trip would cost more than it saves. */
     GPUD_REASON_NO_DAEMON = 3,  /* None answers. */
     GPUD_REASON_NO_GPU = 4,     /* The daemon has none that works. */
-    GPUD_REASON_NO_KERNEL = 5,  /* The daemon has no GPU code for one of its operators. */
+    GPUD_REASON_NO_KERNEL = 5,  /* The daemon has no GPU code for a step, or is too old for it. */
     GPUD_REASON_GPU_FAILED = 6, /* The GPU tried, and faulted or hung. */
     GPUD_REASON_LIMIT = 7 /* It is too big for the GPU's memory, or past a limit of the daemon. */
 };
