@@ -53,8 +53,8 @@ struct device {
     const struct device_events *events;
     const struct device_supervisor *supervisor;
     enum { WORKER_PROBING, WORKER_SERVING, WORKER_LOST, WORKER_LEAVING } stage;
-    uv_timer_t timer; /* A starting worker's deadline, or the pause before the next. */
     bool wants_worker, is_closed;
+    uv_timer_t timer; /* A starting worker's deadline, or the pause before the next. */
     uint32_t failed_starts, killed_starts; /* In a row. */
     uint32_t recent_losses;
     uint32_t stuck_workers;

@@ -16,12 +16,12 @@ struct device_queue {
     uint64_t batch_id;      /* Of the latest batch's first question. */
     size_t uncounted_batch; /* The latest batch's size, until the worker has said what it keeps. */
     bool is_closed; /* It takes no more until the worker asks, or has answered everything. */
+    bool has_hung;
 
     envelope *usage; /* The worker's latest. */
     size_t usage_position;
     uv_timer_t timer;
     uint64_t active_at, timer_due; /* In the loop's milliseconds. */
-    bool has_hung;
 };
 
 /* The job has left the queue by the time of either event. */
@@ -32,7 +32,7 @@ struct device_queue_events {
 };
 
 void device_queue_open(struct device_queue *queue, uv_loop_t *loop, struct device *device,
-                       const struct device_queue_events *events);
+                       const struct device_queue_events *handlers);
 void device_queue_close(struct device_queue *queue);
 
 static inline bool device_queue_accepts_jobs(const struct device_queue *queue) {
