@@ -36,6 +36,13 @@ def print_heading(text: str, columns: str) -> None:
     print(f"{text}\n\n{columns}")
 
 
+def describe(error: Exception) -> str:
+    """The errors that the steps raise themselves need no traceback."""
+    if type(error) in (TimeoutError, ValueError, ChildProcessError):
+        return str(error)
+    return "".join(traceback.format_exception(error)).rstrip()
+
+
 def for_each(names: Sequence[str], end: float, measure: Callable[[str, float], None]) -> int:
     """Calls measure(name, seconds), and returns the exit status. A failure costs only its name.
 
@@ -49,9 +56,7 @@ def for_each(names: Sequence[str], end: float, measure: Callable[[str, float], N
                 raise TimeoutError("no time was left; name fewer steps, or raise --seconds")
             measure(name, left / (len(names) - index))
         except Exception as error:
-            print(f"{name}: FAILED: {error}")
-            if not isinstance(error, TimeoutError | ValueError | ChildProcessError):
-                traceback.print_exc(file=sys.stdout)
+            print(f"{name}: FAILED: {describe(error)}")
             status = 1
     return status
 
@@ -63,7 +68,7 @@ def in_children(calls: Sequence[Callable[[], Any]], timeout: float) -> list[Any]
         try:
             pipe.send((call(), None))
         except Exception as error:
-            pipe.send((None, f"{type(error).__name__}: {error}"))
+            pipe.send((None, describe(error)))
 
     end = time.monotonic() + timeout
     processes, pipes, results = [], [], []
