@@ -1,4 +1,4 @@
-"""What the service costs, beside its floors, with a daemon of its own that has no GPU.
+"""What the service costs, beside its baselines, with a daemon of its own that has no GPU.
 
     python tests/bench/service.py [--duration SECONDS] [--connections N]
 
@@ -17,12 +17,12 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-import crowd
+import many_clients
 from support.programs import BUILD, GPUDCTL, Daemon
 
 sys.path.insert(0, str(BUILD / "python"))
 
-# The most that a figure's ratio to its floor should be, or without a floor its seconds.
+# The most that a figure's ratio to its baseline should be or, without one, its seconds.
 GOALS = {
     "tiny_local": ("tiny local call, C", 1e-6),
     "tiny_blocking": ("tiny request", 4),
@@ -36,10 +36,10 @@ def duration(seconds):
     return f"{seconds * 1e3:.3g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} us"
 
 
-def show(title, goal, seconds, floor=None, floor_seconds=None):
-    if floor:
-        value = seconds / floor_seconds
-        verdict = f"{value:.2f} x {floor} ({duration(floor_seconds)}); goal {goal:.3g}"
+def show(title, goal, seconds, baseline=None, baseline_seconds=None):
+    if baseline:
+        value = seconds / baseline_seconds
+        verdict = f"{value:.2f} x {baseline} ({duration(baseline_seconds)}); goal {goal:.3g}"
     else:
         value, verdict = seconds, f"goal {duration(goal)}"
     print(f"{title:<28}{duration(seconds):>9}  {verdict}{'' if value <= goal else '  MISSED'}")
@@ -50,8 +50,8 @@ def show_calls(seconds):
     report = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
     for figure in json.loads(report)["figures"]:
         if figure["name"] in GOALS:
-            floor = figure.get("floor"), figure.get("floor_seconds")
-            show(*GOALS[figure["name"]], figure["seconds"], *floor)
+            baseline = figure.get("floor"), figure.get("floor_seconds")
+            show(*GOALS[figure["name"]], figure["seconds"], *baseline)
 
 
 def show_python_call(seconds):
@@ -79,13 +79,13 @@ def footprint(daemon):
     )
 
 
-def show_crowd(daemon, connections, seconds):
-    flooder = crowd.calibrate()  # This has the daemon load all that it will keep.
-    before = crowd.settled(lambda: footprint(daemon))
-    result = crowd.run(flooder, connections, seconds, lambda: footprint(daemon))
-    after = crowd.settled(lambda: footprint(daemon))
-    print(f"\n{connections} connections and a flooder: {result.answers} answers, all right")
-    show("a light client's wait", 10, result.wait, "a flooder's request", flooder.seconds)
+def show_many_clients(daemon, connections, seconds):
+    heavy = many_clients.calibrate()  # This has the daemon load all that it will keep.
+    before = many_clients.settled(lambda: footprint(daemon))
+    result = many_clients.run(heavy, connections, seconds, lambda: footprint(daemon))
+    after = many_clients.settled(lambda: footprint(daemon))
+    print(f"\n{connections} connections and a heavy client: {result.answers} answers, all right")
+    show("a light client's wait", 10, result.wait, "a heavy client's request", heavy.seconds)
     print(f"{'the daemon':<28}{'before':>9}{'during':>9}{'after':>9}")
     labels = "kB resident", "descriptors", "regions"
     for label, *figures in zip(labels, before, result.during, after, strict=True):
@@ -103,7 +103,7 @@ def main():
         try:
             show_calls(arguments.duration)
             show_python_call(arguments.duration)
-            show_crowd(daemon, arguments.connections, arguments.duration)
+            show_many_clients(daemon, arguments.connections, arguments.duration)
         finally:
             daemon.stop()
 

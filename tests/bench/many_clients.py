@@ -1,4 +1,4 @@
-"""Many light connections and one flooder, for service.py.
+"""Many light connections and one heavy client, for service.py.
 
 The Python package has one connection a process, so this calls the C library.
 """
@@ -97,7 +97,7 @@ class Request:
         return seconds
 
 
-class Flooder(NamedTuple):
+class HeavyLoad(NamedTuple):
     length: int
     seconds: float  # Of one request, on an idle daemon.
 
@@ -110,13 +110,13 @@ class Result(NamedTuple):
 
 def calibrate():
     """Finds the request that takes about a millisecond."""
-    flooder = Flooder(16384, 1e-3)
+    heavy = HeavyLoad(16384, 1e-3)
     with connection() as client:
         for _ in range(3):
-            length = max(16, round(flooder.length * 1e-3 / flooder.seconds))
+            length = max(16, round(heavy.length * 1e-3 / heavy.seconds))
             times = [Request(client, seed, length, STEPS).time() for seed in range(51)]
-            flooder = Flooder(length, statistics.median(times))
-    return flooder
+            heavy = HeavyLoad(length, statistics.median(times))
+    return heavy
 
 
 def flood(length, ready, done):
@@ -147,7 +147,7 @@ def trickle(connections, ready, done):
     return count
 
 
-def run(flooder, connections, seconds, observe):
+def run(heavy, connections, seconds, observe):
     ready, done, answers = processes.Semaphore(0), processes.Event(), processes.Value("q")
 
     def work(job, argument):
@@ -155,11 +155,11 @@ def run(flooder, connections, seconds, observe):
         with answers.get_lock():
             answers.value += count
 
-    shares = range(connections, 0, -CLIENTS_A_PROCESS)
-    jobs = [(trickle, min(share, CLIENTS_A_PROCESS)) for share in shares]
+    counts = range(connections, 0, -CLIENTS_A_PROCESS)
+    jobs = [(trickle, min(count, CLIENTS_A_PROCESS)) for count in counts]
     children, waits = [], []
     try:
-        for job in [*jobs, (flood, flooder.length)]:
+        for job in [*jobs, (flood, heavy.length)]:
             children.append(processes.Process(target=work, args=job, daemon=True))
             children[-1].start()
             assert ready.acquire(timeout=PATIENCE), "a client did not start"
