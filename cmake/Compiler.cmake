@@ -10,7 +10,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_definitions(_GNU_SOURCE)
-# Only explicit fused multiply-adds fuse, so that results do not depend on the compiler's mood.
+# Only explicit fused multiply-adds fuse, so that results are the same with any compiler.
 set(c_flags -ffp-contract=off -fno-math-errno -ffunction-sections -fdata-sections
     -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2
     -Wno-missing-field-initializers)

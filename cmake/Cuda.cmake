@@ -4,7 +4,9 @@
 
 gpud_feature(GPUD_CUDA "Build the GPU side" cuda_mode)
 set(GPUD_CUDA_ARCHITECTURES "" CACHE STRING
-    "Compute capabilities to assemble, such as 80;90 (default: all that nvcc can)")
+    "Compute capabilities to assemble, such as 80;90, or native (default: all that nvcc can)")
+set(GPUD_FATBINS_FROM "" CACHE PATH
+    "An up-to-date build with the same GPU settings, whose fatbins are copied and not compiled")
 
 # Sets GPUD_HAVE_CUDA if GPUD_NVCC runs and has its headers. A removed toolkit can leave a wrapper.
 function(gpud_check_toolkit)
@@ -61,8 +63,39 @@ foreach(architecture 70 75 80 86 89 90 100 120)
   endif()
 endforeach()
 list(GET supported 0 GPUD_PTX_ARCHITECTURE)
+
+# Those of this machine's GPUs that nvcc can assemble. If there are none it gives one all the same,
+# so that ptxas still checks the kernels. The answer is kept, since a new one rebuilds them all.
+function(gpud_native_architectures result)
+  if(NOT DEFINED GPUD_NATIVE_CAPABILITIES)
+    execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader TIMEOUT 20
+                    OUTPUT_VARIABLE said RESULT_VARIABLE failure ERROR_QUIET)
+    if(failure)
+      set(said "")
+    endif()
+    string(REGEX MATCHALL "[0-9]+\\.[0-9]" said "${said}")
+    set(GPUD_NATIVE_CAPABILITIES "${said}" CACHE INTERNAL "What nvidia-smi has reported")
+  endif()
+  string(REPLACE "." "" present "${GPUD_NATIVE_CAPABILITIES}")
+  set(found "")
+  foreach(architecture IN LISTS present)
+    if(NOT architecture LESS GPUD_PTX_ARCHITECTURE AND nvcc_targets MATCHES "sm_${architecture}(\n|$)")
+      list(APPEND found ${architecture})
+    endif()
+  endforeach()
+  list(REMOVE_DUPLICATES found)
+  if(NOT found AND 90 IN_LIST supported)
+    set(found 90)
+  elseif(NOT found)
+    list(GET supported -1 found)
+  endif()
+  set(${result} ${found} PARENT_SCOPE)
+endfunction()
+
 set(GPUD_CUBIN_ARCHITECTURES ${supported})
-if(GPUD_CUDA_ARCHITECTURES)
+if(GPUD_CUDA_ARCHITECTURES STREQUAL "native")
+  gpud_native_architectures(GPUD_CUBIN_ARCHITECTURES)
+elseif(GPUD_CUDA_ARCHITECTURES)
   # Also as other projects spell them: 8.6, sm_86, 86-real.
   string(REGEX MATCHALL "[^;, ]+" requested "${GPUD_CUDA_ARCHITECTURES}")
   set(GPUD_CUBIN_ARCHITECTURES "")
@@ -121,16 +154,25 @@ function(gpud_embed_fatbin symbol source)
   endif()
   list(TRANSFORM arg_INCLUDES PREPEND -I)
 
-  # Only explicit fmaf() fuses, as on the CPU, so that both sides can round alike.
-  add_custom_command(
-    OUTPUT "${fatbin}"
-    COMMAND "${GPUD_NVCC}" -fatbin --no-compress --fmad=false -std=c++17 --threads 0
-            -Wno-deprecated-gpu-targets ${flags} ${arg_INCLUDES}
-            -MD -MF "${fatbin}.d" -o "${fatbin}" "${source}"
-    DEPENDS "${source}"
-    DEPFILE "${fatbin}.d"
-    COMMENT "Compiling GPU kernels ${symbol}"
-    VERBATIM)
+  if(GPUD_FATBINS_FROM)
+    file(RELATIVE_PATH name "${CMAKE_BINARY_DIR}" "${fatbin}")
+    add_custom_command(
+      OUTPUT "${fatbin}"
+      COMMAND "${CMAKE_COMMAND}" -E copy "${GPUD_FATBINS_FROM}/${name}" "${fatbin}"
+      DEPENDS "${GPUD_FATBINS_FROM}/${name}"
+      VERBATIM)
+  else()
+    # Only explicit fmaf() fuses, as on the CPU, so that both sides can round alike.
+    add_custom_command(
+      OUTPUT "${fatbin}"
+      COMMAND "${GPUD_NVCC}" -fatbin --no-compress --fmad=false -std=c++17 --threads 0
+              -Wno-deprecated-gpu-targets ${flags} ${arg_INCLUDES}
+              -MD -MF "${fatbin}.d" -o "${fatbin}" "${source}"
+      DEPENDS "${source}"
+      DEPFILE "${fatbin}.d"
+      COMMENT "Compiling GPU kernels ${symbol}"
+      VERBATIM)
+  endif()
 
   set(embedding "${CMAKE_CURRENT_BINARY_DIR}/${symbol}.S")
   configure_file("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/embed.S.in" "${embedding}" @ONLY)

@@ -3,6 +3,7 @@
 
 #include "base/machine.h"
 #include "base/setting.h"
+#include "kernels/common/simd/isa.h"
 #include "kernels/runtime/backend.h"
 
 enum { PLAN_CACHE_BYTES = 512 << 20 };
@@ -55,6 +56,8 @@ static void start_cpu(void) {
                       &settings_error))
         return;
     cpu.isa = cap < widest ? cap : widest;
+    if (!ISA_IS_BUILT(cpu.isa))
+        cpu.isa--;
     if (cpu.threads == 0)
         cpu.threads = machine_cpus();
     plan_cache_init(&plans, &cpu, PLAN_CACHE_BYTES);

@@ -9,11 +9,11 @@ from support.programs import ROOT
 
 ARCHITECTURES = [70, 75, 80, 86, 89, 90, 100, 120]
 PTX, CUBIN = 1, 2
+FATBIN_HEADER = struct.pack("<IHH", 0xBA55ED50, 1, 16)
 
 
-def fatbin_entries(program):
-    """The kind and architecture of each entry of the fatbin that is embedded in a program."""
-    start = program.index(struct.pack("<IHH", 0xBA55ED50, 1, 16))
+def fatbin_entries(program, start):
+    """The kind and architecture of each entry of a fatbin that is embedded in a program."""
     at = start + 16
     end = at + struct.unpack_from("<Q", program, start + 8)[0]
     while at < end:
@@ -30,8 +30,12 @@ def test_it_says_what_it_covers_and_holds_that(release_tree):
     assert re.findall(r"sm_(\d+)", version) == list(map(str, ARCHITECTURES))
     assert "compute_70" in version and "drivers from 525" in version
 
-    entries = fatbin_entries((release_tree / "bin/gpud").read_bytes())
-    assert sorted(entries) == [(PTX, 70), *((CUBIN, x) for x in ARCHITECTURES)]
+    program = (release_tree / "bin/gpud").read_bytes()
+    starts = [found.start() for found in re.finditer(re.escape(FATBIN_HEADER), program)]
+    assert len(starts) == len(list(ROOT.glob("kernels/**/*.cu")))
+    for start in starts:
+        entries = sorted(fatbin_entries(program, start))
+        assert entries == [(PTX, 70), *((CUBIN, x) for x in ARCHITECTURES)]
 
 
 def test_it_can_be_moved_and_needs_only_glibc_2_28(release_tree, tmp_path):

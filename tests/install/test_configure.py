@@ -1,6 +1,7 @@
 """The choices that a packager makes when configuring."""
 
 import json
+import os
 import re
 
 import pytest
@@ -46,17 +47,42 @@ def test_an_nvcc_that_does_not_run_counts_as_none(tmp_path):
     assert status and "GPUD_CUDA=ON needs nvcc" in said
 
 
-def test_architectures_can_be_picked_in_any_spelling(tmp_path, simgpu):
-    nvcc = re.search(r"^GPUD_NVCC:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)[1]
-    status, said = configure(
-        tmp_path, f"-DGPUD_NVCC={nvcc}", "-DGPUD_CUDA_ARCHITECTURES=8.0, sm_86;90-real 80"
-    )
+@pytest.fixture
+def toolkit(simgpu):
+    """The flags that choose the toolkit of the build under test."""
+    settings = r"^(GPUD_NVCC|GPUD_CUDA_INCLUDE_DIR):\w+=(.*)"
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    return [f"-D{name}={value}" for name, value in re.findall(settings, cache, re.M)]
+
+
+def assembled(folder):
+    """The different lists of architectures that the fatbins get."""
+    commands = re.findall(r".* -fatbin .*", (folder / "build.ninja").read_text())
+    return {tuple(re.findall(r"code=sm_(\d+)", command)) for command in commands}
+
+
+@pytest.mark.parametrize(
+    ("script", "architectures"),
+    [
+        (r"printf '8.6\n8.0\n8.6\n6.1\n'", ("86", "80")),
+        ("echo 99.9", ("90",)),
+        ("echo 'NVML library version: 8.6'; exit 18", ("90",)),
+    ],
+)
+def test_native_means_the_gpus_that_are_present(tmp_path, toolkit, script, architectures):
+    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    path = f"{tmp_path}:{os.environ['PATH']}"
+    status, said = configure(tmp_path, *toolkit, "-DGPUD_CUDA_ARCHITECTURES=native", PATH=path)
     assert status == 0, said
-    assert re.findall(r"code=sm_(\d+)", (tmp_path / "build.ninja").read_text()) == [
-        "80",
-        "86",
-        "90",
-    ]
+    assert assembled(tmp_path) == {architectures}
+    assert tuple(re.findall(r"sm_(\d+)", said)) == architectures
+
+
+def test_architectures_can_be_picked_in_any_spelling(tmp_path, toolkit):
+    status, said = configure(tmp_path, *toolkit, "-DGPUD_CUDA_ARCHITECTURES=8.0, sm_86;90-real 80")
+    assert status == 0, said
+    assert assembled(tmp_path) == {("80", "86", "90")}
 
     for wrong in ("61", "ampere", "999"):
         status, said = configure(tmp_path, f"-DGPUD_CUDA_ARCHITECTURES=80;{wrong}")

@@ -13,18 +13,26 @@
 
 #define ISA_DECLARE(name) gpud_callback name##_baseline, name##_avx2, name##_avx512
 
-#ifdef __x86_64__
-#define ISA_DISPATCHER(name)                                                           \
-    static gpud_status name(gpud_call *call) {                                         \
-        if (call->isa >= GPUD_ISA_AVX512)                                              \
-            return name##_avx512(call);                                                \
-        return call->isa == GPUD_ISA_AVX2 ? name##_avx2(call) : name##_baseline(call); \
-    }
+/* A quick build leaves out one of the wide instruction sets. */
+#ifdef ISA_LEFT_OUT
+#define ISA_IS_BUILT(isa) ((isa) != ISA_LEFT_OUT)
 #else
-#define ISA_DISPATCHER(name)                   \
-    static gpud_status name(gpud_call *call) { \
-        return name##_baseline(call);          \
-    }
+#define ISA_IS_BUILT(isa) 1
 #endif
+
+/* The address of the copy of `name` for an instruction set. */
+#ifdef __x86_64__
+#define ISA_CHOOSE(isa, name)                                                   \
+    (ISA_IS_BUILT(GPUD_ISA_AVX512) && (isa) >= GPUD_ISA_AVX512 ? &name##_avx512 \
+     : ISA_IS_BUILT(GPUD_ISA_AVX2) && (isa) == GPUD_ISA_AVX2   ? &name##_avx2   \
+                                                               : &name##_baseline)
+#else
+#define ISA_CHOOSE(isa, name) ((void)(isa), &name##_baseline)
+#endif
+
+#define ISA_DISPATCHER(name)                      \
+    static gpud_status name(gpud_call *call) {    \
+        return ISA_CHOOSE(call->isa, name)(call); \
+    }
 
 #endif

@@ -5,6 +5,7 @@
  * are used least, and each row or plane is finished while it is in cache. */
 #include <string.h>
 
+#include "kernels/common/simd/isa.h"
 #include "kernels/ops/fft/plan.h"
 
 enum {
@@ -39,14 +40,8 @@ static int64_t element_bytes(const struct fft *fft) {
 }
 
 static const struct fft_kernels *kernels(const struct fft *fft) {
-    bool single = fft->grid.dtype == GPUD_C64;
-#ifdef __x86_64__
-    if (fft->isa >= GPUD_ISA_AVX512)
-        return single ? &fft_c64_avx512 : &fft_c128_avx512;
-    if (fft->isa == GPUD_ISA_AVX2)
-        return single ? &fft_c64_avx2 : &fft_c128_avx2;
-#endif
-    return single ? &fft_c64_baseline : &fft_c128_baseline;
+    return fft->grid.dtype == GPUD_C64 ? ISA_CHOOSE(fft->isa, fft_c64)
+                                       : ISA_CHOOSE(fft->isa, fft_c128);
 }
 
 static char *tile_scratch(const struct fft *fft, uint32_t thread) {

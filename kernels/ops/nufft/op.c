@@ -1,5 +1,6 @@
 /* Describes nufft and its relatives: arguments, output shapes and cost. */
 #include "kernels/common/operator.h"
+#include "kernels/common/simd/isa.h"
 #include "kernels/ops/nufft/nufft.h"
 
 static const gpud_dtype complexes[] = {GPUD_C64, GPUD_C128, 0}, reals[] = {GPUD_F32, GPUD_F64, 0};
@@ -90,15 +91,8 @@ static const char *const nufft_type3_examples[] = {
     NULL};
 
 static const struct nufft_device *cpu_device(const gpud_call *call, gpud_isa isa) {
-    bool is_single = call->inputs[0].dtype == GPUD_C64;
-#ifdef __x86_64__
-    if (isa >= GPUD_ISA_AVX512)
-        return is_single ? &nufft_cpu_f32_avx512 : &nufft_cpu_f64_avx512;
-    if (isa == GPUD_ISA_AVX2)
-        return is_single ? &nufft_cpu_f32_avx2 : &nufft_cpu_f64_avx2;
-#endif
-    (void)isa;
-    return is_single ? &nufft_cpu_f32_baseline : &nufft_cpu_f64_baseline;
+    return call->inputs[0].dtype == GPUD_C64 ? ISA_CHOOSE(isa, nufft_cpu_f32)
+                                             : ISA_CHOOSE(isa, nufft_cpu_f64);
 }
 
 /* `cost` is not told the instruction set. AVX2 is about this much faster than the baseline. */
