@@ -61,8 +61,8 @@ def main() -> int:
     columns = "Workload", "MiB", "First", "Occasional", "Warm", "Kernel", "CPU", "Pinned", "auto"
     step.print_heading(
         "Whole calls from ordinary memory, in ms. First is a new process's, with no plans made.\n"
-        "Occasional follows a pause in which the client closes its idle regions. Kernel is the part\n"
-        "of Warm that computes, and Pinned the MiB pinned by then. CPU is a warm local call.",
+        "Occasional follows a pause in which the client closes its idle regions. Kernel is the\n"
+        "part of Warm that computes, and Pinned the MiB pinned by then. CPU is a warm local call.",
         ROW.format(*columns),
     )
     return step.for_each(workloads.names_for(workloads.Step.LATENCY), end, print_row)
