@@ -7,8 +7,7 @@
 
 #define LEAST_ANSWER_TIMEOUT 0.01
 
-static struct settings settings = {
-    .wait = 10, .answer_timeout = 5, .auto_latency = 200e-6, .auto_bandwidth = UINT64_C(4) << 30};
+static struct settings settings = {.wait = 10, .answer_timeout = 5, .auto_latency = -1};
 static struct error settings_error;
 
 #define VARIABLE(name) name, getenv(name)

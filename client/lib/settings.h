@@ -10,8 +10,8 @@ struct settings {
     gpud_place place;        /* GPUD_ON */
     double wait;             /* GPUD_WAIT */
     double answer_timeout;   /* GPUD_ANSWER_TIMEOUT */
-    double auto_latency;     /* GPUD_AUTO_LATENCY */
-    uint64_t auto_bandwidth; /* GPUD_AUTO_BANDWIDTH */
+    double auto_latency;     /* GPUD_AUTO_LATENCY; negative if it is not set. */
+    uint64_t auto_bandwidth; /* GPUD_AUTO_BANDWIDTH; 0 if it is not set. */
 };
 
 /* NULL if a variable is not valid. */

@@ -254,6 +254,22 @@ static inline void fake_connect(void) {
     sample_end(sample, GPUD_OK);
 }
 
+/* Makes `auto` place calls alike on any machine. The allocation has the library read the variable
+ * before the fixture clears it. */
+static inline void use_one_thread(void) {
+    void *buffer;
+    setenv("GPUD_THREADS", "1", 1);
+    assert_ok(gpud_alloc(1, &buffer));
+    gpud_free(buffer);
+}
+
+static inline long number_after(const char *text, const char *label) {
+    const char *found = strstr(text, label);
+    if (!found)
+        fail_msg("\"%s\" lacks \"%s\"", text, label);
+    return strtol(found + strlen(label), NULL, 10);
+}
+
 /* So that any gelu is worth the trip. Must come before the library reads its settings. */
 static inline void make_trips_free(void) {
     setenv("GPUD_AUTO_LATENCY", "0 us", 1);

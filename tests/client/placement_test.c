@@ -40,13 +40,6 @@ static void only_work_that_is_worth_the_trip_goes_to_the_gpu(void **state) {
                         "gpu 0 (simulated)");
 }
 
-static long number_after(const char *text, const char *label) {
-    const char *found = strstr(text, label);
-    if (!found)
-        fail_msg("\"%s\" lacks \"%s\"", text, label);
-    return strtol(found + strlen(label), NULL, 10);
-}
-
 static void assert_nufft_goes_to_the_gpu(uint32_t dimensions) {
     enum { POINTS = 1 << 20, MODES_LOG2 = 18 };
     int64_t side = 1 << MODES_LOG2 / dimensions;
@@ -184,6 +177,7 @@ static int load_the_pack(void **state) {
 
 int main(void) {
     setenv("GPUD_WAIT", "0.2", 1);
+    use_one_thread();
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(only_work_that_is_worth_the_trip_goes_to_the_gpu),
         FAKE_TEST(a_large_nufft_goes_to_the_gpu),

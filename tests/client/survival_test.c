@@ -77,8 +77,7 @@ static void a_long_request_on_a_live_daemon_is_not_given_up(void **state) {
     struct fake_run run = fake_take_run();
     for (int i = 0; i < 7; i++) {
         envelope *ping = fake_expect(GPUD__ENVELOPE__BODY_PING);
-        Gpud__GpuState gpu = fake_gpu();
-        fake_send(&ENVELOPE(ping->id, GPU, gpu, &gpu));
+        fake_send(&ENVELOPE(ping->id, GPU, gpu, &fake.gpu));
         envelope_free(ping);
     }
     fake_complete(run);

@@ -44,6 +44,9 @@ struct gpud_client {
     /* The daemon's devices, as it last described them. */
     Gpud__GpuState__State gpu;
     char why_no_gpu[MESSAGE_BYTES];
+    /* The first measurements that any daemon on this socket gave, or 0. Later ones would differ by
+     * noise, and move calls that are near the threshold from one device to the other. */
+    uint64_t gpu_latency_ns, link_bytes_per_second;
     char device_name[sizeof((gpud_result *)0)->device_name]; /* Of the latest Outcome. */
 
     /* Questions that await their answers. */
@@ -63,6 +66,10 @@ extern struct list clients;
 
 static inline gpud_client *client_at(struct list *position) {
     return LIST_ITEM(position, gpud_client, link);
+}
+
+static inline bool client_gpu_is_starting(const gpud_client *client) {
+    return client->state == CONNECTION_UP && client->gpu == GPUD__GPU_STATE__STATE__STARTING;
 }
 
 /* With `path` NULL, GPUD_SOCKET is read. The caller gets the first reference. */

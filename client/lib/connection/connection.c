@@ -86,8 +86,14 @@ static void close_idle_duplicate_connection(const gpud_client *client) {
 static void note_gpu(gpud_client *client, const Gpud__GpuState *gpu) {
     bool is_usable = gpu->state == GPUD__GPU_STATE__STATE__READY ||
                      gpu->state == GPUD__GPU_STATE__STATE__STARTING;
+    if (client_gpu_is_starting(client) && gpu->state != client->gpu)
+        announce_change();
     client->gpu = is_usable ? gpu->state : GPUD__GPU_STATE__STATE__UNAVAILABLE;
     text_copy(client->why_no_gpu, MESSAGE_BYTES, gpu->reason);
+    if (!client->gpu_latency_ns && gpu->latency_ns && gpu->link_bytes_per_second) {
+        client->gpu_latency_ns = gpu->latency_ns;
+        client->link_bytes_per_second = gpu->link_bytes_per_second;
+    }
 }
 
 static void receive(gpud_client *client, envelope *message) {
@@ -194,7 +200,8 @@ void connections_serve(const struct pollfd *polled, size_t count) {
             if (polled[i].fd == client->channel.socket && polled[i].revents & POLLOUT)
                 connection_flush(client);
         }
-        if (!list_is_empty(&client->exchanges))
+        /* Requests may be waiting for a starting GPU without having been sent. */
+        if (!list_is_empty(&client->exchanges) || client_gpu_is_starting(client))
             check_liveness(client, now);
     }
 }

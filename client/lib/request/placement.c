@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "client/lib/connection/connection.h"
-#include "client/lib/settings.h"
+#include "client/lib/request/estimate.h"
 
 void placement_explain(gpud_request *request, gpud_reason reason, const char *why) {
     gpud_result *result = &request->result;
@@ -38,25 +38,6 @@ static bool has_gpu_code(const struct program *program) {
     return true;
 }
 
-struct estimate {
-    double work,
-        trip; /* Seconds. The work is one core's: the others are seldom idle on a shared node. */
-    double bytes; /* To move. */
-};
-
-static struct estimate estimate_for(const gpud_request *request) {
-    struct error ignored;
-    const struct settings *settings = settings_get(&ignored);
-    double bytes = 0;
-    for (const struct operand *operand = request->operands; operand; operand = operand->next) {
-        if (!operand->value->constant_id || !buffer_region(operand->buffer))
-            bytes += (double)operand->value->bytes;
-    }
-    return (struct estimate){1e-9 * program_cost(&request->program),
-                             settings->auto_latency + bytes / (double)settings->auto_bandwidth,
-                             bytes};
-}
-
 static char *write_number(char *text, double value) {
     char digits[20], *first = digits + sizeof digits;
     uint64_t rest = value > 0 ? (uint64_t)(value < 1e19 ? value + 0.5 : 1e19) : 0;
@@ -83,17 +64,22 @@ static gpud_reason why_absent(const gpud_client *client) {
 static enum route choose_automatically(gpud_request *request) {
     gpud_client *client = request->client;
     bool has_code = has_gpu_code(&request->program);
-    struct estimate estimate = estimate_for(request);
+    enum await_result daemon = connection_check(client) ? DAEMON_READY : DAEMON_ABSENT;
+    struct estimate estimate = estimate_request(request);
     bool is_worth = has_code && estimate.work > estimate.trip;
 
     /* Even a small first call waits for a promised daemon: its absence must not go unnoticed.
      * Later ones wait only for one that had a GPU and may be restarting. */
-    enum await_result daemon = connection_check(client) ? DAEMON_READY : DAEMON_ABSENT;
     bool is_first = client->is_promised && !client->has_been_awaited;
     bool had_gpu = client->is_promised && client->gpu != GPUD__GPU_STATE__STATE__UNAVAILABLE;
-    if (is_worth || is_first)
+    if (is_worth || is_first) {
         daemon = connection_await(client, is_first || had_gpu ? AWAIT_STARTUP : 0,
                                   &request->waiting_since, &request->wake_at);
+        if (!estimate.is_final) { /* That may have read the Welcome. */
+            estimate = estimate_request(request);
+            is_worth = has_code && estimate.work > estimate.trip;
+        }
+    }
 
     if (daemon == DAEMON_EXPECTED)
         return ROUTE_WAIT;
@@ -104,7 +90,10 @@ static enum route choose_automatically(gpud_request *request) {
     if (!has_code)
         return stay_local(request, GPUD_REASON_NO_KERNEL,
                           "an operator of the request has no GPU code");
-    return is_worth ? ROUTE_GPU : stay_for_being_small(request, estimate);
+    if (!is_worth)
+        return stay_for_being_small(request, estimate);
+    /* The daemon would hold it until then anyway, and here the measurements can still decide. */
+    return client_gpu_is_starting(client) && !estimate.is_final ? ROUTE_WAIT : ROUTE_GPU;
 }
 
 enum route placement_choose(gpud_request *request) {
