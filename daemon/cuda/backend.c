@@ -1,4 +1,4 @@
-/* The backend's functions, which all use the compute stream. */
+/* What operators ask of the device. All of it uses the compute stream. */
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,60 +11,6 @@ struct kernel {
     uint32_t shared_limit;
 };
 
-static CUdeviceptr address(const void *device) {
-    return (uintptr_t)device;
-}
-
-gpud_status gpu_require(struct gpu *gpu, CUresult result, const char *call, struct error *error) {
-    if (result == CUDA_SUCCESS)
-        return GPUD_OK;
-    fail(error, GPUD_FAILED, "%s gave %s", call, driver_result_text(&gpu->driver, result).text);
-    if (!gpu->fault[0])
-        text_copy(gpu->fault, sizeof gpu->fault, error->message);
-    return GPUD_FAILED;
-}
-
-/* Any result but these few may have ruined the context. */
-gpud_status gpu_check(struct gpu *gpu, CUresult result, const char *call, struct error *error) {
-    if (result == CUDA_ERROR_OUT_OF_MEMORY)
-        return fail(error, GPUD_NO_MEMORY, "the GPU is out of memory (%s)", call);
-    if (result == CUDA_ERROR_INVALID_VALUE || result == CUDA_ERROR_NOT_FOUND ||
-        result == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES || result == CUDA_ERROR_NOT_SUPPORTED)
-        return fail(error, GPUD_FAILED, "%s gave %s", call,
-                    driver_result_text(&gpu->driver, result).text);
-    return gpu_require(gpu, result, call, error);
-}
-
-static gpud_status enqueued(struct gpu *gpu, CUresult result, const char *call,
-                            struct error *error) {
-    gpu->has_pending_work = true;
-    return gpu_check(gpu, result, call, error);
-}
-
-gpud_status gpu_wait_for_compute(struct gpu *gpu, struct error *error) {
-    if (gpu->fault[0])
-        return fail(error, GPUD_FAILED, "%s", gpu->fault);
-    if (!gpu->has_pending_work)
-        return GPUD_OK;
-    gpu->has_pending_work = false;
-    return gpu_require(gpu, gpu->driver.stream_wait(gpu->streams[STREAM_COMPUTE]),
-                       "cuStreamSynchronize", error);
-}
-
-gpud_status gpu_upload(struct gpu *gpu, void *device, const void *host, size_t bytes,
-                       CUstream stream, struct error *error) {
-    gpu->queue.usage.uploaded_bytes += bytes;
-    return enqueued(gpu, gpu->driver.upload(address(device), host, bytes, stream),
-                    "cuMemcpyHtoDAsync", error);
-}
-
-gpud_status gpu_download(struct gpu *gpu, void *host, const void *device, size_t bytes,
-                         CUstream stream, struct error *error) {
-    gpu->queue.usage.downloaded_bytes += bytes;
-    return enqueued(gpu, gpu->driver.download(host, address(device), bytes, stream),
-                    "cuMemcpyDtoHAsync", error);
-}
-
 static void *gpu_alloc(struct backend *backend, size_t bytes, struct error *error) {
     return pool_take((struct gpu *)backend, POOL_FOR_COMPUTE, bytes, error);
 }
@@ -76,32 +22,21 @@ static void gpu_release(struct backend *backend, void *memory) {
 static gpud_status gpu_read(struct backend *backend, void *host, const void *device, size_t bytes,
                             struct error *error) {
     struct gpu *gpu = (struct gpu *)backend;
-    /* After a kernel that failed, device memory may still hold another client's bytes. */
-    if (gpu_wait_for_compute(gpu, error) ||
-        gpu_download(gpu, host, device, bytes, gpu->streams[STREAM_COMPUTE], error))
-        return error->status;
-    return gpu_wait_for_compute(gpu, error);
+    return copy_down(gpu, host, device, bytes, gpu->streams[STREAM_COMPUTE], error);
 }
 
-/* An operator's own memory is never pinned, so it may reuse that at once. */
 static gpud_status gpu_write(struct backend *backend, void *device, const void *host, size_t bytes,
                              struct error *error) {
     struct gpu *gpu = (struct gpu *)backend;
-    return gpu_upload(gpu, device, host, bytes, gpu->streams[STREAM_COMPUTE], error);
+    return copy_up(gpu, device, host, bytes, gpu->streams[STREAM_COMPUTE], error);
 }
 
 static gpud_status gpu_fill(struct backend *backend, void *device, uint8_t byte, size_t bytes,
                             struct error *error) {
     struct gpu *gpu = (struct gpu *)backend;
-    return enqueued(gpu,
-                    gpu->driver.fill(address(device), byte, bytes, gpu->streams[STREAM_COMPUTE]),
-                    "cuMemsetD8Async", error);
-}
-
-static gpud_status gpu_finish(struct backend *backend, struct error *error) {
-    struct gpu *gpu = (struct gpu *)backend;
-    gpu->run_number++;
-    return gpu_wait_for_compute(gpu, error);
+    return gpu_check_queued(
+        gpu, gpu->driver.fill((uintptr_t)device, byte, bytes, gpu->streams[STREAM_COMPUTE]),
+        "cuMemsetD8Async", error);
 }
 
 struct module *gpu_module(struct gpu *gpu, const struct op_entry *entry) {
@@ -182,8 +117,8 @@ static gpud_status enqueue_kernel(struct gpu *gpu, const struct kernel *kernel,
     CUresult result = gpu->driver.launch(
         kernel->function, grid[0], or_one(grid[1]), or_one(grid[2]), block[0], or_one(block[1]),
         or_one(block[2]), launch->shared_bytes, gpu->streams[STREAM_COMPUTE], NULL, extra);
-    gpu->queue.usage.launches += result == CUDA_SUCCESS;
-    return enqueued(gpu, result, "cuLaunchKernel", error);
+    gpu->executor.usage.launches += result == CUDA_SUCCESS;
+    return gpu_check_queued(gpu, result, "cuLaunchKernel", error);
 }
 
 static gpud_status gpu_launch(struct backend *backend, const struct op_entry *entry,
@@ -197,28 +132,15 @@ static gpud_status gpu_launch(struct backend *backend, const struct op_entry *en
     return error->status;
 }
 
-const char *gpu_fault(const struct backend *backend) {
-    const struct gpu *gpu = (const struct gpu *)backend;
-    return gpu->fault[0] ? gpu->fault : NULL;
-}
-
 void gpu_init_backend(struct gpu *gpu) {
-    gpu->backend = (struct backend){.is_gpu = true,
-                                    .plans = &gpu->plans,
-                                    .alloc = gpu_alloc,
-                                    .release = gpu_release,
-                                    .read = gpu_read,
-                                    .write = gpu_write,
-                                    .fill = gpu_fill,
-                                    .launch = gpu_launch,
-                                    .finish = gpu_finish,
-                                    .constant = gpu_constant,
-                                    .forget_constant = gpu_forget_constant,
-                                    .time_floors = gpu_time_floors,
-                                    .queue = &gpu->queue};
-    list_init(&gpu->modules);
-    list_init(&gpu->constants);
-    list_init(&gpu->slabs);
-    gpu_init_queue(gpu);
-    plan_cache_init(&gpu->plans, &gpu->backend, 0);
+    gpu->executor.backend = (struct backend){.is_gpu = true,
+                                             .plans = &gpu->plans,
+                                             .alloc = gpu_alloc,
+                                             .release = gpu_release,
+                                             .read = gpu_read,
+                                             .write = gpu_write,
+                                             .fill = gpu_fill,
+                                             .launch = gpu_launch,
+                                             .measure_copy_rates = gpu_measure_copy_rates};
+    plan_cache_init(&gpu->plans, &gpu->executor.backend, 0);
 }

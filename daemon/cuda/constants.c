@@ -17,12 +17,12 @@ static void drop_constant(struct gpu *gpu, struct constant *constant) {
     pool_give_back(gpu, constant->device);
     list_remove(&constant->link);
     gpu->constant_count--;
-    gpu->queue.usage.constant_bytes -= constant->bytes;
+    gpu->executor.usage.constant_bytes -= constant->bytes;
     free(constant);
 }
 
-void *gpu_constant(struct backend *backend, const struct value *value, struct error *error) {
-    struct gpu *gpu = (struct gpu *)backend;
+void *gpu_constant(struct gpu *gpu, const struct value *value, struct error *error) {
+    struct backend *backend = &gpu->executor.backend;
     LIST_FOR_EACH (link, &gpu->constants) {
         struct constant *known = LIST_ITEM(link, struct constant, link);
         if (known->id == value->constant_id && known->host == value->tensor.data &&
@@ -30,7 +30,7 @@ void *gpu_constant(struct backend *backend, const struct value *value, struct er
             known->last_run = gpu->run_number;
             list_remove(link);
             list_prepend(&gpu->constants, link);
-            gpu->queue.usage.constant_hits++;
+            gpu->executor.usage.constant_hits++;
             return known->device;
         }
     }
@@ -51,16 +51,16 @@ void *gpu_constant(struct backend *backend, const struct value *value, struct er
                                   .bytes = value->bytes,
                                   .device = device};
     list_prepend(&gpu->constants, &constant->link);
-    gpu->queue.usage.constant_misses++;
-    gpu->queue.usage.constant_bytes += value->bytes;
+    gpu->executor.usage.constant_misses++;
+    gpu->executor.usage.constant_bytes += value->bytes;
     /* A run uses far fewer than the limit, so the oldest is not one of this run's. */
     if (++gpu->constant_count > MAX_CONSTANTS)
         drop_constant(gpu, LIST_ITEM(gpu->constants.previous, struct constant, link));
     return device;
 }
 
-void gpu_forget_constant(struct backend *backend, uint64_t constant_id) {
-    struct gpu *gpu = (struct gpu *)backend;
+void gpu_forget_constant(struct executor *executor, uint64_t constant_id) {
+    struct gpu *gpu = (struct gpu *)executor;
     LIST_FOR_EACH (link, &gpu->constants) {
         struct constant *constant = LIST_ITEM(link, struct constant, link);
         if (constant->id == constant_id)

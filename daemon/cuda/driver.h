@@ -40,6 +40,7 @@
     X(event_create, "cuEventCreate", PFN_cuEventCreate_v2000)                                \
     X(event_destroy, "cuEventDestroy_v2", PFN_cuEventDestroy_v4000)                          \
     X(event_record, "cuEventRecord", PFN_cuEventRecord_v2000)                                \
+    X(event_query, "cuEventQuery", PFN_cuEventQuery_v2000)                                   \
     X(event_wait, "cuEventSynchronize", PFN_cuEventSynchronize_v2000)                        \
     X(event_elapsed, "cuEventElapsedTime", PFN_cuEventElapsedTime_v2000)                     \
     X(device_copy, "cuMemcpyDtoDAsync_v2", PFN_cuMemcpyDtoDAsync_v3020)                      \

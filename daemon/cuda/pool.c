@@ -36,16 +36,16 @@ static size_t round_up(size_t bytes, size_t unit) {
 }
 
 static size_t shared_slab_bytes(const struct gpu *gpu) {
-    size_t share = gpu->limits.memory_bytes / LEAST_SHARED_SLABS;
-    return share < SHARED_SLAB_BYTES ? share : SHARED_SLAB_BYTES;
+    size_t most = gpu->limits.memory_bytes / LEAST_SHARED_SLABS;
+    return most < SHARED_SLAB_BYTES ? most : SHARED_SLAB_BYTES;
 }
 
 static bool is_small(const struct gpu *gpu, size_t bytes) {
     return gpu->limits.is_pooled && bytes <= shared_slab_bytes(gpu) / 4;
 }
 
-/* With room to spare, so that a slightly larger block fits later. */
-static size_t roomy_slab_bytes(const struct gpu *gpu, size_t bytes) {
+/* With bytes to spare, so that a slightly larger block fits later. */
+static size_t padded_slab_bytes(const struct gpu *gpu, size_t bytes) {
     if (is_small(gpu, bytes))
         return shared_slab_bytes(gpu);
     size_t unit = DEVICE_ALIGNMENT;
@@ -101,7 +101,7 @@ static void refuse(const struct gpu *gpu, uint64_t needed, struct error *error) 
 }
 
 static struct slab *add_slab(struct gpu *gpu, size_t bytes, struct error *error) {
-    uint64_t *held = &gpu->queue.usage.memory_bytes;
+    uint64_t *held = &gpu->executor.usage.memory_bytes;
     if (bytes > gpu->limits.memory_bytes - *held) {
         refuse(gpu, *held + bytes, error);
         return NULL;
@@ -131,11 +131,11 @@ static bool grow(struct gpu *gpu, enum pool_use use, struct block *block, size_t
     return place(slab, block, bytes);
 }
 
-/* Gives up spare room, then idle slabs, and only then the plans and constants. */
-static bool find_room(struct gpu *gpu, enum pool_use use, struct block *block, size_t bytes,
-                      struct error *error) {
+/* Gives up the padding, then idle slabs, and only then the plans and constants. */
+static bool allocate_block(struct gpu *gpu, enum pool_use use, struct block *block, size_t bytes,
+                           struct error *error) {
     if (reuse(gpu, use, block, bytes) ||
-        grow(gpu, use, block, bytes, gpu->limits.is_pooled ? roomy_slab_bytes(gpu, bytes) : bytes,
+        grow(gpu, use, block, bytes, gpu->limits.is_pooled ? padded_slab_bytes(gpu, bytes) : bytes,
              error))
         return true;
     if (error->status == GPUD_FAILED)
@@ -163,9 +163,8 @@ static double operand_bytes(const struct program *program, const struct step *st
     return plain + constant;
 }
 
-gpud_status pool_check_size(struct backend *backend, const struct program *program,
+gpud_status pool_check_size(const struct gpu *gpu, const struct program *program,
                             struct error *error) {
-    const struct gpu *gpu = (struct gpu *)backend;
     for (uint32_t s = 0; s < program->step_count; s++) {
         double bytes = operand_bytes(program, program->steps[s]);
         if (bytes > (double)gpu->limits.memory_bytes) {
@@ -185,7 +184,7 @@ void *pool_take(struct gpu *gpu, enum pool_use use, size_t bytes, struct error *
     struct block *block = malloc(sizeof *block);
     if (!block)
         fail_no_memory(&cause);
-    else if (find_room(gpu, use, block, bytes, &cause))
+    else if (allocate_block(gpu, use, block, bytes, &cause))
         return (void *)(uintptr_t)block->start;
     free(block);
     *error = cause;
@@ -218,7 +217,7 @@ static void free_slab(struct gpu *gpu, struct slab *slab) {
     struct error error;
     if (!gpu_wait_for_compute(gpu, &error))
         gpu_require(gpu, gpu->driver.release(slab->start), "cuMemFree", &error);
-    gpu->queue.usage.memory_bytes -= slab->bytes;
+    gpu->executor.usage.memory_bytes -= slab->bytes;
     list_remove(&slab->link);
     free(slab);
 }
@@ -231,8 +230,8 @@ void pool_trim(struct gpu *gpu) {
     }
 }
 
-int pool_trim_idle(struct backend *backend) {
-    struct gpu *gpu = (struct gpu *)backend;
+int pool_trim_idle(struct executor *executor) {
+    struct gpu *gpu = (struct gpu *)executor;
     bool has_shared[POOL_USES] = {false};
     int soonest = -1;
     LIST_FOR_EACH (link, &gpu->slabs) {

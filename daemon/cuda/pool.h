@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 
-struct backend;
+struct executor;
 struct gpu;
 struct program;
 
@@ -26,9 +26,11 @@ void pool_give_back(struct gpu *gpu, void *memory);
 /* Hands the driver what is not in use. */
 void pool_trim(struct gpu *gpu);
 
-/* The queue's `check_size` and `trim`. */
-gpud_status pool_check_size(struct backend *backend, const struct program *program,
+/* Refuses a program with a step whose operands alone are past the limit. */
+gpud_status pool_check_size(const struct gpu *gpu, const struct program *program,
                             struct error *error);
-int pool_trim_idle(struct backend *backend);
+
+/* The executor's `trim`. */
+int pool_trim_idle(struct executor *executor);
 
 #endif

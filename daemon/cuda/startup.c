@@ -19,10 +19,10 @@ static bool make_context(struct gpu *gpu, struct gpu_startup *startup) {
            TRY("cuCtxSetCurrent", context_use(gpu->context));
 }
 
-static bool start_work(struct gpu *gpu, struct gpu_startup *startup) {
+static bool create_resources(struct gpu *gpu, struct gpu_startup *startup) {
     driver_announce(startup, "cuStreamCreate");
     const char *call;
-    CUresult result = gpu_start_work(gpu, &call);
+    CUresult result = gpu_create_resources(gpu, &call);
     return driver_check(&gpu->driver, startup, call, result);
 }
 
@@ -98,7 +98,7 @@ static gpud_status run_known_answer(struct gpu *gpu, struct program *program, st
         return error->status;
     program->values[1]->role = VALUE_OUTPUT;
     program->values[1]->tensor.data = got;
-    if (program_execute(program, &gpu->backend, NULL, NULL, error))
+    if (gpu_execute(&gpu->executor, program, error))
         return error->status;
     for (int i = 0; i < 4; i++) {
         if (!(fabsf(got[i] - want[i]) < 1e-4f))
@@ -107,7 +107,7 @@ static gpud_status run_known_answer(struct gpu *gpu, struct program *program, st
     return GPUD_OK;
 }
 
-static bool prove(struct gpu *gpu, struct gpu_startup *startup) {
+static bool check_known_answer(struct gpu *gpu, struct gpu_startup *startup) {
     startup->step = STEP_KERNEL;
     driver_announce(startup, "its first kernel");
     struct program program;
@@ -120,7 +120,16 @@ static bool prove(struct gpu *gpu, struct gpu_startup *startup) {
     return !status;
 }
 
-struct backend *gpu_open(struct gpu_startup *startup) {
+/* A figure that cannot be had is left out; only a fault ends the start-up. */
+static bool measure(struct gpu *gpu, struct gpu_startup *startup) {
+    driver_announce(startup, "its first copies");
+    gpu_measure_link(gpu, startup);
+    if (gpu->fault[0])
+        text_copy(startup->cause, sizeof startup->cause, gpu->fault);
+    return !gpu->fault[0];
+}
+
+struct executor *gpu_open(struct gpu_startup *startup) {
     struct error error;
     const struct backend *cpu = cpu_backend(&error);
     struct gpu *gpu = cpu ? calloc(1, sizeof *gpu) : NULL;
@@ -128,25 +137,25 @@ struct backend *gpu_open(struct gpu_startup *startup) {
         text_copy(startup->cause, sizeof startup->cause, cpu ? "out of memory" : error.message);
         return NULL;
     }
-    gpu_init_backend(gpu);
-    gpu->backend.isa = cpu->isa; /* For what plan builders do on the host. */
-    gpu->backend.threads = cpu->threads;
+    gpu_init_executor(gpu);
+    gpu->executor.backend.isa = cpu->isa; /* For what plan builders do on the host. */
+    gpu->executor.backend.threads = cpu->threads;
 
     /* By default each kernel is loaded at its first launch, which a client would wait for. */
     setenv("CUDA_MODULE_LOADING", "EAGER", 1);
     if (driver_load(&gpu->driver, startup) && gpu_choose(gpu, startup) &&
-        make_context(gpu, startup) && start_work(gpu, startup) && load_modules(gpu, startup) &&
-        prove(gpu, startup))
-        return &gpu->backend;
+        make_context(gpu, startup) && create_resources(gpu, startup) &&
+        load_modules(gpu, startup) && check_known_answer(gpu, startup) && measure(gpu, startup))
+        return &gpu->executor;
     if (startup->give_up)
         startup->give_up(startup);
-    gpu_close(&gpu->backend);
+    gpu_close(&gpu->executor);
     return NULL;
 }
 
-void gpu_close(struct backend *backend) {
-    struct gpu *gpu = (struct gpu *)backend;
-    gpu_stop_work(gpu);
+void gpu_close(struct executor *executor) {
+    struct gpu *gpu = (struct gpu *)executor;
+    gpu_destroy_resources(gpu);
     for (struct list *link; (link = list_pop(&gpu->modules));) {
         struct module *module = LIST_ITEM(link, struct module, link);
         if (module->load_result == CUDA_SUCCESS)

@@ -4,72 +4,55 @@
 #include "daemon/worker/serve.h"
 #include "proto/convert.h"
 
-/* A modest GPU on a modest link. These only size batches, so they need not be close. */
-enum { GPU_SPEEDUP = 50, LINK_BYTES_PER_NANOSECOND = 10, STEP_NANOSECONDS = 3000 };
+_Static_assert((int)MAX_BATCH_JOBS == (int)MAX_BATCH, "a GPU's executor takes whole batches");
 
-#define MAX_COST 1e18 /* It must fit in 64 bits. */
-
-_Static_assert((int)MAX_BATCH_JOBS == (int)MAX_BATCH, "a GPU's queue takes whole batches");
+struct run {
+    struct job job; /* First, so that it can be cast back. */
+    uint64_t id;
+    struct program program;
+};
 
 /* Jobs are reused, so that a small request allocates nothing here. */
 static struct list spares = LIST_EMPTY_AT(spares);
 
-static void estimate(struct job *job) {
-    double cost = program_cost(&job->program); /* A pack may give any number, or NaN. */
-    job->cost = cost > MAX_COST ? MAX_COST : cost > 0 ? cost : 0;
-    for (uint32_t i = 0; i < job->program.value_count; i++) {
-        const struct value *value = job->program.values[i];
-        if (value->role != VALUE_TEMPORARY && !value->constant_id)
-            job->copied_bytes += (double)value->bytes;
+static void use_original_constants(struct job *job) {
+    for (uint32_t i = 0; i < job->program->value_count; i++) {
+        if (job->program->values[i]->constant_id)
+            job->copy_ns += mappings_use_original(job->program->values[i]);
     }
 }
 
-static void share_constants(struct job *job) {
-    for (uint32_t i = 0; i < job->program.value_count; i++) {
-        if (job->program.values[i]->constant_id)
-            job->copy_ns += mappings_use_original(job->program.values[i]);
-    }
-}
-
-struct job *job_new(struct backend *backend, const envelope *question) {
+struct job *job_new(const struct worker_device *device, const envelope *question) {
     struct list *spare = list_pop(&spares);
-    struct job *job = spare ? LIST_ITEM(spare, struct job, link) : malloc(sizeof *job);
-    if (!job)
+    struct run *run = spare ? LIST_ITEM(spare, struct run, job.link) : malloc(sizeof *run);
+    if (!run)
         return NULL;
-    job->id = question->id;
-    job->cost = job->copied_bytes = 0;
-    job->copy_ns = job->compute_ns = 0;
-    program_init(&job->program);
-    gpud_status status = program_from_wire(question->run, &job->program, &job->error);
+    struct job *job = &run->job;
+    run->id = question->id;
+    program_init(&run->program);
+    job_init(job, &run->program);
+    gpud_status status = program_from_wire(question->run, job->program, &job->error);
     if (!status)
-        status = program_check_code(&job->program, backend, &job->error);
-    if (!status && backend->is_gpu)
-        status = backend->queue->check_size(backend, &job->program, &job->error);
+        status = program_check_code(job->program, device->backend, &job->error);
     if (!status)
-        estimate(job);
-    if (!status && backend->is_gpu)
-        share_constants(job);
-    job->error.status = status;
+        job_estimate(job);
+    if (!status && device->gpu && !(status = device->gpu->admit(device->gpu, job)))
+        use_original_constants(job);
+    if ((job->error.status = status))
+        job->cost = job->duration = 0;
     return job;
 }
 
 void jobs_free(struct list *jobs) {
     for (struct list *link; (link = list_pop(jobs));) {
-        program_release(&LIST_ITEM(link, struct job, link)->program);
+        program_release(LIST_ITEM(link, struct job, link)->program);
         list_prepend(&spares, link);
     }
 }
 
 void jobs_free_spares(void) {
     for (struct list *link; (link = list_pop(&spares));)
-        free(LIST_ITEM(link, struct job, link));
-}
-
-double job_duration(const struct backend *backend, const struct job *job) {
-    if (!backend->is_gpu || job->error.status)
-        return job->cost;
-    return job->cost / GPU_SPEEDUP + job->copied_bytes / LINK_BYTES_PER_NANOSECOND +
-           (double)job->program.step_count * STEP_NANOSECONDS;
+        free(LIST_ITEM(link, struct run, job.link));
 }
 
 static uint64_t take(uint64_t *count) {
@@ -78,13 +61,13 @@ static uint64_t take(uint64_t *count) {
     return taken;
 }
 
-static void add_figures(Gpud__Usage *usage, struct backend *backend) {
-    usage->plan_hits = take(&backend->plans->hits);
-    usage->plan_misses = take(&backend->plans->misses);
-    usage->plan_bytes = backend->plans->bytes;
-    if (!backend->is_gpu)
+static void add_figures(Gpud__Usage *usage, const struct worker_device *device) {
+    usage->plan_hits = take(&device->backend->plans->hits);
+    usage->plan_misses = take(&device->backend->plans->misses);
+    usage->plan_bytes = device->backend->plans->bytes;
+    if (!device->gpu)
         return;
-    struct gpu_usage *gpu = &backend->queue->usage;
+    struct gpu_usage *gpu = &device->gpu->usage;
     usage->constant_hits = take(&gpu->constant_hits);
     usage->constant_misses = take(&gpu->constant_misses);
     usage->launches = take(&gpu->launches);
@@ -96,7 +79,7 @@ static void add_figures(Gpud__Usage *usage, struct backend *backend) {
     usage->memory_limit = gpu->memory_limit;
 }
 
-static gpud_status answer_up_to_a_batch(struct channel *channel, struct backend *backend,
+static gpud_status answer_up_to_a_batch(struct channel *channel, const struct worker_device *device,
                                         struct list *jobs, struct error *error) {
     uint64_t copy_ns[MAX_BATCH], compute_ns[MAX_BATCH];
     struct list answered = LIST_EMPTY_AT(answered);
@@ -111,22 +94,24 @@ static gpud_status answer_up_to_a_batch(struct channel *channel, struct backend 
     usage.n_copy_ns = usage.n_compute_ns = count;
     usage.copy_ns = copy_ns;
     usage.compute_ns = compute_ns;
-    add_figures(&usage, backend);
+    add_figures(&usage, device);
     gpud_status status = channel_queue(channel, &ENVELOPE(0, USAGE, usage, &usage), -1, error);
     for (struct list *link = answered.next; !status && link != &answered; link = link->next) {
         const struct job *job = LIST_ITEM(link, struct job, link);
         Gpud__Outcome outcome = outcome_of(&job->error);
-        status = channel_queue(channel, &ENVELOPE(job->id, OUTCOME, outcome, &outcome), -1, error);
+        status = channel_queue(channel,
+                               &ENVELOPE(((const struct run *)job)->id, OUTCOME, outcome, &outcome),
+                               -1, error);
     }
     jobs_free(&answered);
     return status;
 }
 
-gpud_status jobs_answer(struct channel *channel, struct backend *backend, struct list *jobs,
-                        struct error *error) {
+gpud_status jobs_answer(struct channel *channel, const struct worker_device *device,
+                        struct list *jobs, struct error *error) {
     gpud_status status;
     do {
-        status = answer_up_to_a_batch(channel, backend, jobs, error);
+        status = answer_up_to_a_batch(channel, device, jobs, error);
     } while (!status && !list_is_empty(jobs));
     return status;
 }

@@ -1,3 +1,4 @@
+/* The clients' regions, mapped in this worker. */
 #include <errno.h>
 #include <inttypes.h>
 #include <search.h>
@@ -11,7 +12,9 @@
 
 struct mapping {
     uint64_t id;
-    struct host_region region; /* It starts at MAP_FAILED if `cause` is set. */
+    char *start; /* MAP_FAILED if `cause` is set. */
+    size_t bytes;
+    struct executor *gpu; /* Told of the mapping, unless it is NULL. */
     bool is_constant;
     int cause;
     int descriptor; /* Kept until it is mapped, since a shortage may pass. */
@@ -34,8 +37,7 @@ static struct mapping *find(uint64_t id) {
 
 /* Constants are sealed against writing, so their order holds. */
 static int compare_contents(const void *left, const void *right) {
-    const struct host_region *a = &((const struct mapping *)left)->region;
-    const struct host_region *b = &((const struct mapping *)right)->region;
+    const struct mapping *a = left, *b = right;
     if (a->bytes != b->bytes)
         return a->bytes > b->bytes ? 1 : -1;
     return a == b ? 0 : memcmp(a->start, b->start, a->bytes);
@@ -48,14 +50,14 @@ static void release(struct backend *backend, struct mapping *mapping, bool keeps
         tdelete(mapping, &originals, compare_contents);
     if (mapping->is_constant)
         plan_cache_release_constant(backend->plans, mapping->id, keeps_plans);
-    if (backend->is_gpu && mapping->is_constant)
-        backend->forget_constant(backend, mapping->id);
-    if (backend->is_gpu)
-        backend->queue->unpin(backend, &mapping->region);
+    if (mapping->gpu && mapping->is_constant)
+        mapping->gpu->forget_constant(mapping->gpu, mapping->id);
+    else if (mapping->gpu && !mapping->cause)
+        mapping->gpu->remove_region(mapping->gpu, mapping->start);
     if (mapping->cause)
         close(mapping->descriptor);
     else
-        munmap(mapping->region.start, mapping->region.bytes);
+        munmap(mapping->start, mapping->bytes);
     free(mapping);
 }
 
@@ -67,24 +69,25 @@ static void drop(struct backend *backend, struct mapping *mapping, bool keeps_pl
 }
 
 static void map(struct mapping *mapping) {
-    struct host_region *region = &mapping->region;
     /* Older kernels refuse even a read-only shared mapping of a write-sealed file. */
-    region->start = mmap(NULL, region->bytes, PROT_READ | (mapping->is_constant ? 0 : PROT_WRITE),
-                         mapping->is_constant ? MAP_PRIVATE : MAP_SHARED, mapping->descriptor, 0);
-    mapping->cause = region->start == MAP_FAILED ? errno : 0;
-    if (!mapping->cause)
-        close(mapping->descriptor);
+    mapping->start = mmap(NULL, mapping->bytes, PROT_READ | (mapping->is_constant ? 0 : PROT_WRITE),
+                          mapping->is_constant ? MAP_PRIVATE : MAP_SHARED, mapping->descriptor, 0);
+    mapping->cause = mapping->start == MAP_FAILED ? errno : 0;
+    if (mapping->cause)
+        return;
+    close(mapping->descriptor);
+    if (mapping->gpu && !mapping->is_constant)
+        mapping->gpu->add_region(mapping->gpu, mapping->start, mapping->bytes);
 }
 
 /* A failure to map is reported to the requests that use the region. */
-gpud_status mappings_add(const Gpud__AddRegion *region, int descriptor, struct error *error) {
+gpud_status mappings_add(const struct worker_device *device, const Gpud__AddRegion *region,
+                         int descriptor, struct error *error) {
     struct mapping *mapping = malloc(sizeof *mapping);
     if (mapping)
-        *mapping = (struct mapping){region->region,
-                                    {NULL, region->bytes},
-                                    region->constant,
-                                    .descriptor = descriptor,
-                                    .references = 1};
+        *mapping = (struct mapping){
+            region->region,           NULL,           region->bytes, device->gpu, region->constant,
+            .descriptor = descriptor, .references = 1};
     if (!mapping || !tsearch(mapping, &mappings, compare_ids)) {
         free(mapping);
         close(descriptor);
@@ -95,16 +98,16 @@ gpud_status mappings_add(const Gpud__AddRegion *region, int descriptor, struct e
 }
 
 /* The plans stay, for the next client that brings the same bytes. */
-void mappings_drop(struct backend *backend, uint64_t id) {
+void mappings_drop(const struct worker_device *device, uint64_t id) {
     struct mapping *mapping = find(id);
     if (mapping)
-        drop(backend, mapping, true);
+        drop(device->backend, mapping, true);
 }
 
 /* A tree's root points to its key. */
-void mappings_drop_all(struct backend *backend) {
+void mappings_drop_all(const struct worker_device *device) {
     while (mappings)
-        drop(backend, *(struct mapping **)mappings, false);
+        drop(device->backend, *(struct mapping **)mappings, false);
 }
 
 gpud_status mappings_bind(struct value *value, const Gpud__Tensor *view, struct error *error) {
@@ -118,14 +121,13 @@ gpud_status mappings_bind(struct value *value, const Gpud__Tensor *view, struct 
     if (!mapping || mapping->cause)
         return fail(error, GPUD_NO_MEMORY, "the worker could not map a region: %s",
                     strerror(mapping ? mapping->cause : ENOMEM));
-    if (view->offset > mapping->region.bytes || value->bytes > mapping->region.bytes - view->offset)
+    if (view->offset > mapping->bytes || value->bytes > mapping->bytes - view->offset)
         return fail(error, GPUD_INVALID,
                     "a tensor of %zu bytes at offset %" PRIu64 " does not fit its region of %zu",
-                    value->bytes, view->offset, mapping->region.bytes);
+                    value->bytes, view->offset, mapping->bytes);
     if (mapping->is_constant && value->role != VALUE_INPUT)
         return fail(error, GPUD_INVALID, "an output is in a constant, which is read-only");
-    value->tensor.data = mapping->region.start + view->offset;
-    value->region = &mapping->region;
+    value->tensor.data = mapping->start + view->offset;
     value->constant_id = mapping->is_constant ? mapping->id : 0;
     if (!tensor_is_aligned(&value->tensor))
         return fail(error, GPUD_INVALID, "a tensor at offset %" PRIu64 " is not aligned for %s",
@@ -144,15 +146,14 @@ uint64_t mappings_use_original(struct value *value) {
     struct mapping *mapping = find(value->constant_id);
     uint64_t spent = 0;
     /* Comparing must not read more than the request itself would. */
-    if (!mapping->original && value->bytes == mapping->region.bytes) {
+    if (!mapping->original && value->bytes == mapping->bytes) {
         uint64_t start = monotonic_ns();
         find_original(mapping);
         spent = monotonic_ns() - start;
     }
     if (mapping->original) {
-        value->region = &mapping->original->region;
         value->tensor.data =
-            value->region->start + ((char *)value->tensor.data - mapping->region.start);
+            mapping->original->start + ((char *)value->tensor.data - mapping->start);
         value->constant_id = mapping->original->id;
     }
     return spent;

@@ -21,37 +21,36 @@ enum {
 
 struct server {
     struct channel *channel;
-    struct backend *backend;
-    struct gpu_queue *queue; /* NULL on the CPU. */
+    struct worker_device device;
     struct error *error;
     struct list batch, done; /* Jobs that are still arriving, and those to be answered. */
     size_t batch_size;
-    bool has_news;  /* A Usage is due even if no job is done. */
-    bool overlaps;  /* The open batches are worth overlapping. */
-    bool has_asked; /* For another batch, which has not come yet. */
+    bool is_usage_due; /* Even if no job is done. */
+    bool overlaps;     /* The open batches are worth overlapping. */
+    bool wants_batch;  /* It has asked for another, which has not come yet. */
 };
 
 static size_t open_batches(const struct server *server) {
-    return server->queue ? server->queue->open_batches : 0;
+    return server->device.gpu ? server->device.gpu->open_batches : 0;
 }
 
 static gpud_status send_answers(struct server *server) {
-    if ((server->has_news || !list_is_empty(&server->done)) &&
-        jobs_answer(server->channel, server->backend, &server->done, server->error))
+    if ((server->is_usage_due || !list_is_empty(&server->done)) &&
+        jobs_answer(server->channel, &server->device, &server->done, server->error))
         return server->error->status;
-    server->has_news = false;
+    server->is_usage_due = false;
     return channel_backlog(server->channel) ? channel_flush(server->channel, server->error)
                                             : GPUD_OK;
 }
 
 static gpud_status queue_progress(struct server *server, Gpud__Progress *progress) {
-    server->has_asked = progress->wants_more;
+    server->wants_batch = progress->wants_more;
     return channel_queue(server->channel, &ENVELOPE(0, PROGRESS, progress, progress), -1,
                          server->error);
 }
 
 /* Hands back what would make the batch too long, and tells the daemon if it needs to know. */
-static gpud_status settle_batch(struct server *server) {
+static gpud_status trim_batch(struct server *server) {
     uint64_t costs[MAX_BATCH];
     Gpud__Progress progress = GPUD__PROGRESS__INIT;
     progress.costs = costs;
@@ -59,7 +58,7 @@ static gpud_status settle_batch(struct server *server) {
     double duration = 0, cost = 0;
     LIST_FOR_EACH (link, &server->batch) {
         const struct job *job = LIST_ITEM(link, struct job, link);
-        double more = job_duration(server->backend, job);
+        double more = job->duration;
         if (progress.handed_back || (progress.n_costs && duration + more > BATCH_NANOSECONDS)) {
             progress.handed_back++;
             list_remove(link);
@@ -71,8 +70,8 @@ static gpud_status settle_batch(struct server *server) {
         costs[progress.n_costs++] = (uint64_t)job->cost;
     }
     jobs_free(&rest);
-    server->overlaps = server->queue && (open_batches(server) || progress.handed_back ||
-                                         duration >= OVERLAP_NANOSECONDS);
+    server->overlaps = server->device.gpu && (open_batches(server) || progress.handed_back ||
+                                              duration >= OVERLAP_NANOSECONDS);
     progress.wants_more = server->overlaps && open_batches(server) + 1 < MAX_OPEN_BATCHES;
     if (!progress.handed_back && !progress.wants_more && cost <= BATCH_NANOSECONDS)
         return GPUD_OK;
@@ -84,7 +83,7 @@ static gpud_status run_on_cpu(struct server *server) {
     for (struct list *link; (link = list_pop(&server->batch));) {
         struct job *job = LIST_ITEM(link, struct job, link);
         job->error.status =
-            program_execute(&job->program, server->backend, NULL, NULL, &job->error);
+            program_execute(job->program, server->device.backend, NULL, NULL, &job->error);
         job->compute_ns = monotonic_ns() - now;
         now += job->compute_ns;
         list_append(&server->done, link);
@@ -99,11 +98,11 @@ static gpud_status run_on_cpu(struct server *server) {
 }
 
 static gpud_status start_batch(struct server *server) {
-    server->has_asked = false;
+    server->wants_batch = false;
     server->batch_size = 0;
     if (open_batches(server) == MAX_OPEN_BATCHES)
         return fail(server->error, GPUD_INVALID, "a batch came that the worker had not asked for");
-    if (!list_is_empty(&server->batch) && settle_batch(server))
+    if (!list_is_empty(&server->batch) && trim_batch(server))
         return server->error->status;
     LIST_FOR_EACH (link, &server->batch) {
         if (LIST_ITEM(link, struct job, link)->error.status) {
@@ -111,17 +110,17 @@ static gpud_status start_batch(struct server *server) {
             list_append(&server->done, link);
         }
     }
-    if (!server->queue)
+    if (!server->device.gpu)
         return run_on_cpu(server);
     if (!list_is_empty(&server->batch))
-        server->queue->submit(server->backend, &server->batch, server->overlaps);
+        server->device.gpu->submit(server->device.gpu, &server->batch, server->overlaps);
     return GPUD_OK;
 }
 
 static gpud_status add_to_batch(struct server *server, const envelope *question) {
     if (server->batch_size++ == MAX_BATCH)
         return fail(server->error, GPUD_INVALID, "a batch has more than %d Runs", MAX_BATCH);
-    struct job *job = job_new(server->backend, question);
+    struct job *job = job_new(&server->device, question);
     if (!job)
         return fail_no_memory(server->error);
     list_append(&server->batch, &job->link);
@@ -135,10 +134,10 @@ static gpud_status handle(struct server *server, const envelope *message, int de
     case GPUD__ENVELOPE__BODY_BATCH_END:
         return start_batch(server);
     case GPUD__ENVELOPE__BODY_ADD_REGION:
-        return mappings_add(message->add_region, descriptor, server->error);
+        return mappings_add(&server->device, message->add_region, descriptor, server->error);
     case GPUD__ENVELOPE__BODY_DROP_REGION:
-        mappings_drop(server->backend, message->drop_region->region);
-        server->has_news = true;
+        mappings_drop(&server->device, message->drop_region->region);
+        server->is_usage_due = true;
         return GPUD_OK;
     default:
         return answer_question(server->channel, message, server->error);
@@ -146,10 +145,10 @@ static gpud_status handle(struct server *server, const envelope *message, int de
 }
 
 static gpud_status advance(struct server *server) {
-    server->queue->advance(server->backend, &server->done);
+    server->device.gpu->advance(server->device.gpu, &server->done);
     size_t open = open_batches(server);
-    if (server->has_asked || !server->overlaps || open == 0 || open == MAX_OPEN_BATCHES ||
-        gpu_fault(server->backend))
+    if (server->wants_batch || !server->overlaps || open == 0 || open == MAX_OPEN_BATCHES ||
+        gpu_fault(server->device.gpu))
         return GPUD_OK;
     Gpud__Progress progress = GPUD__PROGRESS__INIT;
     progress.wants_more = true;
@@ -161,10 +160,11 @@ static gpud_status await_either(struct server *server, int most_ms) {
     bool is_busy = open_batches(server) > 0;
     if (!is_busy && most_ms < 0)
         return channel_fill(server->channel, server->error);
-    if (is_busy && !server->has_asked)
+    if (is_busy && !server->wants_batch)
         return advance(server);
-    struct pollfd sources[] = {{is_busy ? server->queue->watch(server->backend) : -1, POLLIN},
-                               {server->channel->socket, POLLIN}};
+    struct pollfd sources[] = {
+        {is_busy ? server->device.gpu->watch(server->device.gpu) : -1, POLLIN},
+        {server->channel->socket, POLLIN}};
     if (poll(sources, 2, most_ms) < 0 && errno != EINTR)
         return fail(server->error, GPUD_FAILED, "poll failed: %s", strerror(errno));
     if (sources[0].revents)
@@ -174,19 +174,19 @@ static gpud_status await_either(struct server *server, int most_ms) {
 
 /* Other programs may be sharing the GPU, so what is idle goes back before each sleep. */
 static gpud_status trim_and_wait(struct server *server) {
-    if (!server->queue)
+    if (!server->device.gpu)
         return channel_fill(server->channel, server->error);
-    uint64_t held = server->queue->usage.memory_bytes;
-    int most_ms = server->queue->trim(server->backend);
-    server->has_news = server->queue->usage.memory_bytes != held;
-    return server->has_news ? GPUD_OK : await_either(server, most_ms);
+    uint64_t held = server->device.gpu->usage.memory_bytes;
+    int most_ms = server->device.gpu->trim(server->device.gpu);
+    server->is_usage_due = server->device.gpu->usage.memory_bytes != held;
+    return server->is_usage_due ? GPUD_OK : await_either(server, most_ms);
 }
 
 static bool has_fault(const struct server *server) {
-    return server->queue && gpu_fault(server->backend);
+    return server->device.gpu && gpu_fault(server->device.gpu);
 }
 
-static gpud_status take_turn(struct server *server) {
+static gpud_status handle_next_event(struct server *server) {
     envelope *message;
     int descriptor;
     if (channel_next(server->channel, &message, &descriptor, server->error))
@@ -205,39 +205,39 @@ static void set_limits(struct server *server) {
                                 .is_pooled = !exact || strcmp(exact, "1") != 0,
                                 .idle_ms =
                                     idle ? (uint32_t)strtoul(idle, NULL, 10) : IDLE_MEMORY_MS};
-    server->queue->set_limits(server->backend, &limits);
-    server->has_news = true;
+    server->device.gpu->set_limits(server->device.gpu, &limits);
+    server->is_usage_due = true;
 }
 
 /* Copies must end before their regions are unpinned. */
-static void wind_up(struct server *server) {
+static void shut_down(struct server *server) {
     while (open_batches(server) && !has_fault(server))
-        server->queue->advance(server->backend, &server->done);
+        server->device.gpu->advance(server->device.gpu, &server->done);
     jobs_free(&server->batch);
     jobs_free(&server->done);
     jobs_free_spares();
-    mappings_drop_all(server->backend);
+    mappings_drop_all(&server->device);
 }
 
-gpud_status worker_serve(struct channel *channel, struct backend *backend, struct error *error) {
+gpud_status worker_serve(struct channel *channel, struct backend *backend, struct executor *gpu,
+                         struct error *error) {
     struct server server = {channel,
-                            backend,
-                            backend->queue,
+                            {backend, gpu},
                             error,
                             .batch = LIST_EMPTY_AT(server.batch),
                             .done = LIST_EMPTY_AT(server.done)};
     /* What the daemon has accepted must not end the worker for being shorter when packed again. */
     channel->is_trusted = true;
-    if (server.queue)
+    if (gpu)
         set_limits(&server);
     gpud_status status = GPUD_OK;
     while (!status && !has_fault(&server))
-        status = take_turn(&server);
+        status = handle_next_event(&server);
     if (status == GPUD_UNAVAILABLE)
-        wind_up(&server);
+        shut_down(&server);
     if (!has_fault(&server))
         return status;
     /* What ended before the fault is sound. The rest gets no answer here, and is replayed. */
     send_answers(&server);
-    return fail(error, GPUD_FAILED, "%s", gpu_fault(backend));
+    return fail(error, GPUD_FAILED, "%s", gpu_fault(gpu));
 }

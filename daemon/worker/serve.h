@@ -2,15 +2,22 @@
 #ifndef GPUD_WORKER_SERVE_H
 #define GPUD_WORKER_SERVE_H
 
-#include "daemon/cuda/queue.h"
+#include "daemon/cuda/executor.h"
 #include "proto/channel.h"
+
+/* What a worker runs requests on. */
+struct worker_device {
+    struct backend *backend;
+    struct executor *gpu; /* NULL on the CPU. */
+};
 
 /* mappings.c */
 
 /* Takes over the descriptor. */
-gpud_status mappings_add(const Gpud__AddRegion *region, int descriptor, struct error *error);
-void mappings_drop(struct backend *backend, uint64_t id);
-void mappings_drop_all(struct backend *backend);
+gpud_status mappings_add(const struct worker_device *device, const Gpud__AddRegion *region,
+                         int descriptor, struct error *error);
+void mappings_drop(const struct worker_device *device, uint64_t id);
+void mappings_drop_all(const struct worker_device *device);
 
 /* Points a value at the view that a message names, after checking it against the mapping. */
 gpud_status mappings_bind(struct value *value, const Gpud__Tensor *view, struct error *error);
@@ -36,15 +43,12 @@ void describe_packs(Gpud__WorkerNews *news);
 /* jobs.c */
 
 /* A job for a Run; one that is refused has its error set. NULL if there is no memory. */
-struct job *job_new(struct backend *backend, const envelope *question);
+struct job *job_new(const struct worker_device *device, const envelope *question);
 void jobs_free(struct list *jobs);
 void jobs_free_spares(void);
 
-/* Roughly the nanoseconds for which a job keeps the device from others. */
-double job_duration(const struct backend *backend, const struct job *job);
-
 /* Queues a Usage and then the answers of the jobs, if there are any, and frees those. */
-gpud_status jobs_answer(struct channel *channel, struct backend *backend, struct list *jobs,
-                        struct error *error);
+gpud_status jobs_answer(struct channel *channel, const struct worker_device *device,
+                        struct list *jobs, struct error *error);
 
 #endif

@@ -40,6 +40,8 @@ static void tell(Gpud__WorkerNews__Kind kind, const struct gpu_startup *startup)
     news.uuid = (char *)startup->uuid;
     news.index = (uint32_t)startup->index;
     news.compute_mode = startup->compute_mode;
+    news.latency_ns = startup->latency_ns;
+    news.link_bytes_per_second = startup->link_rate;
     if (startup->pack)
         news.pack = (char *)startup->pack;
     if (kind == GPUD__WORKER_NEWS__KIND__READY)
@@ -65,7 +67,7 @@ static struct backend *open_cpu(struct gpu_startup *startup) {
 }
 
 /* The daemon has set both to the one that this worker is for. */
-static struct backend *open_gpu(struct gpu_startup *startup) {
+static struct executor *open_gpu(struct gpu_startup *startup) {
     startup->wanted_driver = getenv("GPUD_CUDA_DRIVER");
     startup->wanted_gpu = options.gpus;
     return gpu_open(startup);
@@ -130,17 +132,18 @@ int worker_main(const char *kind) {
     announce(&startup);
     packs_try_all(options.probe_timeout);
     registry_get();
-    struct backend *backend = is_gpu ? open_gpu(&startup) : open_cpu(&startup);
+    struct executor *gpu = is_gpu ? open_gpu(&startup) : NULL;
+    struct backend *backend = gpu ? &gpu->backend : is_gpu ? NULL : open_cpu(&startup);
     if (!backend)
         give_up(&startup);
     tell(GPUD__WORKER_NEWS__KIND__READY, &startup);
 
-    if (worker_serve(&channel, backend, &error) != GPUD_UNAVAILABLE) {
+    if (worker_serve(&channel, backend, gpu, &error) != GPUD_UNAVAILABLE) {
         text_copy(startup.cause, sizeof startup.cause, error.message);
         give_up(&startup);
     }
-    if (is_gpu)
-        gpu_close(backend);
+    if (gpu)
+        gpu_close(gpu);
     channel_close(&channel);
     return 0;
 }

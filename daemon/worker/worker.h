@@ -6,11 +6,16 @@
 #include "kernels/runtime/backend.h"
 #include "proto/channel.h"
 
+struct executor;
+
 /* `kind` is "cpu" or "gpu". Returns the exit status. */
 int worker_main(const char *kind);
 
-/* Answers the daemon, within `options`, until it closes the socket: that is how a worker is
+/* `gpu` is the executor of a GPU's backend, and NULL for the CPU's.
+ *
+ * Answers the daemon, within `options`, until it closes the socket: that is how a worker is
  * stopped, and gives GPUD_UNAVAILABLE. After any other status the process must exit at once. */
-gpud_status worker_serve(struct channel *channel, struct backend *backend, struct error *error);
+gpud_status worker_serve(struct channel *channel, struct backend *backend, struct executor *gpu,
+                         struct error *error);
 
 #endif

@@ -1,4 +1,5 @@
-/* A device, as the executor sees it. The CPU's is here; the CUDA worker makes the other. */
+/* A device as operators use it, and running steps on one. The CPU's backend is here, with its
+ * executor; the daemon has the GPU's. */
 #ifndef GPUD_RUNTIME_BACKEND_H
 #define GPUD_RUNTIME_BACKEND_H
 
@@ -6,9 +7,7 @@
 #include "kernels/runtime/plans.h"
 #include "kernels/runtime/program.h"
 
-struct gpu_queue;
-
-/* Sizes are never 0. Work is done in order, and may be deferred until a `read` or `finish`. */
+/* Sizes are never 0. Work is done in order, and may be deferred until a `read`. */
 struct backend {
     bool is_gpu;
     gpud_isa isa;
@@ -27,12 +26,7 @@ struct backend {
     /* The rest are for GPUs only. */
     gpud_status (*launch)(struct backend *backend, const struct op_entry *entry,
                           const gpud_launch *launch, struct error *error);
-    gpud_status (*finish)(struct backend *backend, struct error *error);
-    /* The device's own copy of a constant, which stays until the run ends at least. */
-    void *(*constant)(struct backend *backend, const struct value *value, struct error *error);
-    void (*forget_constant)(struct backend *backend, uint64_t constant_id);
-    gpud_callback *time_floors; /* See runtime/floors.h. */
-    struct gpu_queue *queue;    /* Runs many programs at once; see cuda/queue.h. */
+    gpud_callback *measure_copy_rates; /* See copy_rates.h. */
 };
 
 /* The process's CPU, within GPUD_ISA and GPUD_THREADS. NULL if one of those is not valid. */
@@ -41,21 +35,23 @@ struct backend *cpu_backend(struct error *error);
 /* Returns a status other than GPUD_OK, with a message, to stop a program between steps. */
 typedef gpud_status stop_check(void *context, struct error *error);
 
-/* Runs the steps, and leaves the outputs that were asked for in their tensors. `stop` may be NULL.
- */
-gpud_status program_execute(struct program *program, struct backend *backend, stop_check *stop,
+/* Runs the steps on a CPU, and leaves the outputs that were asked for in their tensors. `stop` may
+ * be NULL. */
+gpud_status program_execute(struct program *program, struct backend *cpu, stop_check *stop,
                             void *context, struct error *error);
-
-/* The parts of that, for a GPU's queue, which places the values itself. */
 
 /* Checks that every step has code for the backend. */
 gpud_status program_check_code(const struct program *program, const struct backend *backend,
                                struct error *error);
 
-/* Starts a step whose values are resident, and does not wait for its verdict: an operator with
- * `explain` may lower *refusal, a word on the device that starts as GPUD_NO_REFUSAL. */
-gpud_status program_start_step(struct program *program, const struct step *step,
-                               struct backend *backend, uint64_t *refusal, struct error *error);
+/* Runs a step whose values are resident. If it refuses its data, the error says why. */
+gpud_status step_run(struct program *program, const struct step *step, struct backend *backend,
+                     struct error *error);
+
+/* The same without waiting for the verdict: an operator with `explain` may lower *refusal, a word
+ * on the device that starts as GPUD_NO_REFUSAL. */
+gpud_status step_start(struct program *program, const struct step *step, struct backend *backend,
+                       uint64_t *refusal, struct error *error);
 
 /* Where tensors without elements are resident, so that operators never see NULL. */
 extern char program_nowhere[64];

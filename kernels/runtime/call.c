@@ -167,6 +167,7 @@ void call_init(struct call *call, const struct program *program, const struct st
     call->status = GPUD_OK;
     call->holdings = NULL;
     call->building = NULL;
+    call->snapshot_inputs = 0;
 
     for (uint32_t i = 0; i < step->input_count; i++)
         view(&call->inputs[i], program->values[step->inputs[i]], backend);

@@ -20,6 +20,10 @@ struct call {
     gpud_status status; /* The first failure. */
     struct holding *holdings;
     struct plan *building; /* Set while a plan builder runs. */
+    /* On a GPU, for an input that a builder has been shown: the plan's copy of it, which the call
+     * holds. The input's `data` has the same bytes. Only those in `snapshot_inputs` are set. */
+    void *snapshots[GPUD_MAX_OPERANDS];
+    uint32_t snapshot_inputs;
     gpud_tensor inputs[GPUD_MAX_OPERANDS], outputs[GPUD_MAX_OPERANDS];
 };
 

@@ -2,9 +2,10 @@
  * only a call whose inputs equal them byte for byte. So one client can never plant a plan for
  * another.
  *
- * Some callers never bring the same input twice. A plan from plain inputs is therefore on trial
- * until it is used again, and makes way for its builder's next one. Inputs that come back after
- * that are known by their fingerprint, and their plan is then kept like any other. */
+ * Inputs that change on every call would flush the cache. So a plan from plain inputs is on
+ * probation until it is used again, and is evicted when its builder makes the next one. Inputs that
+ * come back after that are known by their fingerprint, and their plan is then kept like any other.
+ */
 #include "kernels/runtime/plans.h"
 
 #include <stdlib.h>
@@ -13,7 +14,7 @@
 #include "kernels/common/tensor.h"
 #include "kernels/runtime/call.h"
 
-enum { MAX_PLANS = 256, TRIAL_BYTES = 1 << 20, FINGERPRINT_SAMPLES = 256 };
+enum { MAX_PLANS = 256, PROBATION_BYTES = 1 << 20, FINGERPRINT_SAMPLES = 256 };
 
 /* An input that a plan depends on. */
 struct source {
@@ -28,7 +29,7 @@ struct source {
 struct plan {
     struct list link;
     uint32_t users;
-    bool is_on_trial;
+    bool is_on_probation;
     size_t bytes;
     struct holding *holdings;
     struct plan_key key;
@@ -129,7 +130,9 @@ static uint32_t gather_sources(struct call *call, uint32_t inputs, struct source
                                   value->tensor.data};
         if (!call->backend->is_gpu || value->bytes == 0)
             continue;
-        if (value->role == VALUE_INPUT) {
+        if (call->snapshot_inputs >> i & 1) {
+            source->tensor.data = call->snapshots[i];
+        } else if (value->role == VALUE_INPUT) {
             source->tensor.data = value->tensor.data;
         } else {
             source->tensor.data = call_alloc(call, &call->holdings, HELD_HOST_MEMORY, value->bytes);
@@ -178,7 +181,7 @@ static struct plan *find(struct plan_cache *cache, const struct plan_key *key,
             list_remove(link);
             list_prepend(&cache->plans, link);
             plan->users++;
-            plan->is_on_trial = false;
+            plan->is_on_probation = false;
             found = plan;
             break;
         }
@@ -196,27 +199,28 @@ static uint64_t add_samples(uint64_t hash, const void *data, size_t bytes) {
     return hash + bytes;
 }
 
-static bool is_ghost(const struct plan_cache *cache, uint64_t fingerprint) {
-    for (size_t i = 0; i < cache->ghost_count && i < PLAN_GHOSTS; i++) {
-        if (cache->ghosts[i] == fingerprint)
+static bool was_seen_before(const struct plan_cache *cache, uint64_t fingerprint) {
+    for (size_t i = 0; i < cache->fingerprint_count && i < PLAN_FINGERPRINTS; i++) {
+        if (cache->fingerprints[i] == fingerprint)
             return true;
     }
     return false;
 }
 
 /* Before the new plan is built, so that it gets their memory. Small ones may stay. */
-static void end_trials(struct plan_cache *cache, gpud_plan_builder *build) {
+static void evict_unproven(struct plan_cache *cache, gpud_plan_builder *build) {
     size_t bytes = 0;
     LIST_FOR_EACH (link, &cache->plans) {
         struct plan *plan = LIST_ITEM(link, struct plan, link);
-        if (plan->is_on_trial && plan->key.build == build && (bytes += plan->bytes) > TRIAL_BYTES)
+        if (plan->is_on_probation && plan->key.build == build &&
+            (bytes += plan->bytes) > PROBATION_BYTES)
             evict(cache, plan);
     }
 }
 
-/* Returns whether a plan that is about to be built is on trial. */
-static bool begin_trial(struct plan_cache *cache, const struct plan_key *key,
-                        const struct source *sources, uint32_t source_count) {
+/* Returns whether a plan that is about to be built is on probation. */
+static bool begin_probation(struct plan_cache *cache, const struct plan_key *key,
+                            const struct source *sources, uint32_t source_count) {
     uint64_t fingerprint = add_samples((uintptr_t)key->build, key->bytes, key->size);
     bool is_plain = false;
     for (uint32_t i = 0; i < source_count; i++) {
@@ -225,13 +229,13 @@ static bool begin_trial(struct plan_cache *cache, const struct plan_key *key,
         is_plain |= !sources[i].constant_id;
     }
     pthread_mutex_lock(&cache->lock);
-    bool is_on_trial = is_plain && !is_ghost(cache, fingerprint);
-    if (is_on_trial) {
-        cache->ghosts[cache->ghost_count++ % PLAN_GHOSTS] = fingerprint;
-        end_trials(cache, key->build);
+    bool is_on_probation = is_plain && !was_seen_before(cache, fingerprint);
+    if (is_on_probation) {
+        cache->fingerprints[cache->fingerprint_count++ % PLAN_FINGERPRINTS] = fingerprint;
+        evict_unproven(cache, key->build);
     }
     pthread_mutex_unlock(&cache->lock);
-    return is_on_trial;
+    return is_on_probation;
 }
 
 void *plan_alloc(struct call *call, size_t bytes, bool on_device) {
@@ -245,16 +249,24 @@ static void *keep_copy(struct call *call, const void *data, size_t bytes) {
     return copy && bytes ? memcpy(copy, data, bytes) : copy;
 }
 
-/* Shows the builder the plan's own copy, so that what is built and what is matched are the same. */
+/* Shows the builder the plan's own copy, so that what is built and what is matched are the same. On
+ * a GPU the rest of the call uses that upload too. An earlier step's output needs none, since no
+ * client can write to it. */
 static void show_copy(struct call *call, const struct source *source) {
     gpud_call *api = &call->api;
-    void *data = source->tensor.data;
-    if (call->backend->is_gpu) {
-        size_t bytes = gpud_tensor_bytes(&source->tensor);
-        data = api->host->scratch(api, bytes);
-        api->host->write(api, data, source->tensor.data, bytes);
+    uint32_t input = source->input;
+    if (!call->backend->is_gpu) {
+        call->inputs[input].data = source->tensor.data;
+        return;
     }
-    call->inputs[source->input].data = data;
+    if (call->snapshot_inputs >> input & 1 ||
+        call->program->values[call->step->inputs[input]]->role != VALUE_INPUT)
+        return;
+    size_t bytes = gpud_tensor_bytes(&source->tensor);
+    call->inputs[input].data = api->host->scratch(api, bytes);
+    api->host->write(api, call->inputs[input].data, source->tensor.data, bytes);
+    call->snapshots[input] = source->tensor.data;
+    call->snapshot_inputs |= 1U << input;
 }
 
 /* A plan whose builder raised a refusal is no plan: the next such call must be refused too. */
@@ -282,7 +294,7 @@ static void run_builder(struct call *call, struct plan *plan, const struct sourc
     if (!call->status)
         call_settle(call, plan->key.build(&call->api, plan->key.bytes, &plan->result));
     refuse_if_raised(call);
-    for (uint32_t i = 0; i < call->step->input_count; i++)
+    for (uint32_t i = 0; !call->backend->is_gpu && i < call->step->input_count; i++)
         call->inputs[i].data = call->program->values[call->step->inputs[i]]->resident;
     call->building = NULL;
 }
@@ -296,7 +308,7 @@ static struct plan *build(struct call *call, const struct plan_key *key,
     }
     *plan = (struct plan){.users = 1, .key = *key, .source_count = source_count};
     struct plan_cache *cache = call->backend->plans;
-    plan->is_on_trial = begin_trial(cache, key, sources, source_count);
+    plan->is_on_probation = begin_probation(cache, key, sources, source_count);
     run_builder(call, plan, sources, source_count);
     if (call->status) {
         plan_free(plan, call->backend);

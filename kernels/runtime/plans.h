@@ -11,7 +11,7 @@ struct backend;
 struct call;
 struct plan;
 
-enum { PLAN_GHOSTS = 256 };
+enum { PLAN_FINGERPRINTS = 256 };
 
 struct plan_cache {
     pthread_mutex_t lock;
@@ -19,8 +19,8 @@ struct plan_cache {
     struct list plans; /* Most recently used first. */
     size_t count, bytes, max_bytes;
     uint64_t hits, misses;
-    uint64_t ghosts[PLAN_GHOSTS]; /* Fingerprints of the last plans that were put on trial. */
-    size_t ghost_count;
+    uint64_t fingerprints[PLAN_FINGERPRINTS]; /* Of the last plans that were put on probation. */
+    size_t fingerprint_count;
 };
 
 /* The arguments of gpud_host's `plan`. */

@@ -8,48 +8,48 @@
 #include "kernels/runtime/call.h"
 #include "kernels/runtime/schema.h"
 
-enum { CHUNK_BYTES = 8192, DEFAULT_BYTES_PER_NANOSECOND = 10 };
+enum { BLOCK_BYTES = 8192, DEFAULT_BYTES_PER_NANOSECOND = 10 };
 
-struct chunk {
-    struct chunk *next;
-    _Alignas(16) char room[];
+struct program_block {
+    struct program_block *next;
+    _Alignas(16) char memory[];
 };
 
 void program_init(struct program *program) {
     program->value_count = program->step_count = 0;
-    program->free_room = program->room;
-    program->free_bytes = sizeof program->room;
-    program->chunks = NULL;
+    program->free_memory = program->first_block;
+    program->free_bytes = sizeof program->first_block;
+    program->blocks = NULL;
 }
 
 void program_release(struct program *program) {
-    while (program->chunks) {
-        struct chunk *chunk = program->chunks;
-        program->chunks = chunk->next;
-        free(chunk);
+    while (program->blocks) {
+        struct program_block *block = program->blocks;
+        program->blocks = block->next;
+        free(block);
     }
 }
 
 void *program_alloc(struct program *program, size_t bytes) {
     bytes = (bytes + 15) & ~(size_t)15;
     if (bytes > program->free_bytes) {
-        size_t room = bytes > CHUNK_BYTES ? bytes : CHUNK_BYTES;
-        struct chunk *chunk = malloc(sizeof *chunk + room);
-        if (!chunk)
+        size_t capacity = bytes > BLOCK_BYTES ? bytes : BLOCK_BYTES;
+        struct program_block *block = malloc(sizeof *block + capacity);
+        if (!block)
             return NULL;
-        chunk->next = program->chunks;
-        program->chunks = chunk;
-        program->free_room = chunk->room;
-        program->free_bytes = room;
+        block->next = program->blocks;
+        program->blocks = block;
+        program->free_memory = block->memory;
+        program->free_bytes = capacity;
     }
-    void *memory = program->free_room;
-    program->free_room += bytes;
+    void *memory = program->free_memory;
+    program->free_memory += bytes;
     program->free_bytes -= bytes;
     return memory;
 }
 
-static gpud_status check_room_for_values(const struct program *program, size_t count,
-                                         struct error *error) {
+static gpud_status check_value_count(const struct program *program, size_t count,
+                                     struct error *error) {
     if (program->value_count + count <= PROGRAM_MAX_VALUES)
         return GPUD_OK;
     return fail(error, GPUD_TOO_LARGE, "a request may have at most %d inputs and outputs in all",
@@ -64,13 +64,12 @@ static void append_value(struct program *program, struct value *value, const gpu
     value->role = role;
     value->last_step = program->step_count;
     value->constant_id = 0;
-    value->region = NULL;
     program->values[program->value_count++] = value;
 }
 
 gpud_status program_add_input(struct program *program, const gpud_tensor *tensor, uint32_t *index,
                               struct error *error) {
-    if (check_room_for_values(program, 1, error) || tensor_check(tensor, "an input", error))
+    if (check_value_count(program, 1, error) || tensor_check(tensor, "an input", error))
         return error->status;
     if (!tensor_is_aligned(tensor))
         return fail(error, GPUD_INVALID, "an input at %p is not aligned for %s", tensor->data,
@@ -111,7 +110,7 @@ gpud_status program_check_step(struct program *program, const gpud_schema *schem
         return fail(error, GPUD_TOO_LARGE, "a request may have at most %d steps",
                     PROGRAM_MAX_STEPS);
     if (schema_check_counts(schema, arguments->input_count, arguments->output_count, error) ||
-        check_room_for_values(program, schema->output_count, error))
+        check_value_count(program, schema->output_count, error))
         return error->status;
     for (uint32_t i = 0; i < arguments->input_count; i++) {
         uint32_t index = arguments->inputs[i];

@@ -19,9 +19,8 @@ struct value {
     uint32_t last_step; /* The last that uses it. */
     /* If not 0, the bytes at this address never change while the process knows them by this id. */
     uint64_t constant_id;
-    struct host_region *region; /* The mapping that holds it, in a worker. */
-    void *resident;             /* Where it is on the device, during a run. */
-    gpud_tensor tensor;         /* `data` is host memory, for inputs and outputs. */
+    void *resident;     /* Where it is on the device, during a run. */
+    gpud_tensor tensor; /* `data` is host memory, for inputs and outputs. */
 };
 
 struct step {
@@ -33,15 +32,15 @@ struct step {
     uint8_t inputs[GPUD_MAX_OPERANDS];
 };
 
-/* Must not move. A short program fits in `room`, so that a small call allocates nothing. */
+/* Must not move. A short program fits in `first_block`, so that a small call allocates nothing. */
 struct program {
     uint32_t value_count, step_count;
     struct value *values[PROGRAM_MAX_VALUES];
     struct step *steps[PROGRAM_MAX_STEPS];
-    char *free_room;
+    char *free_memory;
     size_t free_bytes;
-    struct chunk *chunks;
-    _Alignas(16) char room[2048];
+    struct program_block *blocks;
+    _Alignas(16) char first_block[2048];
 };
 
 void program_init(struct program *program);

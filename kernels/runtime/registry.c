@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/nearest.h"
-#include "kernels/runtime/floors.h"
+#include "kernels/runtime/copy_rates.h"
 #include "kernels/runtime/pack_file.h"
 #include "kernels/runtime/schema.h"
 
@@ -180,7 +180,7 @@ const struct op_entry *registry_find(const char *name) {
     size_t position = position_of(name, &found);
     if (found)
         return registry.entries[position];
-    return strcmp(name, FLOORS_OP) == 0 ? &floors_entry : find_variant(name);
+    return strcmp(name, COPY_RATES_OP) == 0 ? &copy_rates_entry : find_variant(name);
 }
 
 bool registry_refuse(const char *name, struct error *error) {

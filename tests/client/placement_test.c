@@ -121,7 +121,7 @@ static void a_missing_daemon_is_named_and_a_late_one_is_found(void **state) {
 static void auto_runs_here_when_the_gpu_fails(void **state) {
     (void)state;
     unsetenv("SIMGPU_FAULT_ONCE");
-    setenv("SIMGPU_FAULT", "cuMemAlloc@3+=2", 1); /* Start-up takes two. */
+    setenv("SIMGPU_FAULT", "cuMemAlloc@4+=2", 1); /* Start-up takes three. */
     daemon_start(WITH_GPU);
     assert_contains(check_auto(COSTLY, GPUD_DEVICE_LOCAL_CPU, GPUD_REASON_LIMIT, 0).why, "memory");
     gpud_result result;

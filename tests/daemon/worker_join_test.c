@@ -1,16 +1,17 @@
-/* A result never depends on its batch mates. Each case runs by itself on exact allocations, as in
- * the operators' own tests, and must then give the same bits or the same refusal in a batch. */
-#include "support/worker_rig.h"
+/* A result never depends on the others in its batch. Each case runs by itself on exact allocations,
+ * as in the operators' own tests, and must then give the same bits or the same refusal in a batch.
+ */
+#include "support/worker_fixture.h"
 
 #include "kernels/common/element.h"
 
-enum { MATES = 5, JOINED = true, APART = false };
+enum { MEMBERS = 5, JOINED = true, APART = false };
 
 /* A tensor of seeded values from `least` to `bound`. */
 struct operand {
     gpud_tensor layout;
     double least, bound;
-    bool is_constant; /* The mates then share it. */
+    bool is_constant; /* The members then share it. */
 };
 
 #define OF(dtype, least, bound, ...) \
@@ -22,7 +23,7 @@ struct operand {
 #define CONSTANT_F32(rows, columns) \
     { {NULL, GPUD_F32, 2, {rows, columns}}, -3, 3, true }
 
-struct mates {
+struct group_case {
     const char *op;
     bool is_joined;
     struct operand inputs[CASE_OPERANDS];
@@ -30,93 +31,95 @@ struct mates {
     const char *then; /* A second step. */
 };
 
-static struct arena *plain, *constants;
+static struct region *plain, *constants;
 
 static gpud_tensor draw(const struct operand *operand) {
-    gpud_tensor tensor = arena_tensor(operand->is_constant ? constants : plain, operand->layout);
+    gpud_tensor tensor = region_tensor(operand->is_constant ? constants : plain, operand->layout);
     gpud_tensor parts = tensor_real_parts(&tensor);
     tensor_randomize(&parts, operand->least, operand->bound);
     return tensor;
 }
 
-static void make_mates(const struct mates *mates, struct ask **asks) {
-    struct op_case test = {mates->op};
-    memcpy(test.attrs, mates->attrs, sizeof test.attrs);
-    for (size_t m = 0; m < MATES; m++) {
-        for (size_t i = 0; i < CASE_OPERANDS && mates->inputs[i].layout.dtype; i++) {
-            if (m == 0 || !mates->inputs[i].is_constant)
-                test.inputs[i] = draw(&mates->inputs[i]);
+static void make_members(const struct group_case *group, struct request **requests) {
+    struct op_case test = {group->op};
+    memcpy(test.attrs, group->attrs, sizeof test.attrs);
+    for (size_t m = 0; m < MEMBERS; m++) {
+        for (size_t i = 0; i < CASE_OPERANDS && group->inputs[i].layout.dtype; i++) {
+            if (m == 0 || !group->inputs[i].is_constant)
+                test.inputs[i] = draw(&group->inputs[i]);
         }
-        asks[m] = ask_new(plain, &test);
-        if (mates->then)
-            ask_then(asks[m], mates->then);
+        requests[m] = request_new(plain, &test);
+        if (group->then)
+            request_then(requests[m], group->then);
     }
 }
 
-static void open_arenas(void) {
+static void open_regions(void) {
     random_seed(1);
-    plain = arena_new((size_t)64 * MIB, false);
-    constants = arena_new(MIB, true);
+    plain = region_new((size_t)64 * MIB, false);
+    constants = region_new(MIB, true);
 }
 
 /* Returns a holder of its outcome and outputs. The request gets fresh outputs for its next run. */
-static struct ask *run_alone_and_keep(struct ask *ask) {
-    struct ask *kept = malloc(sizeof *kept);
+static struct request *run_alone_and_keep(struct request *request) {
+    struct request *kept = malloc(sizeof *kept);
     assert_non_null(kept);
-    rig.asks[rig.ask_count++] = kept;
+    worker.requests[worker.request_count++] = kept;
     program_init(&kept->program);
-    kept->outcome = rig_run_one(ask)->outcome;
-    for (uint32_t i = ask_first_output(ask), index; i < ask->program.value_count; i++) {
-        gpud_tensor *output = &ask->program.values[i]->tensor;
-        assert_ok(program_add_input(&kept->program, output, &index, &ask->outcome));
+    kept->outcome = worker_run_one(request)->outcome;
+    for (uint32_t i = request_first_output(request), index; i < request->program.value_count; i++) {
+        gpud_tensor *output = &request->program.values[i]->tensor;
+        assert_ok(program_add_input(&kept->program, output, &index, &request->outcome));
         output->data = NULL;
     }
     return kept;
 }
 
-static void assert_same(const struct ask *ask, const struct ask *kept) {
-    assert_int_equal(ask->outcome.status, kept->outcome.status);
-    if (ask->outcome.status) {
-        assert_string_equal(ask->outcome.message, kept->outcome.message);
-        assert_unwritten(ask);
+static void assert_same(const struct request *request, const struct request *kept) {
+    assert_int_equal(request->outcome.status, kept->outcome.status);
+    if (request->outcome.status) {
+        assert_string_equal(request->outcome.message, kept->outcome.message);
+        assert_unwritten(request);
     }
     for (uint32_t i = 0; i < kept->program.value_count; i++) {
-        const struct value *got = ask->program.values[ask_first_output(ask) + i];
+        const struct value *got = request->program.values[request_first_output(request) + i];
         if (memcmp(got->tensor.data, kept->program.values[i]->tensor.data, got->bytes) != 0)
-            fail_msg("request %d, of %s, depends on its mates", (int)ask->id,
-                     ask->program.steps[0]->schema->name);
+            fail_msg("request %d, of %s, depends on its batch", (int)request->id,
+                     request->program.steps[0]->schema->name);
     }
 }
 
-static void take_known_results(struct ask **asks, struct ask **kept, size_t count) {
-    rig_start("gpu", "GPUD_TEST_EXACT_MEMORY=1");
+static void take_known_results(struct request **requests, struct request **kept, size_t count) {
+    worker_start("gpu", "GPUD_TEST_EXACT_MEMORY=1");
     for (size_t i = 0; i < count; i++)
-        kept[i] = run_alone_and_keep(asks[i]);
+        kept[i] = run_alone_and_keep(requests[i]);
 }
 
-static void check_batches(struct ask **asks, struct ask **kept, size_t count, size_t size) {
-    rig_run(asks, count, size);
+static void check_batches(struct request **requests, struct request **kept, size_t count,
+                          size_t size) {
+    worker_run(requests, count, size);
     for (size_t i = 0; i < count; i++)
-        assert_same(asks[i], kept[i]);
+        assert_same(requests[i], kept[i]);
 }
 
 static void restart_pooled(void) {
-    assert_int_equal(rig_stop(), 0);
-    rig_start("gpu", NULL);
+    assert_int_equal(worker_stop(), 0);
+    worker_start("gpu", NULL);
 }
 
-static void check_sharing(const struct mates *mates, struct ask **asks, struct ask **kept) {
-    check_batches(asks, kept, MATES, MATES); /* This also builds the plans. */
-    rig.launches = rig.uploaded_bytes = 0;
-    check_batches(asks, kept, 1, 1);
-    long alone = rig.launches, bytes = rig.uploaded_bytes;
-    rig.launches = rig.uploaded_bytes = 0;
-    check_batches(asks, kept, MATES, MATES);
-    long together = rig.launches;
+static void check_sharing(const struct group_case *group, struct request **requests,
+                          struct request **kept) {
+    check_batches(requests, kept, MEMBERS, MEMBERS); /* This also builds the plans. */
+    worker.launches = worker.uploaded_bytes = 0;
+    check_batches(requests, kept, 1, 1);
+    long alone = worker.launches, bytes = worker.uploaded_bytes;
+    worker.launches = worker.uploaded_bytes = 0;
+    check_batches(requests, kept, MEMBERS, MEMBERS);
+    long together = worker.launches;
     /* A join that went wrong, and was run again one by one, would upload twice. */
-    assert_true(rig.uploaded_bytes <= MATES * bytes);
-    if ((together < MATES * alone) != mates->is_joined)
-        fail_msg("%s took %ld launches alone and %ld with mates", mates->op, alone, together);
+    assert_true(worker.uploaded_bytes <= MEMBERS * bytes);
+    if ((together < MEMBERS * alone) != group->is_joined)
+        fail_msg("%s took %ld launches alone and %ld in a batch", group->op, alone, together);
 }
 
 #define CORRELATION_ATTRS                                                                     \
@@ -125,11 +128,11 @@ static void check_sharing(const struct mates *mates, struct ask **asks, struct a
             ATTR_INT("stride_2", 1), ATTR_INT("pad", 2)                                       \
     }
 
-static void every_operator_is_the_same_among_mates(void **state) {
+static void every_operator_is_the_same_in_a_batch(void **state) {
     (void)state;
     const gpud_attr grid = ATTR_INTS("grid_shape", 1, (const int64_t[]){24});
     const gpud_attr bilinear = ATTR_CHOICE("interpolation", "bilinear");
-    const struct mates cases[] = {
+    const struct group_case cases[] = {
         {"adjust_hsv_in_yiq", JOINED, {OF(GPUD_U8, 0, 256, 3, 7, 3)}, {ATTR_FLOAT("delta_hue", 1)}},
         {"adjust_hsv_in_yiq", JOINED, {F32(5, 3, 3)}, {ATTR_FLOAT("delta_hue", 2)}, "gelu"},
         {"connected_components", APART, {MASK(2, 5, 7)}},
@@ -172,12 +175,12 @@ static void every_operator_is_the_same_among_mates(void **state) {
          {bilinear}},
         {"projective_transform", JOINED, {F32(5, 7), TRANSFORMS(1, 8)}},
         {"projective_transform", JOINED, {F32(2, 5, 7, 2), TRANSFORMS(2, 8)}, {bilinear}},
-        {"projective_transform", APART, {F32(MATES, 5, 7, 2), TRANSFORMS(1, 8)}},
+        {"projective_transform", APART, {F32(MEMBERS, 5, 7, 2), TRANSFORMS(1, 8)}},
         {"resampler", JOINED, {F32(2, 4, 5, 3), F32(2, 7, 2)}},
         {"resampler_grad", JOINED, {F32(1, 2, 2, 3), OF(GPUD_F32, 0, 1, 1, 90, 2), F32(1, 90, 3)}},
         {"skip_gram", APART, {OF(GPUD_I32, 0, 99, 11)}},
         {"spread", APART, {C64(9), F32(9, 1)}, {grid}}};
-    enum { CASES = COUNT_OF(cases), COUNT = CASES * MATES };
+    enum { CASES = COUNT_OF(cases), COUNT = CASES * MEMBERS };
 
     const struct registry *registry = registry_get();
     for (size_t i = 0, c = 0; i < registry->count; i++) {
@@ -188,30 +191,30 @@ static void every_operator_is_the_same_among_mates(void **state) {
             fail_msg("%s has no case here", op);
     }
 
-    open_arenas();
-    struct ask *asks[COUNT], *kept[COUNT];
+    open_regions();
+    struct request *requests[COUNT], *kept[COUNT];
     for (size_t c = 0; c < CASES; c++)
-        make_mates(&cases[c], &asks[c * MATES]);
-    take_known_results(asks, kept, COUNT);
+        make_members(&cases[c], &requests[c * MEMBERS]);
+    take_known_results(requests, kept, COUNT);
     for (size_t i = 0; i < COUNT; i++)
         assert_int_equal(kept[i]->outcome.status, GPUD_OK);
     for (size_t c = 0; c < CASES; c++)
-        check_sharing(&cases[c], &asks[c * MATES], &kept[c * MATES]);
+        check_sharing(&cases[c], &requests[c * MEMBERS], &kept[c * MEMBERS]);
 
     restart_pooled();
     for (size_t i = 0; i < COUNT; i++) {
         size_t other = (size_t)random_int(0, (int64_t)i);
-        struct ask *ask = asks[i], *result = kept[i];
-        asks[i] = asks[other], kept[i] = kept[other];
-        asks[other] = ask, kept[other] = result;
+        struct request *request = requests[i], *result = kept[i];
+        requests[i] = requests[other], kept[i] = kept[other];
+        requests[other] = request, kept[other] = result;
     }
-    check_batches(asks, kept, COUNT, MAX_BATCH);
+    check_batches(requests, kept, COUNT, MAX_BATCH);
 }
 
 static void requests_that_differ_in_anything_stay_apart(void **state) {
     (void)state;
     const struct operand indices = OF(GPUD_I32, 0, 3, 2, 2), params = CONSTANT_F32(3, 4);
-    open_arenas();
+    open_regions();
     struct op_case tests[] = {
         {"gelu", {draw(&(struct operand)F32(2, 4, 3))}},
         {"gelu", {draw(&(struct operand)F32(2, 4, 3))}, {ATTR_BOOL("approximate", false)}},
@@ -228,21 +231,21 @@ static void requests_that_differ_in_anything_stay_apart(void **state) {
         {"embedding_bag", {draw(&indices), draw(&params)}},
         {"embedding_bag", {draw(&indices), draw(&params)}}};
     enum { COUNT = COUNT_OF(tests) };
-    struct ask *asks[COUNT], *kept[COUNT];
+    struct request *requests[COUNT], *kept[COUNT];
     for (size_t i = 0; i < COUNT; i++)
-        asks[i] = ask_new(plain, &tests[i]);
-    take_known_results(asks, kept, COUNT);
-    long apart = rig.launches;
+        requests[i] = request_new(plain, &tests[i]);
+    take_known_results(requests, kept, COUNT);
+    long apart = worker.launches;
     restart_pooled();
-    check_batches(asks, kept, COUNT, COUNT);
-    assert_int_equal(rig.launches - apart, apart);
+    check_batches(requests, kept, COUNT, COUNT);
+    assert_int_equal(worker.launches - apart, apart);
 }
 
 /* The data is refused on the device: in a joined group, ahead of a later step, and with an output
  * that is large enough to go straight to the client. */
 static void a_bad_request_fails_alone(void **state) {
     (void)state;
-    const struct mates cases[] = {
+    const struct group_case cases[] = {
         {"embedding_bag", JOINED, {OF(GPUD_I32, 0, 9, 3, 4), CONSTANT_F32(9, 5)}},
         {"embedding_bag", JOINED, {OF(GPUD_I32, 0, 9, 2, 4), CONSTANT_F32(9, 5)}, .then = "gelu"},
         {"embedding_bag", APART, {OF(GPUD_I32, 0, 1, 1, 4), F32(1, 64 * KIB)}},
@@ -252,28 +255,29 @@ static void a_bad_request_fails_alone(void **state) {
          {ATTR_INT("end_token", 8)},
          "connected_components"},
         {"nufft", APART, {C64(24), F32(9, 1)}, .then = "fft"}};
-    enum { CASES = COUNT_OF(cases), COUNT = CASES * MATES, BAD = 2 };
-    open_arenas();
-    struct ask *asks[COUNT], *kept[COUNT];
+    enum { CASES = COUNT_OF(cases), COUNT = CASES * MEMBERS, BAD = 2 };
+    open_regions();
+    struct request *requests[COUNT], *kept[COUNT];
     for (size_t c = 0; c < CASES; c++) {
-        make_mates(&cases[c], &asks[c * MATES]);
+        make_members(&cases[c], &requests[c * MEMBERS]);
         bool is_embedding = strcmp(cases[c].op, "embedding_bag") == 0;
-        const gpud_tensor *bad = &asks[c * MATES + BAD]->program.values[!is_embedding]->tensor;
+        const gpud_tensor *bad =
+            &requests[c * MEMBERS + BAD]->program.values[!is_embedding]->tensor;
         element_set(bad, 3, bad->dtype == GPUD_F32 ? INFINITY : 77);
     }
-    take_known_results(asks, kept, COUNT);
+    take_known_results(requests, kept, COUNT);
     for (size_t i = 0; i < COUNT; i++)
-        assert_int_equal(kept[i]->outcome.status, i % MATES == BAD ? GPUD_INVALID : GPUD_OK);
+        assert_int_equal(kept[i]->outcome.status, i % MEMBERS == BAD ? GPUD_INVALID : GPUD_OK);
     assert_contains(kept[BAD]->outcome.message, "[0, 3] is 77");
     restart_pooled();
-    check_batches(asks, kept, COUNT, COUNT);
-    check_batches(asks, kept, COUNT, 7);
+    check_batches(requests, kept, COUNT, COUNT);
+    check_batches(requests, kept, COUNT, 7);
 }
 
 int main(void) {
     unsetenv("GPUD_PACK_PATH");
-    const struct CMUnitTest tests[] = {RIG_TEST(every_operator_is_the_same_among_mates),
-                                       RIG_TEST(requests_that_differ_in_anything_stay_apart),
-                                       RIG_TEST(a_bad_request_fails_alone)};
+    const struct CMUnitTest tests[] = {WORKER_TEST(every_operator_is_the_same_in_a_batch),
+                                       WORKER_TEST(requests_that_differ_in_anything_stay_apart),
+                                       WORKER_TEST(a_bad_request_fails_alone)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

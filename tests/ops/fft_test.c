@@ -296,6 +296,7 @@ static int stand_in(void **state) {
     op->reference = pruned_reference;
     op->run_cpu = pruned_cpu;
     op->run_gpu = pruned_gpu;
+    op->batch = NULL; /* The stand-in seeds the layout of all grids from the first. */
     return 0;
 }
 

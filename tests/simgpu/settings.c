@@ -72,6 +72,7 @@ bool settings_read(void) {
            read_number("SIMGPU_DEVICES", 1, MAX_DEVICES, &settings.devices) &&
            read_number("SIMGPU_MEMORY", UINT64_C(8) << 30, UINT64_C(1) << 37, &settings.memory) &&
            read_number("SIMGPU_STEP_LIMIT", 100000000, UINT64_MAX, &settings.step_limit) &&
+           read_number("SIMGPU_LINK_RATE", 0, UINT64_MAX, &settings.link_rate) &&
            read_number("SIMGPU_COMPUTE_MODE", 0, 3, &settings.compute_mode) && read_capability();
 }
 

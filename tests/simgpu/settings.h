@@ -14,6 +14,7 @@ struct settings {
     uint64_t driver_version;
     uint64_t step_limit;
     uint64_t compute_mode;
+    uint64_t link_rate; // bytes a second, or 0
 };
 
 extern struct settings settings;

@@ -16,6 +16,11 @@
     X(allocations)         \
     X(module_loads)        \
     X(pins)                \
+    X(calls)               \
+    X(polls)               \
+    X(waits)               \
+    X(pageable_copies)     \
+    X(overlapping_copies)  \
     X(spinning_waits)      \
     X(findings)            \
     X(threads)             \

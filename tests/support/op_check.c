@@ -18,7 +18,7 @@ struct outcome {
     gpud_tensor outputs[CASE_OPERANDS];
 };
 
-static struct backend *gpu;
+static struct executor *gpu;
 
 static void close_gpu(void) {
     gpu_close(gpu);
@@ -26,7 +26,7 @@ static void close_gpu(void) {
 
 struct backend *simulated_gpu(void) {
     if (gpu)
-        return gpu;
+        return &gpu->backend;
     if (!gpu_coverage)
         skip_for_want_of_cuda();
     /* GPUD_TEST_DRIVER=libcuda.so.1 runs the same tests on real hardware. */
@@ -35,7 +35,23 @@ struct backend *simulated_gpu(void) {
     if (!(gpu = gpu_open(&startup)))
         fail_msg("no GPU: %s", startup.cause);
     atexit(close_gpu);
-    return gpu;
+    return &gpu->backend;
+}
+
+/* Two runs in a row must give the same bits. So every other one is as in production, with small
+ * tensors gathered, and half of those are split into chunks wherever the operator allows it. */
+static struct gpu_limits next_gpu_limits(void) {
+    static unsigned runs;
+    runs++;
+    return (struct gpu_limits){.is_pooled = runs % 2 == 0, .least_chunk_bytes = runs % 4 ? 0 : 256};
+}
+
+gpud_status run_program(struct program *program, struct backend *backend, struct error *error) {
+    if (!backend->is_gpu)
+        return program_execute(program, backend, NULL, NULL, error);
+    struct gpu_limits limits = next_gpu_limits();
+    gpu->set_limits(gpu, &limits);
+    return gpu_execute(gpu, program, error);
 }
 
 struct backend cpu_with(gpud_isa isa, uint32_t threads) {
@@ -57,6 +73,7 @@ static gpud_status build(struct program *program, const struct op_case *test, st
     if (test->run_gpu) {
         variant = *entry;
         variant.op.run_gpu = test->run_gpu;
+        variant.op.batch = NULL;
         entry = &variant;
     }
     uint32_t inputs[CASE_OPERANDS];
@@ -87,7 +104,7 @@ static void run(const struct op_case *test, struct backend *backend, struct outc
         value->role = VALUE_OUTPUT;
     }
     if (!status)
-        status = program_execute(&program, backend, NULL, NULL, &outcome->error);
+        status = run_program(&program, backend, &outcome->error);
     outcome->error.status = status;
     program_release(&program);
 }
@@ -220,7 +237,8 @@ void op_check_refused(void **state, const struct op_case *test, const char *part
         fail_case(test, "scalar", "status %d, not a refusal", want.error.status);
     assert_contains(want.error.message, part);
     if (*state == &op_check_gpu) {
-        check_same_refusal(test, simulated_gpu(), "the GPU", want.error.message);
+        for (int run = 0; run < 2; run++) /* With small tensors gathered, and not. */
+            check_same_refusal(test, simulated_gpu(), "the GPU", want.error.message);
         return;
     }
     for (gpud_isa isa = GPUD_ISA_BASELINE; isa <= machine_isa(); isa++) {

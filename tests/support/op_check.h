@@ -31,6 +31,10 @@ void tensor_assign(const gpud_tensor *tensor, const double *values);
 #define ATTR_CHOICE(name, v) ((gpud_attr){name, GPUD_ATTR_CHOICE, 0, {.choice = (v)}})
 #define ATTR_INTS(name, count, v) ((gpud_attr){name, GPUD_ATTR_INTS, count, {.ints = (v)}})
 
+struct backend;
+struct error;
+struct program;
+
 enum { CASE_OPERANDS = 4, CASE_ATTRS = 8 };
 
 struct op_case {
@@ -61,6 +65,8 @@ void op_check_refused(void **state, const struct op_case *test, const char *part
 /* For tests that run programs themselves. simulated_gpu() skips the test in a build without CUDA.
  */
 struct backend *simulated_gpu(void);
+/* On the GPU, runs take turns between exact allocations and gathering small tensors. */
+gpud_status run_program(struct program *program, struct backend *backend, struct error *error);
 struct backend cpu_with(gpud_isa isa, uint32_t threads);
 void op_case_print(const struct op_case *test, const char *path);
 

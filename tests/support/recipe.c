@@ -175,7 +175,7 @@ gpud_status drawn_call_run(const struct drawn_call *call, const gpud_tensor *inp
         program.values[i]->role = VALUE_OUTPUT;
     }
     if (!status)
-        status = program_execute(&program, backend, NULL, NULL, error);
+        status = run_program(&program, backend, error);
     program_release(&program);
     return status;
 }

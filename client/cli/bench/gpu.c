@@ -17,21 +17,21 @@ static size_t largest_bytes(const struct bench *bench) {
 }
 
 /* Raises `best` to the rates of a few runs. A copy reads and writes, so it has half the bytes. */
-static gpud_status time_copies(struct gpu_bench *suite, bool is_duplex, struct floors *best) {
+static gpud_status time_copies(struct gpu_bench *suite, bool is_duplex, struct copy_rates *best) {
     const struct bench *bench = suite->bench;
     gpud_attr attrs[] = {
         {"bytes", GPUD_ATTR_INT, .value.integer = (int64_t)largest_bytes(bench) / 2},
         {"duplex", GPUD_ATTR_BOOL, .value.integer = true}};
     gpud_options options = {sizeof options, .timeout = MOST_REQUEST_SECONDS, .place = GPUD_ON_GPU};
     for (int i = 0; i < COPY_RUNS; i++) {
-        struct floors found;
+        struct copy_rates found;
         gpud_tensor output = {&found, GPUD_F64, 1, {sizeof found / sizeof(double)}};
         gpud_result result = {sizeof result};
-        gpud_status status = gpud_run(bench->client, FLOORS_OP, NULL, 0, attrs, is_duplex ? 2 : 1,
+        gpud_status status = gpud_run(bench->client, COPY_RATES_OP, NULL, 0, attrs, is_duplex ? 2 : 1,
                                       &output, 1, &options, &result);
         if (status)
             return status;
-        *best = (struct floors){fmax(best->memory, found.memory), fmax(best->upload, found.upload),
+        *best = (struct copy_rates){fmax(best->memory, found.memory), fmax(best->upload, found.upload),
                                 fmax(best->download, found.download), found.cache_bytes};
         memcpy(suite->device, result.device_name, sizeof suite->device);
     }
@@ -42,7 +42,7 @@ static gpud_status time_copies(struct gpu_bench *suite, bool is_duplex, struct f
 static enum outcome measure_copy_rates(struct gpu_bench *suite) {
     if (time_copies(suite, false, &suite->rates))
         return complain(FAILED, "cannot time the GPU's plain copies: %s", gpud_error());
-    struct floors duplex = {0};
+    struct copy_rates duplex = {0};
     gpud_status status = time_copies(suite, true, &duplex);
     suite->duplex_rate = fmin(duplex.upload, duplex.download);
     /* A daemon of release 0.1.0 refuses the attribute, and the rate stays unknown. */

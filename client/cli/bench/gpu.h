@@ -4,7 +4,7 @@
 
 #include "client/cli/bench/bench.h"
 #include "client/cli/example.h"
-#include "kernels/runtime/floors.h"
+#include "kernels/runtime/copy_rates.h"
 
 /* So that one request that never ends leaves time for the other operators. */
 #define MOST_REQUEST_SECONDS 30
@@ -34,7 +34,7 @@ struct gpu_bench {
     const struct bench *bench;
     double deadline;
     char device[128];
-    struct floors rates;
+    struct copy_rates rates;
     double duplex_rate; /* Bytes a second each way while both run; 0 if unknown. */
     bool is_disturbed;  /* Other clients' requests were counted among ours. */
     bool has_moved;     /* A request ran on another GPU than the plain copies. */

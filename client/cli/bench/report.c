@@ -14,11 +14,11 @@ static bool is_simulated(const struct gpu_bench *suite) {
 }
 
 /* A share is the time that plain copies of the same bytes would take, over the time taken. */
-static double memory_share(const struct floors *rates, const struct point *point) {
+static double memory_share(const struct copy_rates *rates, const struct point *point) {
     return point_bytes(point) / rates->memory / point->kernel;
 }
 
-static double link_share(const struct floors *rates, const struct point *point) {
+static double link_share(const struct copy_rates *rates, const struct point *point) {
     return (point->input_bytes / rates->upload + point->output_bytes / rates->download) /
            point->buffers;
 }
@@ -125,7 +125,7 @@ static void write_number(FILE *out, const char *name, double value) {
 }
 
 static void write_heading(const struct gpu_bench *suite, FILE *out) {
-    const struct floors *rates = &suite->rates;
+    const struct copy_rates *rates = &suite->rates;
     fprintf(out, "{\"version\": \"%s\"", gpud_version());
     json_text_member(out, "device", suite->device);
     json_bool_member(out, "simulated", is_simulated(suite));
@@ -138,7 +138,7 @@ static void write_heading(const struct gpu_bench *suite, FILE *out) {
 }
 
 static void write_point(const struct gpu_bench *suite, const struct point *point, FILE *out) {
-    const struct floors *rates = &suite->rates;
+    const struct copy_rates *rates = &suite->rates;
     fprintf(out, "\n    {\"input_bytes\": %.0f", point->input_bytes);
     write_number(out, "output_bytes", point->output_bytes);
     write_number(out, "kernel_seconds", point->kernel);

@@ -36,6 +36,7 @@ struct call call_begin(const char *name, enum need need) {
     pthread_mutex_lock(&lock);
     if (!initialised_in)
         settings_are_valid = settings_read() && faults_read();
+    counters.calls++;
     CUresult injected = CUDA_SUCCESS;
     enum fault_action action = faults_check(name, device_in_question(current), &injected);
     if (action == FAULT_CRASH) {

@@ -82,6 +82,7 @@ struct work {
     CUresult (*run)(const struct work *work, CUcontext context);
     const void *uses; // the module or pinned range that must outlive it
     void *owned;      // freed with it
+    enum { WORK_OTHER, WORK_KERNEL, WORK_HOST_COPY } kind;
     union {
         struct launch launch;
         struct transfer {

@@ -235,6 +235,7 @@ CUresult cuLaunchKernel(CUfunction f, unsigned int gridDimX, unsigned int gridDi
         return status;
     }
     stream_enqueue(stream, (struct work){.run = run_launch,
+                                         .kind = WORK_KERNEL,
                                          .uses = kernel->program,
                                          .owned = launch.parameters,
                                          .launch = launch});

@@ -114,10 +114,33 @@ static void take_turn(CUstream stream) {
                 append_wait(stream, end_of(other));
 }
 
+static bool waits_for_another_stream(CUstream stream) {
+    for (const struct work *work = stream->first; work; work = work->next)
+        if (work->run == run_wait && !is_reached(work->position))
+            return true;
+    return false;
+}
+
+// Whether new work on `own` could run beside a kernel that another stream has not finished.
+static bool overlaps_a_kernel(CUstream own) {
+    for (CUstream stream = newest; stream; stream = stream->older)
+        for (const struct work *work = stream->first; stream != own && work; work = work->next)
+            if (work->kind == WORK_KERNEL)
+                return !waits_for_another_stream(own);
+    return false;
+}
+
+static uint64_t microseconds_of(const struct work *work) {
+    if (work->kind != WORK_HOST_COPY || !settings.link_rate)
+        return 1;
+    return later(1, work->transfer.size * 1000000 / settings.link_rate);
+}
+
 void stream_enqueue(CUstream stream, struct work work) {
     take_turn(stream);
+    counters.overlapping_copies += work.kind == WORK_HOST_COPY && overlaps_a_kernel(stream);
     append(stream, work);
-    stream->time = later(stream->time, host_time) + 1;
+    stream->time = later(stream->time, host_time) + microseconds_of(&work);
     run_others_ahead(stream);
 }
 
@@ -179,6 +202,7 @@ CUresult cuStreamDestroy(CUstream hStream) {
 
 CUresult cuStreamSynchronize(CUstream hStream) {
     DRIVER_CALL(NEEDS_CONTEXT);
+    counters.waits++;
     CUstream stream = stream_resolve(call.context, hStream);
     return stream ? stream_finish(stream) : CUDA_ERROR_INVALID_HANDLE;
 }
@@ -186,6 +210,7 @@ CUresult cuStreamSynchronize(CUstream hStream) {
 // The first query finds new work unfinished. The second runs it, so that polling ends.
 CUresult cuStreamQuery(CUstream hStream) {
     DRIVER_CALL(NEEDS_CONTEXT);
+    counters.polls++;
     CUstream stream = stream_resolve(call.context, hStream);
     if (!stream)
         return CUDA_ERROR_INVALID_HANDLE;
@@ -250,8 +275,12 @@ CUresult cuEventQuery(CUevent hEvent) {
     DRIVER_CALL(NEEDS_CONTEXT);
     if (!handle_is_live(HANDLE_EVENT, hEvent))
         return CUDA_ERROR_INVALID_HANDLE;
-    if (hEvent->was_queried || is_reached(hEvent->position))
+    counters.polls++;
+    if (hEvent->was_queried || is_reached(hEvent->position)) {
+        counters.waits++;
+        host_time = later(host_time, hEvent->time);
         return wait_for(hEvent->position);
+    }
     hEvent->was_queried = true;
     return CUDA_ERROR_NOT_READY;
 }
@@ -260,6 +289,7 @@ CUresult cuEventSynchronize(CUevent hEvent) {
     DRIVER_CALL(NEEDS_CONTEXT);
     if (!handle_is_live(HANDLE_EVENT, hEvent))
         return CUDA_ERROR_INVALID_HANDLE;
+    counters.waits++;
     counters.spinning_waits += !hEvent->is_blocking;
     host_time = later(host_time, hEvent->time);
     return wait_for(hEvent->position);
@@ -270,7 +300,7 @@ CUresult cuEventSynchronize(CUevent hEvent) {
 __attribute__((visibility("default"))) CUresult cuEventElapsedTime(float *pMilliseconds,
                                                                    CUevent hStart, CUevent hEnd);
 
-// Simulated time: each piece of work takes a microsecond.
+// The time is simulated: see microseconds_of().
 CUresult cuEventElapsedTime(float *pMilliseconds, CUevent hStart, CUevent hEnd) {
     DRIVER_CALL(NEEDS_CONTEXT);
     if (!pMilliseconds)

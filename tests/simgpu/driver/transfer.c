@@ -222,6 +222,15 @@ static bool is_usable_host_range(const struct pin *pin, const void *host, size_t
            (size <= pin->size && (uintptr_t)host - (uintptr_t)pin->start <= pin->size - size);
 }
 
+// The API says only that a copy with pageable memory "might be synchronous", so that memory too is
+// touched as late as the rules allow.
+static void enqueue_host_copy(CUstream stream, CUresult (*run)(const struct work *, CUcontext),
+                              const struct pin *pin, struct transfer copy) {
+    counters.pageable_copies += !pin;
+    stream_enqueue(
+        stream, (struct work){.run = run, .uses = pin, .kind = WORK_HOST_COPY, .transfer = copy});
+}
+
 CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount,
                            CUstream hStream) {
     DRIVER_CALL(NEEDS_CONTEXT);
@@ -231,13 +240,9 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void *srcHost, size_t By
     const struct pin *pin = overlapping_pin(srcHost, ByteCount);
     if (!is_usable_host_range(pin, srcHost, ByteCount))
         return CUDA_ERROR_INVALID_VALUE;
-    struct work work = {.run = run_upload,
-                        .uses = pin,
-                        .transfer = {.to = dstDevice, .host = (void *)srcHost, .size = ByteCount}};
-    // Pageable memory is staged before the call returns; pinned memory is read when the copy runs.
-    if (!pin)
-        work.transfer.host = work.owned = memcpy(allocate_zeroed(ByteCount, 1), srcHost, ByteCount);
-    stream_enqueue(stream, work);
+    enqueue_host_copy(
+        stream, run_upload, pin,
+        (struct transfer){.to = dstDevice, .host = (void *)srcHost, .size = ByteCount});
     counters.uploads++;
     counters.upload_bytes += ByteCount;
     return CUDA_SUCCESS;
@@ -252,12 +257,11 @@ CUresult cuMemcpyDtoHAsync(void *dstHost, CUdeviceptr srcDevice, size_t ByteCoun
     const struct pin *pin = overlapping_pin(dstHost, ByteCount);
     if (!is_usable_host_range(pin, dstHost, ByteCount) || (pin && pin->is_read_only))
         return CUDA_ERROR_INVALID_VALUE;
-    struct transfer copy = {.from = srcDevice, .host = dstHost, .size = ByteCount};
-    stream_enqueue(stream, (struct work){.run = run_download, .uses = pin, .transfer = copy});
+    enqueue_host_copy(stream, run_download, pin,
+                      (struct transfer){.from = srcDevice, .host = dstHost, .size = ByteCount});
     counters.downloads++;
     counters.download_bytes += ByteCount;
-    // A copy into pageable memory has finished when the call returns.
-    return pin ? CUDA_SUCCESS : stream_finish(stream);
+    return CUDA_SUCCESS;
 }
 
 static CUresult enqueue_on_device(CUcontext context, CUstream handle, struct work work,

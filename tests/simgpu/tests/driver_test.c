@@ -59,13 +59,15 @@ TEST(pinned_copies_run_when_waited_for) {
     assert_int_equal(bench.pinned[1], 2);
 }
 
-TEST(pageable_memory_is_done_with_on_return) {
+TEST(pageable_memory_may_be_used_after_the_call_returns) {
     struct bench bench = open_bench();
     uint8_t sent = 1, received = 0;
     assert_ok(cuMemcpyHtoDAsync(bench.device, &sent, 1, bench.stream));
     sent = 2;
     assert_ok(cuMemcpyDtoHAsync(&received, bench.device, 1, bench.stream));
-    assert_int_equal(received, 1);
+    assert_int_equal(received, 0);
+    assert_ok(cuStreamSynchronize(bench.stream));
+    assert_int_equal(received, 2);
 }
 
 TEST(only_events_order_streams) {
@@ -202,7 +204,8 @@ TEST(downloading_stale_bytes_is_found) {
     assert_ok(cuMemcpyDtoDAsync(bench.device + 9, fresh, 1, NULL));
     assert_int_equal(first_word(bench.device + 5), 0);
     uint8_t bytes[SIZE];
-    assert_int_equal(cuMemcpyDtoHAsync(bytes, bench.device, SIZE, NULL), CUDA_ERROR_LAUNCH_FAILED);
+    assert_ok(cuMemcpyDtoHAsync(bytes, bench.device, SIZE, NULL));
+    assert_int_equal(cuStreamSynchronize(NULL), CUDA_ERROR_LAUNCH_FAILED);
     assert_finding("uninitialised", "byte 9");
 }
 
@@ -285,7 +288,7 @@ TEST(leaks_are_found_at_release_and_at_exit) {
 int main(void) {
     const struct isolated tests[] = {
         ISOLATED(pinned_copies_run_when_waited_for),
-        ISOLATED(pageable_memory_is_done_with_on_return),
+        ISOLATED(pageable_memory_may_be_used_after_the_call_returns),
         ISOLATED(only_events_order_streams),
         ISOLATED(blocking_streams_take_turns_with_the_default_one),
         ISOLATED(polling_finds_work_unfinished_and_then_ends),

@@ -94,11 +94,13 @@ CUdeviceptr upload_new(const void *bytes, size_t size) {
     CUdeviceptr address = 0;
     assert_ok(cuMemAlloc(&address, size));
     assert_ok(cuMemcpyHtoDAsync(address, bytes, size, NULL));
+    assert_ok(cuStreamSynchronize(NULL));
     return address;
 }
 
 void download(void *bytes, CUdeviceptr from, size_t size) {
     assert_ok(cuMemcpyDtoHAsync(bytes, from, size, NULL));
+    assert_ok(cuStreamSynchronize(NULL));
 }
 
 CUresult launch(CUfunction function, unsigned blocks, unsigned threads, unsigned shared_bytes,

@@ -90,6 +90,19 @@ TEST(events_time_the_work_between_them) {
     assert_int_equal(read_counters().spinning_waits, 1);
 }
 
+TEST(copies_take_the_time_of_the_link) {
+    setenv("SIMGPU_LINK_RATE", "65536000", 1);
+    open_context(0);
+    static const char page[PAGE];
+    CUevent start = new_event(0), end = new_event(0);
+    assert_ok(cuEventRecord(start, NULL));
+    upload_new(page, PAGE);
+    assert_ok(cuEventRecord(end, NULL));
+    float milliseconds;
+    assert_ok(cuEventElapsedTime(&milliseconds, start, end));
+    assert_true(milliseconds == 1);
+}
+
 TEST(unmapping_before_unpinning_is_found) {
     open_context(0);
     void *host = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -108,6 +121,7 @@ int main(void) {
         {"overwriting_too_early_shows", overwriting_too_early_shows, "2"},
         {"overwriting_too_early_shows_under_another_seed", overwriting_too_early_shows, "3"},
         ISOLATED(events_time_the_work_between_them),
+        ISOLATED(copies_take_the_time_of_the_link),
         ISOLATED(unmapping_before_unpinning_is_found),
     };
     return run_isolated(tests, COUNT_OF(tests));
