@@ -80,7 +80,7 @@ static double time_series(struct gpu *gpu, struct series series, struct error *e
 
 /* Returns how many bytes it got: fewer than asked for near --max-pinned, and 0 if refused. */
 static size_t allocate_noise(struct gpu *gpu, size_t bytes, void **host) {
-    uint64_t allowed = gpu->limits.pinned_bytes - gpu->executor.usage.pinned_bytes;
+    uint64_t allowed = gpu->executor.limits.pinned_bytes - gpu->executor.usage.pinned_bytes;
     bytes = bytes < allowed ? bytes : allowed;
     if (bytes < 2 || gpu->driver.host_alloc(host, bytes, 0) != CUDA_SUCCESS)
         return 0;

@@ -36,7 +36,6 @@ struct gpu {
     size_t memory_bytes;
     CUcontext context;
     struct list modules;
-    struct gpu_limits limits;
     char fault[MESSAGE_BYTES];
 
     /* resources.c */

@@ -11,20 +11,20 @@ enum { LEAST_CHUNK_BYTES = 4 << 20 };
 
 static void set_limits(struct executor *executor, const struct gpu_limits *limits) {
     struct gpu *gpu = (struct gpu *)executor;
-    gpu->limits = *limits;
+    executor->limits = *limits;
     if (limits->memory_bytes == 0)
-        gpu->limits.memory_bytes = gpu->memory_bytes / 10 * 9;
+        executor->limits.memory_bytes = gpu->memory_bytes / 10 * 9;
     else if (limits->memory_bytes > gpu->memory_bytes)
-        gpu->limits.memory_bytes = gpu->memory_bytes;
+        executor->limits.memory_bytes = gpu->memory_bytes;
     if (limits->least_chunk_bytes == 0)
-        gpu->limits.least_chunk_bytes = LEAST_CHUNK_BYTES;
+        executor->limits.least_chunk_bytes = LEAST_CHUNK_BYTES;
     gpu->plans.max_bytes = gpu->memory_bytes / MEMORY_PER_PLAN_BYTE;
     pool_trim(gpu);
     /* What start-up did was no client's work. */
     executor->usage = (struct gpu_usage){.constant_bytes = executor->usage.constant_bytes,
                                          .pinned_bytes = executor->usage.pinned_bytes,
                                          .memory_bytes = executor->usage.memory_bytes,
-                                         .memory_limit = gpu->limits.memory_bytes};
+                                         .memory_limit = executor->limits.memory_bytes};
 }
 
 static double copy_estimate(const struct job *job) {
@@ -80,7 +80,7 @@ static bool should_split(const struct gpu *gpu, struct submission *submission) {
     const struct job *job = only_job(submission);
     return job->link.next == &submission->jobs && compute_estimate(job) <= copy_estimate(job) &&
            split_plan(&submission->split, job->program, job->copied_bytes,
-                      gpu->limits.least_chunk_bytes);
+                      gpu->executor.limits.least_chunk_bytes);
 }
 
 static void submit(struct executor *executor, struct list *jobs, bool overlaps) {

@@ -50,6 +50,7 @@ struct executor {
     struct backend backend; /* What operators use. It is first, so that it can be cast back. */
     size_t open_batches;    /* Submitted, and not yet done. */
     struct gpu_usage usage;
+    struct gpu_limits limits; /* `pinned_bytes` may be raised at any time. */
 
     /* No batch may be open. */
     void (*set_limits)(struct executor *executor, const struct gpu_limits *limits);

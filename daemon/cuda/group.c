@@ -87,7 +87,7 @@ static char *lay_out_value(struct gpu *gpu, struct group *group, uint32_t index,
     if (bytes >= LARGE_TENSOR_BYTES) {
         for (size_t j = 0; j < group->count; j++)
             group->jobs[j]->copy_ns += pins_note_copy(gpu, host_data(group, j, index), bytes);
-    } else if (gpu->limits.is_pooled && !group->is_rerun) {
+    } else if (gpu->executor.limits.is_pooled && !group->is_rerun) {
         group->locations[index].staged = take_piece(staging, group->count * bytes);
     }
     return group->locations[index].staged;

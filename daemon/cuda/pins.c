@@ -63,7 +63,7 @@ uint64_t pins_note_copy(struct gpu *gpu, const void *host, size_t bytes) {
     bool pays = region->moved_bytes / PASSES_BEFORE_PINNING >= region->bytes;
     region->moved_bytes += bytes;
     uint64_t *pinned = &gpu->executor.usage.pinned_bytes;
-    if (!pays || region->bytes > gpu->limits.pinned_bytes - *pinned)
+    if (!pays || region->bytes > gpu->executor.limits.pinned_bytes - *pinned)
         return 0;
     uint64_t start = monotonic_ns();
     /* Hosts refuse with many codes. One that has ruined the context comes again from the copy. */

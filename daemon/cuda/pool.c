@@ -36,12 +36,12 @@ static size_t round_up(size_t bytes, size_t unit) {
 }
 
 static size_t shared_slab_bytes(const struct gpu *gpu) {
-    size_t most = gpu->limits.memory_bytes / LEAST_SHARED_SLABS;
+    size_t most = gpu->executor.limits.memory_bytes / LEAST_SHARED_SLABS;
     return most < SHARED_SLAB_BYTES ? most : SHARED_SLAB_BYTES;
 }
 
 static bool is_small(const struct gpu *gpu, size_t bytes) {
-    return gpu->limits.is_pooled && bytes <= shared_slab_bytes(gpu) / 4;
+    return gpu->executor.limits.is_pooled && bytes <= shared_slab_bytes(gpu) / 4;
 }
 
 /* With bytes to spare, so that a slightly larger block fits later. */
@@ -97,12 +97,12 @@ static void refuse(const struct gpu *gpu, uint64_t needed, struct error *error) 
          "the request needs at least %" PRIu64
          " bytes of the GPU's memory, and the limit is %" PRIu64
          " (--max-device-memory); trying again will not help",
-         needed, gpu->limits.memory_bytes);
+         needed, gpu->executor.limits.memory_bytes);
 }
 
 static struct slab *add_slab(struct gpu *gpu, size_t bytes, struct error *error) {
     uint64_t *held = &gpu->executor.usage.memory_bytes;
-    if (bytes > gpu->limits.memory_bytes - *held) {
+    if (bytes > gpu->executor.limits.memory_bytes - *held) {
         refuse(gpu, *held + bytes, error);
         return NULL;
     }
@@ -135,8 +135,8 @@ static bool grow(struct gpu *gpu, enum pool_use use, struct block *block, size_t
 static bool allocate_block(struct gpu *gpu, enum pool_use use, struct block *block, size_t bytes,
                            struct error *error) {
     if (reuse(gpu, use, block, bytes) ||
-        grow(gpu, use, block, bytes, gpu->limits.is_pooled ? padded_slab_bytes(gpu, bytes) : bytes,
-             error))
+        grow(gpu, use, block, bytes,
+             gpu->executor.limits.is_pooled ? padded_slab_bytes(gpu, bytes) : bytes, error))
         return true;
     if (error->status == GPUD_FAILED)
         return false;
@@ -167,7 +167,7 @@ gpud_status pool_check_size(const struct gpu *gpu, const struct program *program
                             struct error *error) {
     for (uint32_t s = 0; s < program->step_count; s++) {
         double bytes = operand_bytes(program, program->steps[s]);
-        if (bytes > (double)gpu->limits.memory_bytes) {
+        if (bytes > (double)gpu->executor.limits.memory_bytes) {
             refuse(gpu, bytes < 0x1p63 ? (uint64_t)bytes : 1ull << 63, error);
             return error->status;
         }
@@ -176,7 +176,7 @@ gpud_status pool_check_size(const struct gpu *gpu, const struct program *program
 }
 
 void *pool_take(struct gpu *gpu, enum pool_use use, size_t bytes, struct error *error) {
-    if (bytes > gpu->limits.memory_bytes) {
+    if (bytes > gpu->executor.limits.memory_bytes) {
         refuse(gpu, bytes, error);
         return NULL;
     }
@@ -208,7 +208,7 @@ void pool_give_back(struct gpu *gpu, void *memory) {
             }
         }
     }
-    if (!gpu->limits.is_pooled)
+    if (!gpu->executor.limits.is_pooled)
         pool_trim(gpu);
 }
 
@@ -244,7 +244,7 @@ int pool_trim_idle(struct executor *executor) {
         uint64_t now = monotonic_ns();
         if (slab->idle_since == 0)
             slab->idle_since = now;
-        int64_t left = gpu->limits.idle_ms - (int64_t)(now - slab->idle_since) / 1000000;
+        int64_t left = gpu->executor.limits.idle_ms - (int64_t)(now - slab->idle_since) / 1000000;
         if (left <= 0)
             free_slab(gpu, slab);
         else if (soonest < 0 || left < soonest)

@@ -127,6 +127,15 @@ static gpud_status add_to_batch(struct server *server, const envelope *question)
     return GPUD_OK;
 }
 
+/* The default follows the machine's memory, which a virtual machine may gain as it runs. */
+static void update_pinned_limit(struct server *server) {
+    if (!server->device.gpu)
+        return;
+    options_follow_memory();
+    if (options.max_pinned > server->device.gpu->limits.pinned_bytes)
+        server->device.gpu->limits.pinned_bytes = options.max_pinned;
+}
+
 static gpud_status handle(struct server *server, const envelope *message, int descriptor) {
     switch (message->body_case) {
     case GPUD__ENVELOPE__BODY_RUN:
@@ -134,6 +143,7 @@ static gpud_status handle(struct server *server, const envelope *message, int de
     case GPUD__ENVELOPE__BODY_BATCH_END:
         return start_batch(server);
     case GPUD__ENVELOPE__BODY_ADD_REGION:
+        update_pinned_limit(server);
         return mappings_add(&server->device, message->add_region, descriptor, server->error);
     case GPUD__ENVELOPE__BODY_DROP_REGION:
         mappings_drop(&server->device, message->drop_region->region);

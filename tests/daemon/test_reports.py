@@ -28,13 +28,18 @@ def test_metrics_count_by_operator_and_device(start_daemon, simgpu, connect):
     gelu = '{op="gelu",device="gpu0"}'
     assert metrics["gpud_requests_total" + gelu] == 4
     assert metrics['gpud_errors_total{op="gelu",device="gpu0",status="invalid"}'] == 1
-    for part in ("queue", "copy", "compute"):
+    for part in ("queue", "compute"):
         assert 0 < metrics[f"gpud_{part}_seconds_total{gelu}"] < PATIENCE
     assert metrics['gpud_copied_bytes_total{device="gpu0",direction="upload"}'] >= 12000
     assert metrics['gpud_request_seconds_bucket{device="gpu0",le="+Inf"}'] == 4
     assert metrics['gpud_fallbacks_total{op="(unknown)",reason="no_kernel"}'] == 1
     assert metrics['gpud_device_memory_bytes{device="gpu0"}'] > 0
     assert metrics["gpud_connections"] == 2
+
+    # Tiny requests have no events that could tell their copies from their kernels.
+    assert metrics["gpud_copy_seconds_total" + gelu] == 0
+    client.run_checked(1 << 16)
+    assert 0 < daemon.metrics()["gpud_copy_seconds_total" + gelu] < PATIENCE
 
 
 def test_prometheus_reads_every_metric_and_the_manual_has_them(cpu_daemon, connect):

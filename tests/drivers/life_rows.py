@@ -6,6 +6,7 @@ import signal
 import sys
 
 from drivers.machine import is_running
+from support import wire
 from support.programs import BUILD, SIMGPU, run_program, wait_until
 
 WAITS = ("cuStreamSynchronize", "cuEventSynchronize", "cuEventQuery")
@@ -162,6 +163,11 @@ def pinning_is_refused(m):
     m.with_later_fault("cuMemHostRegister=304")
     start_working(m)
     m.arm()
-    assert "ran on gpu 0" in m.gelu("gpu", count=300_000)
+    client = wire.Connection(m.socket)
+    source, target = client.add_operands(1 << 16)
+    for _ in range(6):  # A region is pinned once it has been used several times over.
+        assert client.run(source, target, place=wire.ON_GPU).status == wire.OK
+    assert (source.array == target.array).all()
+    client.close()
     assert m.marker.exists(), "nothing was pinned, so nothing was refused"
     assert m.check_on_gpu()["gpus"][0]["restarts"] == 0

@@ -18,6 +18,14 @@ static double cost(const gpud_call *call) {
            (double)gpud_tensor_elements(image);
 }
 
+/* Each pixel is an item, as a row of one. */
+static uint32_t batch(const gpud_call *call, gpud_tensor *layouts) {
+    (void)call;
+    int64_t pixels = gpud_tensor_elements(&layouts[0]) / 3;
+    layouts[0] = (gpud_tensor){NULL, layouts[0].dtype, 3, {pixels, 1, 3}};
+    return 0;
+}
+
 ISA_DISPATCHER(hsv_cpu)
 
 static const gpud_attr_schema attrs[] = {
@@ -39,4 +47,4 @@ SCHEMA(adjust_hsv_in_yiq, .version = 1,
        .summary = "Changes the hue, saturation and value of RGB pixels.", INPUTS(inputs),
        OUTPUTS("output"), ATTRS(attrs), .flags = GPUD_OP_JOINABLE, .examples = examples);
 OPERATOR(adjust_hsv_in_yiq, .infer = infer, .cost = cost, .reference = hsv_reference,
-         .run_cpu = hsv_cpu, .run_gpu = hsv_gpu);
+         .run_cpu = hsv_cpu, .run_gpu = hsv_gpu, .batch = batch);
