@@ -50,17 +50,25 @@ def test_the_figures_follow_from_the_copy_rates_and_the_sizes(ctl, gpu_daemon):
     assert b"floors" not in ctl.succeed("ops").stdout
 
 
+def test_duplex_share_counts_the_bytes_that_can_move_together(ctl, gpu_daemon):
+    report = json.loads(ctl.succeed(*TINY, "--json", "gelu_grad").stdout)
+    (size,) = report["operators"][0]["sizes"]
+    up, down = size["input_bytes"], size["output_bytes"]
+    seconds = down / report["duplex_rate"] + (up - down) / report["upload_rate"]
+    assert up == 2 * down
+    assert size["duplex_share"] == pytest.approx(seconds / size["buffers_seconds"])
+
+
 def test_a_large_request_is_timed_by_events_once_its_memory_is_pinned(ctl, gpu_daemon):
     report = json.loads(ctl.succeed(*BENCH, "--size", "512K", "--json", "gelu").stdout)
-    *smaller, large = report["operators"][0]["sizes"]
+    tiny, *_, large = report["operators"][0]["sizes"]
     # In simulated time each copy and each launch takes a microsecond.
     assert large["kernel_seconds"] == pytest.approx(1e-6, rel=0.01)
     assert large["copy_seconds"] == pytest.approx(2e-6, rel=0.01)
     assert large["memory_share"] == pytest.approx((512 << 10) / report["memory_rate"] / 1e-6, 0.01)
     assert large["pinned_bytes"] >= 512 << 10
-    # A time by the host's clock would be far longer.
-    for size in smaller:
-        assert size["kernel_seconds"] in (None, pytest.approx(1e-6, rel=0.01))
+    # The worker times a tiny request by the host's clock, which is not a kernel's time.
+    assert tiny["kernel_seconds"] is tiny["copy_seconds"] is tiny["memory_share"] is None
 
 
 def test_a_table_a_file_and_progress(ctl, gpu_daemon):

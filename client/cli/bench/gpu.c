@@ -27,11 +27,12 @@ static gpud_status time_copies(struct gpu_bench *suite, bool is_duplex, struct c
         struct copy_rates found;
         gpud_tensor output = {&found, GPUD_F64, 1, {sizeof found / sizeof(double)}};
         gpud_result result = {sizeof result};
-        gpud_status status = gpud_run(bench->client, COPY_RATES_OP, NULL, 0, attrs, is_duplex ? 2 : 1,
-                                      &output, 1, &options, &result);
+        gpud_status status = gpud_run(bench->client, COPY_RATES_OP, NULL, 0, attrs,
+                                      is_duplex ? 2 : 1, &output, 1, &options, &result);
         if (status)
             return status;
-        *best = (struct copy_rates){fmax(best->memory, found.memory), fmax(best->upload, found.upload),
+        *best =
+            (struct copy_rates){fmax(best->memory, found.memory), fmax(best->upload, found.upload),
                                 fmax(best->download, found.download), found.cache_bytes};
         memcpy(suite->device, result.device_name, sizeof suite->device);
     }
