@@ -42,6 +42,11 @@ foreach(isa IN LISTS GPUD_ISAS)
   endif()
 endforeach()
 
+# Calls made from a schema, for gpudctl, the tests and the fuzzers.
+file(GLOB sources CONFIGURE_DEPENDS examples/*.c)
+add_library(gpud-examples STATIC ${sources})
+target_link_libraries(gpud-examples PUBLIC gpud-kernels)
+
 # Each .cu file becomes a fatbin of its own, so that an edit to one kernel rebuilds little.
 if(GPUD_HAVE_CUDA)
   add_library(gpud-fatbins STATIC fatbins.c)

@@ -3,7 +3,7 @@ pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
 add_library(test-support STATIC support/test.c support/tensors.c support/op_check.c
             support/recipe.c support/recipe_data.c)
 target_include_directories(test-support PUBLIC .)
-target_link_libraries(test-support PUBLIC gpud-cuda PkgConfig::cmocka)
+target_link_libraries(test-support PUBLIC gpud-examples gpud-cuda PkgConfig::cmocka)
 target_compile_definitions(test-support PUBLIC
     SIMGPU_PATH="${PROJECT_BINARY_DIR}/simgpu/libcuda.so.1")
 if(GPUD_SANITIZE)
@@ -33,6 +33,9 @@ endfunction()
 add_library(known-requests STATIC support/known_request.c support/process.c)
 target_include_directories(known-requests PUBLIC .)
 target_link_libraries(known-requests PUBLIC gpud-client m)
+
+add_library(example-library MODULE support/example_library.c)
+target_link_libraries(example-library PRIVATE gpud-examples)
 
 add_subdirectory(packs)
 add_library(client-test-support STATIC support/daemon.c)

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/setting.h"
+#include "kernels/examples/attrs.h"
 
 static const struct option {
     const char *name;
@@ -28,16 +29,6 @@ static const struct option {
                {"--socket", FLAG_SOCKET, 0, "a path"},
                {"--help", FLAG_HELP, 'h'},
                {"--version", FLAG_VERSION}};
-
-bool parse_real(const char *text, double *value) {
-    /* strtod() alone would take leading space, hexadecimal and "nan(...)". */
-    if (isspace((unsigned char)*text) || strpbrk(text, "xX("))
-        return false;
-    char *end;
-    errno = 0;
-    *value = strtod(text, &end);
-    return end != text && !*end && !(errno == ERANGE && isinf(*value));
-}
 
 static enum outcome append(struct list *list, char *item, const char *what) {
     if (list->count == LONGEST_LIST)

@@ -52,7 +52,4 @@ enum outcome arguments_parse(char **argv, struct arguments *arguments);
 /* Refuses the first flag that is not among `allowed`. */
 enum outcome arguments_allow(const struct arguments *arguments, unsigned allowed);
 
-/* Takes the whole of `text` as a decimal number, "inf" or "nan". Overflow is refused. */
-bool parse_real(const char *text, double *value);
-
 #endif

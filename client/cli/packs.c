@@ -6,6 +6,7 @@
 
 #include "client/cli/arguments.h"
 #include "discovery/pack_trial.h"
+#include "kernels/examples/attrs.h"
 
 #define DEFAULT_PROBE_TIMEOUT 30.0
 

@@ -3,11 +3,11 @@
 #include <string.h>
 #include <strings.h>
 
-#include "client/cli/attrs.h"
 #include "client/cli/commands.h"
 #include "client/cli/formats/npy.h"
 #include "client/cli/formats/output.h"
 #include "client/cli/formats/picture.h"
+#include "kernels/examples/attrs.h"
 
 struct job {
     gpud_client *client;
@@ -50,9 +50,13 @@ static enum outcome check_arguments(struct job *job) {
         return complain(INVALID,
                         "%s: there is no file for \"%s\"; give one -o FILE for each output",
                         job->schema->name, job->schema->outputs[job->output_count]);
-    outcome = attrs_parse(job->schema, &arguments->attrs, &job->attrs);
-    if (!outcome)
-        outcome = outputs_plan(arguments->outputs.items, job->output_count, job->outputs);
+    for (size_t i = 0; i < arguments->attrs.count; i++) {
+        char *text = arguments->attrs.items[i];
+        if (!attrs_add(&job->attrs, job->schema, text))
+            return complain(INVALID, "the attribute \"%.100s\" has no value; write -a NAME=VALUE",
+                            text);
+    }
+    outcome = outputs_plan(arguments->outputs.items, job->output_count, job->outputs);
     for (size_t i = 0; i < job->output_count && !outcome; i++)
         outcome = check_extension(&job->outputs[i]);
     return outcome;

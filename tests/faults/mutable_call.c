@@ -28,7 +28,7 @@ static bool works_on_zeros(const struct mutable_call *subject) {
 void mutable_call_make(size_t op, double most_elements, struct mutable_call *subject) {
     struct drawn_call *call = &subject->call;
     do {
-        struct recipe recipe;
+        struct call_recipe recipe;
         recipe_find(op, most_elements / 8, most_elements, &recipe, call);
         for (enum version version = 0; version < VERSIONS; version++)
             tensors_like(call->inputs, call->input_count, subject->versions[version]);

@@ -62,7 +62,7 @@ static void add_run(struct program *program, uint32_t place) {
 }
 
 static void add_operator_seed(size_t op) {
-    struct recipe recipe;
+    struct call_recipe recipe;
     struct drawn_call call;
     struct program program;
     recipe_find(op, 1, 250, &recipe, &call);

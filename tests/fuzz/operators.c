@@ -104,14 +104,15 @@ static void check_against_reference(const struct drawn_call *call, const gpud_te
 
 /* The first run's inputs touch inaccessible pages, which stop what the sanitizer does not see, such
  * as a gather. The second's are the sanitizer's, which guards both of their ends. */
-static void check_call(const struct recipe *recipe, const struct drawn_call *call, bool uses_gpu) {
+static void check_call(const struct call_recipe *recipe, const struct drawn_call *call,
+                       bool uses_gpu) {
     gpud_tensor inputs[CASE_OPERANDS], copies[CASE_OPERANDS];
     bool is_tame = true;
     tensors_like(call->inputs, call->input_count, inputs);
     for (size_t i = 0; i < call->input_count; i++) {
         size_t bytes = gpud_tensor_bytes(&inputs[i]);
         copies[i] = inputs[i];
-        is_tame &= recipe_fill(&recipe->inputs[i].data, call, &inputs[i]);
+        is_tame &= recipe_fill(&recipe->data[i], call, &inputs[i]);
         fuzz_require(copies[i].data = malloc(bytes ? bytes : 1));
         memcpy(copies[i].data, inputs[i].data, bytes);
     }
@@ -164,10 +165,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         is_verbose = fuzz_has_flag("--print");
         atexit(print_successes);
     }
-    struct recipe recipe = {0};
+    struct call_recipe recipe = {0};
     memcpy(&recipe, data, size < sizeof recipe ? size : sizeof recipe);
     struct drawn_call call;
-    recipe_draw(&recipe, &call);
+    call_recipe_draw(&recipe, &call);
     if (is_verbose)
         drawn_call_print(&call);
     if (is_slow_to_validate(&call))
@@ -188,21 +189,37 @@ void fuzz_make_seeds(void) {
     random_seed(1);
     for (size_t op = 0; op < registry_get()->count; op++) {
         for (int i = 0; i < SEEDS_PER_OPERATOR / (uses_gpu ? 3 : 1); i++) {
-            struct recipe recipe;
+            struct call_recipe recipe;
             struct drawn_call call;
             recipe_find(op, 40, uses_gpu ? 300 : i < 9 ? 2000 : 60000, &recipe, &call);
             recipe.isa = (uint8_t)(i / 2);
             for (size_t k = 0; i % 2 && k < CASE_OPERANDS; k++)
-                recipe.inputs[k].data = (struct data_recipe){0};
+                recipe.data[k] = (struct data_recipe){0};
             fuzz_add_seed(&recipe, sizeof recipe);
         }
     }
 }
 
+/* One of the bytes that matter to the recipe's operator. */
+static uint8_t *random_place(struct call_recipe *recipe) {
+    const struct registry *registry = registry_get();
+    const gpud_schema *schema = &registry->entries[recipe->op % registry->count]->schema;
+    const struct {
+        void *start;
+        size_t bytes;
+    } parts[] = {{recipe, offsetof(struct call_recipe, arguments.inputs)},
+                 {recipe->arguments.inputs, schema->input_count * sizeof(struct input_recipe)},
+                 {recipe->arguments.attrs, schema->attr_count * sizeof(struct attr_recipe)},
+                 {recipe->data, schema->input_count * sizeof(struct data_recipe)}};
+    size_t part = random_bits() % COUNT_OF(parts);
+    part = parts[part].bytes ? part : 0;
+    return (uint8_t *)parts[part].start + random_bits() % parts[part].bytes;
+}
+
 /* libFuzzer's own mutations shift and drop bytes, which would change every member at once. Most
  * changes that make the call invalid or too large are tried again. */
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed) {
-    struct recipe before = {0}, recipe;
+    struct call_recipe before = {0}, recipe;
     struct drawn_call call;
     struct error error;
     fuzz_require(most >= sizeof recipe);
@@ -211,11 +228,9 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned
     int64_t tries = random_int(0, 7) ? MUTATION_TRIES : 1;
     do {
         recipe = before;
-        for (int64_t changes = 1 << random_int(0, 4); changes > 0; changes--) {
-            size_t span = random_int(0, 3) ? sizeof recipe : offsetof(struct recipe, inputs);
-            ((uint8_t *)&recipe)[random_bits() % span] = (uint8_t)random_bits();
-        }
-        recipe_draw(&recipe, &call);
+        for (int64_t changes = 1 << random_int(0, 4); changes > 0; changes--)
+            *random_place(&recipe) = (uint8_t)random_bits();
+        call_recipe_draw(&recipe, &call);
     } while (--tries && (is_slow_to_validate(&call) || drawn_call_infer(&call, &error) ||
                          !is_within(&call, fuzz_has_flag("--gpu") ? on_gpu : on_cpu)));
     memcpy(data, &recipe, sizeof recipe);

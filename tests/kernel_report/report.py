@@ -12,7 +12,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from kernel_report import budgets, figures, profiler, resources
-from kernel_report.workloads import WORKLOADS
+from kernel_report.workloads import FROM_EXAMPLES, WORKLOADS
 from support.programs import BUILD, FATBINS, ROOT, SIMGPU
 
 PAGE = ROOT / "docs/kernels.md"
@@ -103,6 +103,7 @@ def report_requests(arguments, assembled):
 
     if arguments.full:
         return []
+    results = {name: row for name, row in results.items() if name not in FROM_EXAMPLES}
     if arguments.update:
         budgets.write({name: budgets.budget_for(row) for name, row in results.items()})
         write_page(results.items())

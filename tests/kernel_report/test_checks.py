@@ -1,11 +1,11 @@
 """The report's checks can fail. CI runs the report itself, whose figures depend on the compiler."""
 
 import json
-import re
 import sys
 
 import pytest
 from kernel_report import budgets, ptx_coverage, report, resources, workloads
+from support import examples
 from support.programs import ROOT, run_program
 
 FOLDER = ROOT / "tests/kernel_report"
@@ -53,11 +53,18 @@ def test_rules_hold_whatever_the_budgets_say():
     assert list(budgets.check_request("new", FIGURES, None, set())) == ["new has no budget"]
 
 
-def test_every_operator_has_a_request_and_every_request_a_budget():
-    operators = re.findall(r"^OP\((\w+)\)", (ROOT / "kernels/operators.def").read_text(), re.M)
+def test_every_operator_has_a_request_and_every_named_request_a_budget():
     measured = {workloads.build(name, is_full=False).op for name in workloads.WORKLOADS}
-    assert measured == set(operators)
-    assert budgets.read().keys() == workloads.WORKLOADS.keys() >= report.excused_requests()
+    assert measured == set(workloads.OPERATORS)
+    named = workloads.WORKLOADS.keys() - workloads.FROM_EXAMPLES
+    assert budgets.read().keys() == named >= report.excused_requests()
+
+
+@pytest.mark.parametrize("op", workloads.OPERATORS)
+def test_an_example_can_stand_in_for_a_request(op):
+    request = workloads.example(workloads.Source(op, is_full=False), op)
+    assert 128 << 10 < sum(array.nbytes for array in request.inputs) <= 256 << 10
+    assert examples.estimated_seconds(op, request.inputs, request.attrs) > 0
 
 
 @pytest.mark.parametrize(

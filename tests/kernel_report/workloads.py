@@ -1,13 +1,19 @@
 """The requests that the report measures.
 
 Each has the size of the benchmarks, and a smaller one that is quick to simulate. The smaller one
-has fewer images, rows or points, of the same kind, so that the figures per byte stay alike.
+has fewer images, rows or points, of the same kind, so that the figures per byte stay alike. An
+operator without a request here is measured on its first example.
 """
 
+import re
 import zlib
 from dataclasses import dataclass, field
 
 import numpy as np
+from support import examples
+from support.programs import ROOT
+
+OPERATORS = re.findall(r"^OP\((\w+)\)", (ROOT / "kernels/operators.def").read_text(), re.M)
 
 
 @dataclass
@@ -226,3 +232,12 @@ WORKLOADS = {
 def build(name, is_full):
     builder, *arguments = WORKLOADS[name]
     return builder(Source(name, is_full), *arguments)
+
+
+def example(s, op):
+    return Request(op, *examples.arguments(op, examples.forms(op, s.size(16 << 20, 256 << 10))[0]))
+
+
+# These have no budget, and are named like their operator.
+FROM_EXAMPLES = sorted(set(OPERATORS) - {build(name, is_full=False).op for name in WORKLOADS})
+WORKLOADS |= {op: (example, op) for op in FROM_EXAMPLES}

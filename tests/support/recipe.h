@@ -1,17 +1,13 @@
-/* Turns any bytes into a call of a registered operator, with its data. Every member has a fixed
- * place, so a fuzzer can change one thing at a time, and random bytes often give a valid call. */
+/* Calls of the registered operators, with their data, made from any bytes. */
 #ifndef GPUD_TESTS_RECIPE_H
 #define GPUD_TESTS_RECIPE_H
 
 #include "support/op_check.h"
 
+#include "kernels/examples/recipe.h"
 #include "kernels/runtime/program.h"
 
-enum { RECIPE_LENGTHS = 6, RECIPE_AXES = 5, RECIPE_INTS = 4, RECIPE_SPOILS = 3 };
-
-struct number_recipe {
-    uint8_t kind, bits[3];
-};
+enum { RECIPE_SPOILS = 3 };
 
 struct data_recipe {
     uint8_t style, scale, density, seed;
@@ -20,32 +16,28 @@ struct data_recipe {
     } spoils[RECIPE_SPOILS];
 };
 
-struct recipe {
-    uint8_t op, dtype;
+struct call_recipe {
+    uint8_t op;
     uint8_t isa, threads; /* For whoever runs it. */
-    /* Axes, integer attributes and the range of the data all draw on these, so that they meet. */
-    struct number_recipe lengths[RECIPE_LENGTHS];
-    struct input_recipe {
-        uint8_t dtype, rank, likeness, axes[RECIPE_AXES];
-        struct data_recipe data;
-    } inputs[CASE_OPERANDS];
-    struct attr_recipe {
-        uint8_t presence, count;
-        struct number_recipe numbers[RECIPE_INTS];
-    } attrs[CASE_ATTRS];
+    struct recipe arguments;
+    struct data_recipe data[GPUD_MAX_OPERANDS];
 };
 
 /* Must not move. The tensors have no data. */
 struct drawn_call {
     const struct op_entry *entry;
     size_t input_count, attr_count;
-    gpud_tensor inputs[CASE_OPERANDS], outputs[CASE_OPERANDS];
-    gpud_attr attrs[CASE_ATTRS];
-    int64_t lists[CASE_ATTRS][RECIPE_INTS], lengths[RECIPE_LENGTHS];
-    double elements, cost; /* Of inputs and outputs together; the operator's estimate. */
+    gpud_tensor *inputs, outputs[GPUD_MAX_OPERANDS];
+    const gpud_attr *attrs;
+    int64_t lengths[RECIPE_LENGTHS]; /* The data's range draws on these too. */
+    double elements, cost;           /* Of inputs and outputs together; the operator's estimate. */
+    struct example storage;
 };
 
-void recipe_draw(const struct recipe *recipe, struct drawn_call *call);
+/* Random bytes for the registry's operator `op`. */
+void call_recipe_randomize(struct call_recipe *recipe, size_t op);
+
+void call_recipe_draw(const struct call_recipe *recipe, struct drawn_call *call);
 
 /* Release the program after a failure too. */
 gpud_status drawn_call_build(const struct drawn_call *call, const gpud_tensor *inputs,
@@ -66,11 +58,16 @@ bool drawn_call_is_tame(const struct drawn_call *call);
 bool drawn_call_agrees(const struct drawn_call *call, const gpud_tensor *inputs,
                        const gpud_tensor *got, const gpud_tensor *want, struct error *error);
 
+/* Whether no input has more elements or a longer axis than this. Validating a larger call can be
+ * slow. */
+bool drawn_call_is_modest(const struct drawn_call *call, double most_elements);
+
+struct op_case drawn_call_case(const struct drawn_call *call);
 void drawn_call_print(const struct drawn_call *call);
 
 /* A random valid call of the registry's operator `op`, with no empty input, and of about this many
  * elements in all. Fails the test if it finds none. */
-void recipe_find(size_t op, double least_elements, double most_elements, struct recipe *recipe,
+void recipe_find(size_t op, double least_elements, double most_elements, struct call_recipe *recipe,
                  struct drawn_call *call);
 
 /* Returns whether the data is tame: finite, and neither huge nor tiny. */

@@ -3,7 +3,7 @@
 #define GPUDCTL_BENCH_GPU_H
 
 #include "client/cli/bench/bench.h"
-#include "client/cli/example.h"
+#include "kernels/examples/example.h"
 #include "kernels/runtime/copy_rates.h"
 
 /* So that one request that never ends leaves time for the other operators. */

@@ -4,7 +4,8 @@
 
 #include <stdio.h>
 
-#include "client/cli/example.h"
+#include "client/cli/arguments.h"
+#include "kernels/examples/example.h"
 
 enum { MAX_TESTED_GPUS = 64, NOTE_BYTES = 1536, USUAL_BYTES = 32 << 10, BATCH_BYTES = 2 << 10 };
 

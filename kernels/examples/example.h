@@ -1,8 +1,8 @@
 /* Seeded arguments of any size, from the examples in a schema. docs/packs.md has the notation. */
-#ifndef GPUDCTL_EXAMPLE_H
-#define GPUDCTL_EXAMPLE_H
+#ifndef GPUD_EXAMPLES_EXAMPLE_H
+#define GPUD_EXAMPLES_EXAMPLE_H
 
-#include "client/cli/attrs.h"
+#include "kernels/examples/attrs.h"
 
 enum { EXAMPLE_TEXT_BYTES = 2048 };
 
@@ -33,6 +33,10 @@ size_t example_forms(const char *pattern);
  * N = 1. The inputs get no data. */
 bool example_read(struct example *example, const gpud_schema *schema, const char *pattern,
                   size_t form, size_t bytes);
+
+/* The same, with a given N. */
+bool example_read_at(struct example *example, const gpud_schema *schema, const char *pattern,
+                     size_t form, int64_t n);
 
 /* Writes the inputs' elements. An input whose `data` is NULL gets it from malloc() first. */
 bool example_fill(struct example *example, uint64_t seed);

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "client/cli/example.h"
 #include "kernels/common/element.h"
+#include "kernels/examples/example.h"
 
 enum { MAX_RANGES = 64 };
 

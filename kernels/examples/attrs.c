@@ -1,10 +1,21 @@
-#include "client/cli/attrs.h"
+#include "kernels/examples/attrs.h"
 
 #include <ctype.h>
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+
+bool parse_real(const char *text, double *value) {
+    /* strtod() alone would take leading space, hexadecimal and "nan(...)". */
+    if (isspace((unsigned char)*text) || strpbrk(text, "xX("))
+        return false;
+    char *end;
+    errno = 0;
+    *value = strtod(text, &end);
+    return end != text && !*end && !(errno == ERANGE && isinf(*value));
+}
 
 /* Returns what follows the integer that starts `text`, or NULL if none does. */
 static const char *parse_integer(const char *text, int64_t *value) {
@@ -53,18 +64,14 @@ static gpud_attr_type type_of(const gpud_schema *schema, const char *name) {
     return GPUD_ATTR_CHOICE;
 }
 
-enum outcome attrs_parse(const gpud_schema *schema, const struct list *texts, struct attrs *attrs) {
-    attrs->count = texts->count;
-    for (size_t i = 0; i < texts->count; i++) {
-        char *name = texts->items[i], *value = strchr(name, '=');
-        if (!value)
-            return complain(INVALID, "the attribute \"%.100s\" has no value; write -a NAME=VALUE",
-                            name);
-        *value++ = '\0';
-        gpud_attr *attr = &attrs->items[i];
-        *attr = (gpud_attr){name, type_of(schema, name)};
-        if (!parse_value(value, attr, attrs->ints[i]))
-            *attr = (gpud_attr){name, GPUD_ATTR_CHOICE, .value.choice = value};
-    }
-    return DONE;
+bool attrs_add(struct attrs *attrs, const gpud_schema *schema, char *text) {
+    char *value = strchr(text, '=');
+    if (!value)
+        return false;
+    *value++ = '\0';
+    gpud_attr *attr = &attrs->items[attrs->count];
+    *attr = (gpud_attr){text, type_of(schema, text)};
+    if (!parse_value(value, attr, attrs->ints[attrs->count++]))
+        *attr = (gpud_attr){text, GPUD_ATTR_CHOICE, .value.choice = value};
+    return true;
 }

@@ -1,5 +1,5 @@
 /* Reads an example's text. */
-#include "client/cli/example.h"
+#include "kernels/examples/example.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "kernels/common/tensor.h"
 
 #define LARGEST 0x1p48 /* Of a number with N in it, and of the inputs' bytes. */
 
@@ -89,7 +91,7 @@ static bool read_input(struct example *example, const gpud_input_schema *rule, s
     char *axes = value;
     const char *dtype = strsep(&axes, "[");
     for (const gpud_dtype *known = rule->dtypes; *known; known++) {
-        if (strcmp(dtype, gpud_dtype_name(*known)) == 0)
+        if (strcmp(dtype, dtype_name(*known)) == 0)
             tensor->dtype = *known;
     }
     if (!tensor->dtype || !axes)
@@ -125,8 +127,7 @@ static bool read_tolerance(struct example *example, const char *word) {
     return refuse(example, "\"%.40s\" must be ~abs=, ~rel= or ~l2= and a number from 0", word);
 }
 
-static bool read_word(struct example *example, const gpud_schema *schema, char *word,
-                      struct list *attrs) {
+static bool read_word(struct example *example, const gpud_schema *schema, char *word) {
     if (*word == '~')
         return read_tolerance(example, word);
     size_t length = strcspn(word, "=");
@@ -140,22 +141,20 @@ static bool read_word(struct example *example, const gpud_schema *schema, char *
                    ? refuse(example, "%s is given twice", name)
                    : read_input(example, &schema->inputs[i], i, word + length + 1);
     }
-    if (attrs->count == LONGEST_LIST)
-        return refuse(example, "it has more than %d attributes", LONGEST_LIST);
-    attrs->items[attrs->count++] = word;
-    return true;
+    if (example->attrs.count == GPUD_MAX_ATTRS)
+        return refuse(example, "it has more than %d attributes", GPUD_MAX_ATTRS);
+    return attrs_add(&example->attrs, schema, word);
 }
 
-static bool read_with(struct example *example, const gpud_schema *schema, const char *pattern,
-                      size_t form, int64_t n) {
+bool example_read_at(struct example *example, const gpud_schema *schema, const char *pattern,
+                     size_t form, int64_t n) {
     *example = (struct example){.n = n};
     if (!choose_alternatives(example, pattern, form, example->words) ||
         !substitute(example, example->words))
         return false;
-    struct list attrs = {0};
     memcpy(example->words, example->text, sizeof example->words);
     for (char *rest = example->words, *word; (word = strsep(&rest, " "));) {
-        if (*word && !read_word(example, schema, word, &attrs))
+        if (*word && !read_word(example, schema, word))
             return false;
     }
     for (size_t i = 0; i < example->input_count; i++) {
@@ -163,19 +162,19 @@ static bool read_with(struct example *example, const gpud_schema *schema, const 
             return refuse(example, "%s is left out, but a later input is not",
                           schema->inputs[i].name);
     }
-    return attrs_parse(schema, &attrs, &example->attrs) == DONE;
+    return true;
 }
 
 bool example_read(struct example *example, const gpud_schema *schema, const char *pattern,
                   size_t form, size_t bytes) {
-    if (!read_with(example, schema, pattern, form, 1))
+    if (!example_read_at(example, schema, pattern, form, 1))
         return false;
     size_t least = example->bytes;
     int64_t n = 1;
     for (int64_t step = INT64_C(1) << 36; step > 0; step /= 2) {
-        if (read_with(example, schema, pattern, form, n + step) && example->bytes <= bytes &&
+        if (example_read_at(example, schema, pattern, form, n + step) && example->bytes <= bytes &&
             example->bytes > least)
             n += step;
     }
-    return read_with(example, schema, pattern, form, n);
+    return example_read_at(example, schema, pattern, form, n);
 }
