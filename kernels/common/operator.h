@@ -5,6 +5,7 @@
 
 #include <gpud/pack.h>
 
+#include "kernels/common/cost.h"
 #include "kernels/common/dispatch.h"
 #include "kernels/common/tensor.h"
 

@@ -24,7 +24,7 @@ struct budget {
     double elements, cost;
 };
 
-static const struct budget on_cpu = {300000, 1.5e6}, on_gpu = {6000, 6e4}, compared = {3000, 1e5};
+static const struct budget on_cpu = {300000, 2.5e6}, on_gpu = {6000, 1e5}, compared = {3000, 1.7e5};
 
 struct outcome {
     struct error error;

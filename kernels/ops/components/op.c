@@ -46,10 +46,11 @@ static gpud_status explain(gpud_call *call, uint64_t components) {
                               components, INT32_MAX);
 }
 
-/* Between the times for smooth shapes and for noise. */
+/* Noise takes about 4 times as long as smooth shapes, and this lies between. */
 static double cost(const gpud_call *call) {
     const gpud_tensor *images = &call->inputs[0];
-    return 0.3 * (double)gpud_tensor_elements(images) + 0.03 * (double)gpud_tensor_bytes(images);
+    double per_pixel = gpud_dtype_bytes(images->dtype) == 1 ? 0.55 : 1.15;
+    return per_pixel * (double)gpud_tensor_elements(images) + 0.08 * uncached_bytes(call, 1);
 }
 
 ISA_DISPATCHER(components_cpu)

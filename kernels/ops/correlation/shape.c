@@ -28,8 +28,8 @@ static __int128 output_size(const gpud_call *call, int64_t size) {
     __int128 margin = (__int128)attribute(call, CORRELATION_PAD) -
                       attribute(call, CORRELATION_MAX_DISPLACEMENT) -
                       attribute(call, CORRELATION_KERNEL_SIZE) / 2;
-    __int128 room = size + 2 * margin;
-    return room < 1 ? 0 : (room - 1) / attribute(call, CORRELATION_STRIDE_1) + 1;
+    __int128 span = size + 2 * margin;
+    return span < 1 ? 0 : (span - 1) / attribute(call, CORRELATION_STRIDE_1) + 1;
 }
 
 static gpud_status check_attributes(gpud_call *call) {

@@ -139,9 +139,10 @@ HOST_DEVICE struct range taps_within(int64_t start, int64_t reach, int64_t size,
     struct range taps = {0, 0};
     if (start >= size || start + reach <= -kernel_size)
         return taps;
-    uint64_t room = (uint64_t)size - (uint64_t)start;
+    uint64_t remaining = (uint64_t)size - (uint64_t)start;
     taps.first = start + reach < 0 ? -(start + reach) : 0;
-    taps.count = (room < (uint64_t)kernel_size ? (int64_t)room : kernel_size) - taps.first;
+    taps.count =
+        (remaining < (uint64_t)kernel_size ? (int64_t)remaining : kernel_size) - taps.first;
     return taps;
 }
 

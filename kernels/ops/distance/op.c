@@ -49,10 +49,12 @@ static gpud_status infer(gpud_call *call) {
 static double cost(const gpud_call *call) {
     if (gpud_tensor_elements(&call->inputs[0]) == 0)
         return 0;
-    /* The data decides between a third and twice this. Short rows and bands cost nearly as much as
+    /* The data decides between 0.7 and 1.5 times this. Short rows and bands cost nearly as much as
      * whole ones. */
     struct distance_view view = distance_view_of(&call->inputs[0]);
-    return 0.5 * (double)view.images * (double)(view.rows + 8) * (double)(view.lines + 24);
+    double per_pixel = 0.28 + 0.085 * (double)gpud_dtype_bytes(call->outputs[0].dtype);
+    return per_pixel * (double)view.images * (double)(view.rows + 8) * (double)(view.lines + 24) +
+           0.025 * uncached_bytes(call, 1);
 }
 
 static uint32_t batch(const gpud_call *call, gpud_tensor *inputs) {

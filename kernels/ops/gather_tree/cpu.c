@@ -44,20 +44,20 @@ SIMD_INLINE vu32 loaded_once(vu32 v) {
 }
 
 /* Only a block's last vectors need care: the spare lanes of the others lie on the next one. */
-SIMD_INLINE vi32 load(const int32_t *from, int64_t room) {
-    return room >= LANES ? vi32_load(from) : vi32_load_part(from, room);
+SIMD_INLINE vi32 load(const int32_t *from, int64_t remaining) {
+    return remaining >= LANES ? vi32_load(from) : vi32_load_part(from, remaining);
 }
 
-SIMD_INLINE void store(int32_t *to, vi32 v, int64_t room) {
-    room >= LANES ? vi32_store(to, v) : vi32_store_part(to, v, room);
+SIMD_INLINE void store(int32_t *to, vi32 v, int64_t remaining) {
+    remaining >= LANES ? vi32_store(to, v) : vi32_store_part(to, v, remaining);
 }
 
 /* The elements of `step` at `position`, for the vector whose beams start at `at`. */
-SIMD_INLINE vi32 fetch(const int32_t *step, vu32 position, int64_t at, int64_t room,
+SIMD_INLINE vi32 fetch(const int32_t *step, vu32 position, int64_t at, int64_t remaining,
                        bool is_narrow) {
 #if SIMD_BYTES > 16
     if (is_narrow) {
-        vbits near = (vbits)load(step + at, room), lanes = (vbits)(position - (uint32_t)at);
+        vbits near = (vbits)load(step + at, remaining), lanes = (vbits)(position - (uint32_t)at);
 #if SIMD_BYTES == 64
         return (vi32)_mm512_permutexvar_epi32(lanes, near);
 #else
@@ -65,7 +65,7 @@ SIMD_INLINE vi32 fetch(const int32_t *step, vu32 position, int64_t at, int64_t r
 #endif
     }
 #endif
-    (void)at, (void)room, (void)is_narrow;
+    (void)at, (void)remaining, (void)is_narrow;
     vi32 fetched = {0};
 #pragma GCC unroll 16
     for (int lane = 0; lane < LANES; lane++)
@@ -164,11 +164,12 @@ static void pad_ended(const struct work *work, const struct block *block) {
         while (count < block->vectors && ended[count].step < step)
             count++;
         for (int64_t i = 0; i < count; i++) {
-            int64_t at = ended[i].vector * work->vector_beams, room = block->beams - at;
+            int64_t at = ended[i].vector * work->vector_beams, remaining = block->beams - at;
             int32_t *output = tree.beams + step * tree.row + block->first + at;
             vi32 has_ended = block->walks[ended[i].vector].first_end < (int32_t)step;
-            store(output, vi32_select(has_ended, vi32_splat(tree.end_token), load(output, room)),
-                  room);
+            store(output,
+                  vi32_select(has_ended, vi32_splat(tree.end_token), load(output, remaining)),
+                  remaining);
         }
     }
 }

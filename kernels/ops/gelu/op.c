@@ -12,9 +12,11 @@ static gpud_status infer(gpud_call *call) {
 }
 
 static double cost(const gpud_call *call) {
-    double per_element = call->input_count == 2 ? 0.4 : 0.3;
-    if (call->inputs[0].dtype == GPUD_F64)
-        per_element *= 3;
+    bool is_double = call->inputs[0].dtype == GPUD_F64;
+    double per_element =
+        call->args[GELU_APPROXIMATE].integer ? (is_double ? 0.9 : 0.33) : (is_double ? 1.6 : 0.42);
+    if (call->input_count == 2)
+        per_element += is_double ? 0.25 : 0.12;
     return per_element * (double)gpud_tensor_elements(&call->inputs[0]);
 }
 

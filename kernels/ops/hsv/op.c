@@ -12,10 +12,9 @@ static gpud_status infer(gpud_call *call) {
 
 static double cost(const gpud_call *call) {
     const gpud_tensor *image = &call->inputs[0];
-    return (image->dtype == GPUD_F64  ? 0.3
-            : image->dtype == GPUD_U8 ? 0.1
-                                      : 0.15) *
-           (double)gpud_tensor_elements(image);
+    double per_element =
+        image->dtype == GPUD_U8 ? 0.12 : BY_FLOAT_DTYPE(image->dtype, 0.22, 0.165, 0.26);
+    return per_element * (double)gpud_tensor_elements(image);
 }
 
 /* Each pixel is an item, as a row of one. */

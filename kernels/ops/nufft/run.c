@@ -140,8 +140,16 @@ gpud_status nufft_run(gpud_call *call, enum nufft_operator op, const struct nuff
     }
 }
 
-/* The grid of type 3 depends on the data, so it is taken to have a cell for each frequency. */
-enum { SORT_NANOSECONDS = 8 }; /* For each point. */
+/* For each point: finding it in a cached plan or sorting it, and fetching its value. */
+enum { SORT_NANOSECONDS = 10 };
+
+/* How the measured times compare with the model below. The grid of type 3 depends on the data; the
+ * model gives it a cell for each frequency, which is usually too many in one dimension. */
+static double correction(enum nufft_operator op, const struct nufft_problem *problem) {
+    if (op == NUFFT_TYPE3)
+        return 0.36 * pow(1.7, problem->demand.dimensions - 1);
+    return op == NUFFT_GRAD ? 1 : problem->spreads ? 0.9 : 0.76;
+}
 
 double nufft_cost(const gpud_call *call, enum nufft_operator op, const struct nufft_costs *costs) {
     struct nufft_problem problem;
@@ -152,15 +160,16 @@ double nufft_cost(const gpud_call *call, enum nufft_operator op, const struct nu
     double point = costs->point(demand->dtype, demand->dimensions,
                                 nufft_gridding_width(demand->dtype, demand->tol));
     double frequencies = (double)problem.frequencies.count;
+    /* Whether the points have been sorted before is not known here. */
+    double sorting = (double)problem.batch.sets * (points + frequencies) * SORT_NANOSECONDS;
     if (op == NUFFT_INTERP || op == NUFFT_SPREAD)
-        return transforms * (points * point + modes * costs->cell);
+        return 1.2 * (transforms * (points * point + modes * costs->cell) + sorting);
     if (op == NUFFT_TYPE3)
         modes = frequencies;
     if (op == NUFFT_GRAD)
         transforms *= 1 + demand->dimensions;
     double cells = ldexp(modes, demand->dimensions);
     double gridded = (points + frequencies) * point + cells * log2(2 + cells) * costs->cell;
-    /* Whether the points have been sorted before is not known here. */
-    double sorting = (double)problem.batch.sets * (points + frequencies) * SORT_NANOSECONDS;
-    return fmin(transforms * points * modes * costs->term, transforms * gridded + sorting);
+    return fmin(transforms * points * modes * costs->term,
+                correction(op, &problem) * (transforms * gridded + sorting));
 }

@@ -89,11 +89,16 @@ static double cost(const gpud_call *call) {
     struct projective_job job = projective_job_of(call);
     double pixels = (double)(job.batch * job.output_height * job.output_width);
     double bytes = (double)gpud_tensor_bytes(output);
+    double misses = 0.04 * uncached_bytes(call, 1);
     if (!job.is_bilinear)
-        return 0.5 * pixels + 0.05 * bytes;
-    bool shares_vectors =
-        job.channels <= 4 && (output->dtype == GPUD_U8 || output->dtype == GPUD_F32);
-    return (shares_vectors ? 0.8 : 2.0) * pixels + 0.1 * bytes;
+        return 0.6 * pixels + 0.07 * bytes + misses;
+    /* Up to four channels of these two dtypes share vectors, and other pixels are blended one by
+     * one. */
+    if (job.channels <= 4 && output->dtype == GPUD_U8)
+        return 0.8 * pixels + 0.32 * bytes + misses;
+    if (job.channels <= 4 && output->dtype == GPUD_F32)
+        return pixels + 0.11 * bytes + misses;
+    return 3.3 * pixels + (output->dtype == GPUD_I64 ? 0.16 : 0.06) * bytes + misses;
 }
 
 /* One transform for several images is shared. */

@@ -75,10 +75,12 @@ static gpud_status infer_grad(gpud_call *call) {
 static double cost(const gpud_call *call) {
     const gpud_tensor *data = &call->inputs[RESAMPLER_DATA];
     double points = (double)gpud_tensor_elements(&call->inputs[RESAMPLER_WARP]) / 2;
-    double pixel_bytes = (double)data->shape[3] * (double)gpud_dtype_bytes(data->dtype);
+    double channels = (double)data->shape[3];
     if (is_gradient(call))
-        return points * (6 + pixel_bytes / 8) + (double)gpud_tensor_bytes(data) / 30;
-    return points * (2 + pixel_bytes / 14);
+        return points * (8 + channels * BY_FLOAT_DTYPE(data->dtype, 1.15, 0.8, 1.5)) +
+               0.035 * uncached_bytes(call, 2);
+    return points * (4.5 + channels * BY_FLOAT_DTYPE(data->dtype, 0.17, 0.25, 0.45)) +
+           0.13 * uncached_bytes(call, 1);
 }
 
 ISA_DISPATCHER(resampler_cpu)
