@@ -33,8 +33,19 @@ foreach(file bin/gpud bin/gpudctl lib/libgpud-client.so.0)
   file(CREATE_LINK "../../../${file}" "${package}/${file}" SYMBOLIC)
 endforeach()
 
+# The operators' type stubs come from their schemas. A cross build that cannot run its programs has
+# none, and type checkers then take any arguments.
+set(stubs "${package}/_operator_stubs.pyi")
+if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
+  add_executable(write-stubs stubs/write_stubs.c)
+  target_link_libraries(write-stubs PRIVATE gpud-kernels)
+  add_custom_command(OUTPUT "${stubs}" COMMAND write-stubs "${stubs}" DEPENDS write-stubs VERBATIM)
+else()
+  file(CONFIGURE OUTPUT "${stubs}" CONTENT "")
+endif()
+
 file(GLOB sources CONFIGURE_DEPENDS *.c)
-add_library(gpud-python MODULE ${sources} ${copies})
+add_library(gpud-python MODULE ${sources} ${copies} "${stubs}")
 target_compile_definitions(gpud-python PRIVATE Py_LIMITED_API=0x030B0000)
 target_link_libraries(gpud-python PRIVATE gpud-client Python3::Module)
 
@@ -50,6 +61,7 @@ gpud_find_library_from(gpud-python "${full_destination}/gpud" lib)
 
 install(TARGETS gpud-python DESTINATION "${destination}/gpud" COMPONENT python)
 install(DIRECTORY gpud DESTINATION "${destination}" COMPONENT python PATTERN __pycache__ EXCLUDE)
+install(FILES "${stubs}" DESTINATION "${destination}/gpud" COMPONENT python)
 # serve() starts the daemon that belongs to the package, whatever PATH holds.
 if(GPUD_DAEMON)
   file(RELATIVE_PATH to_programs "${full_destination}/gpud/bin" "${CMAKE_INSTALL_FULL_BINDIR}")
@@ -62,6 +74,7 @@ if(GPUD_DAEMON)
 endif()
 
 install(TARGETS gpud-python DESTINATION gpud COMPONENT wheel EXCLUDE_FROM_ALL)
+install(FILES "${stubs}" DESTINATION gpud COMPONENT wheel EXCLUDE_FROM_ALL)
 # A wheel cannot hold links, so the library goes in under the name that programs ask for.
 install(PROGRAMS "$<TARGET_FILE:gpud-client>" RENAME "$<TARGET_SONAME_FILE_NAME:gpud-client>"
         DESTINATION gpud/lib COMPONENT wheel EXCLUDE_FROM_ALL)
