@@ -91,7 +91,7 @@ Gpud__Step *step_to_wire(struct program *memory, const struct step *step, const 
     if (!wire || !inputs || !attrs)
         return NULL;
     gpud__step__init(wire);
-    wire->op = (char *)schema->name;
+    wire->op = (char *)(step->entry ? step->entry->wire_name : schema->name);
     wire->version = schema->version;
     wire->n_inputs = step->input_count;
     wire->inputs = memcpy(inputs, numbers, step->input_count * sizeof *inputs);
@@ -137,7 +137,7 @@ gpud_status inputs_from_wire(struct program *program, Gpud__Tensor *const *input
 gpud_status step_from_wire(const Gpud__Step *wire, struct program *program, struct error *error) {
     if (!wire)
         return fail(error, GPUD_INVALID, "a step is missing from the message");
-    const struct op_entry *entry = registry_find(wire->op);
+    const struct op_entry *entry = registry_find_wire(wire->op);
     if (!entry)
         return fail(error, GPUD_UNAVAILABLE, "the daemon has no operator \"%.100s\"", wire->op);
     if (wire->version != entry->schema.version)

@@ -93,7 +93,7 @@ static gpud_status run_known_answer(struct gpu *gpu, struct program *program, st
     float x[] = {-20, 0, 1, 20}, want[] = {0, 0, 0.841192f, 20}, got[4] = {0};
     uint32_t input;
     if (program_add_input(program, &(gpud_tensor){x, GPUD_F32, 1, {4}}, &input, error) ||
-        program_add_step(program, registry_find("gelu"),
+        program_add_step(program, registry_find(BUILTIN_PREFIX "gelu"),
                          &(struct step_arguments){&input, 1, NULL, 0, 1}, error))
         return error->status;
     program->values[1]->role = VALUE_OUTPUT;

@@ -70,7 +70,10 @@ static gpud_status infer(struct reply *reply, const Gpud__Infer *request) {
 }
 
 static gpud_status describe(struct reply *reply, const char *op) {
-    const struct op_entry *entry = registry_find(op);
+    const struct op_entry *entry = registry_find_wire(op);
+    if (!entry && registry_find(op))
+        return fail(&reply->error, GPUD_INVALID,
+                    "unknown operator \"%s\"; did you mean \"" BUILTIN_PREFIX "%s\"?", op, op);
     if (!entry) {
         registry_refuse(op, &reply->error);
         return GPUD_INVALID;
@@ -78,6 +81,7 @@ static gpud_status describe(struct reply *reply, const char *op) {
     Gpud__Schema *schema = schema_to_wire(&reply->program, &entry->schema);
     if (!schema)
         return fail_no_memory(&reply->error);
+    schema->name = (char *)entry->wire_name;
     return send_reply(reply, ENVELOPE(0, SCHEMA, schema, schema));
 }
 
@@ -89,7 +93,7 @@ static gpud_status list_ops(struct reply *reply, gpud_place place) {
     for (size_t i = 0; i < registry->count; i++) {
         const struct op_entry *entry = registry->entries[i];
         if (place != GPUD_ON_GPU || (gpu_coverage && entry->op.run_gpu))
-            names.names[names.n_names++] = (char *)entry->schema.name;
+            names.names[names.n_names++] = (char *)entry->wire_name;
     }
     return send_reply(reply, ENVELOPE(0, NAMES, names, &names));
 }

@@ -37,4 +37,5 @@ const struct op_entry copy_rates_entry = {
                .output_count = 1,
                .attrs = attrs,
                .attr_count = sizeof attrs / sizeof *attrs},
+    .wire_name = COPY_RATES_OP,
     .is_builtin = true};

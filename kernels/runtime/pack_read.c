@@ -18,6 +18,7 @@ static gpud_status read_op(const gpud_op *op, struct op_entry *entry, struct err
         return error->status;
     entry->schema.size = sizeof entry->schema;
     entry->op.schema = &entry->schema;
+    entry->wire_name = entry->schema.name;
     if (!entry->op.infer || !(entry_runs_on_cpu(entry) || entry->op.run_gpu))
         return fail(error, GPUD_INVALID, "%s needs `infer` and a way to run", entry->schema.name);
     return GPUD_OK;

@@ -16,11 +16,25 @@ enum {
     BUILTIN_COUNT
 };
 
+/* How many of the first lines of operators.def have reserved names. A test builds this file with
+ * fewer. */
+#ifndef RESERVED_NAMES
+#define RESERVED_NAMES 20
+#endif
+
+enum { PREFIX_LENGTH = sizeof BUILTIN_PREFIX - 1 };
+
+static const char *const prefixed_names[] = {
+#define OP(name) BUILTIN_PREFIX #name,
+#include "kernels/operators.def"
+#undef OP
+};
+
 /* An operator narrowed to one of its ways to run on a CPU. They are found, but not listed. */
 struct variants {
     struct variant {
         struct op_entry entry;
-        char name[MAX_NAME_LENGTH + sizeof ".reference"];
+        char wire_name[PREFIX_LENGTH + MAX_NAME_LENGTH + sizeof ".reference"];
     } reference, cpu;
 };
 
@@ -54,15 +68,17 @@ static void narrow(struct variant *variant, const struct op_entry *entry, const 
                    gpud_callback *run) {
     if (!run)
         return;
-    stpcpy(stpcpy(variant->name, entry->schema.name), suffix);
+    stpcpy(stpcpy(variant->wire_name, entry->wire_name), suffix);
     variant->entry = *entry;
-    variant->entry.schema.name = variant->name;
+    variant->entry.wire_name = variant->wire_name;
+    variant->entry.schema.name =
+        variant->wire_name + strlen(entry->wire_name) - strlen(entry->schema.name);
     variant->entry.op.schema = &variant->entry.schema;
     variant->entry.op.run_cpu = run;
     variant->entry.op.reference = variant->entry.op.run_gpu = NULL;
 }
 
-/* The list must have room for them. */
+/* The list must have the capacity for them. */
 static void enrol(struct op_entry *entries, struct variants *variants, size_t count) {
     const struct op_entry **sorted = registry.entries;
     for (size_t i = 0; i < count; i++) {
@@ -77,11 +93,32 @@ static void enrol(struct op_entry *entries, struct variants *variants, size_t co
     }
 }
 
+static bool has_prefix(const char *name) {
+    return strncmp(name, BUILTIN_PREFIX, PREFIX_LENGTH) == 0;
+}
+
+bool entry_name_is_ambiguous(const struct op_entry *entry, const char *name) {
+    return entry->is_builtin && has_prefix(entry->wire_name) && !has_prefix(name);
+}
+
+/* Leaves a name to a pack. The built-in that had it is listed as gpud.NAME from now on. */
+static void vacate(const char *name) {
+    bool found;
+    size_t at = position_of(name, &found);
+    if (!found)
+        return;
+    const struct op_entry **sorted = registry.entries;
+    size_t index = (size_t)(sorted[at] - builtin_entries);
+    memmove(&sorted[at], &sorted[at + 1], (--registry.count - at) * sizeof(struct op_entry *));
+    builtin_entries[index].schema.name = prefixed_names[index];
+    enrol(&builtin_entries[index], &builtin_variants[index], 1);
+}
+
 static gpud_status add_entries(struct op_entry *entries, size_t count, struct error *error) {
     for (size_t i = 0; i < count; i++) {
         bool found;
         size_t at = position_of(entries[i].schema.name, &found);
-        if (found)
+        if (found && !entry_name_is_ambiguous(registry.entries[at], entries[i].schema.name))
             return fail(error, GPUD_INVALID, "the name %s is taken by the pack %s",
                         entries[i].schema.name, registry.entries[at]->pack_name);
     }
@@ -96,6 +133,8 @@ static gpud_status add_entries(struct op_entry *entries, size_t count, struct er
     if (registry.entries != builtin_order)
         free(registry.entries);
     registry.entries = sorted;
+    for (size_t i = 0; i < count; i++)
+        vacate(entries[i].schema.name);
     enrol(entries, variants, count);
     return GPUD_OK;
 }
@@ -150,10 +189,13 @@ static void fill_registry(void) {
     struct error error;
     size_t count;
     struct op_entry model = {.pack_name = builtin_pack.name, .is_builtin = true};
-    if (pack_read_ops(builtin_pack.ops, &model, builtin_entries, &count, &error))
+    if (pack_read_ops(builtin_pack.ops, &model, builtin_entries, &count, &error)) {
         leave_out(builtin_pack.name, &error);
-    else
-        enrol(builtin_entries, builtin_variants, count);
+        count = 0;
+    }
+    for (size_t i = RESERVED_NAMES; i < count; i++)
+        builtin_entries[i].wire_name = prefixed_names[i];
+    enrol(builtin_entries, builtin_variants, count);
     pack_files_visit(load_pack, NULL);
 }
 
@@ -163,24 +205,46 @@ const struct registry *registry_get(void) {
     return &registry;
 }
 
+static bool is_named(const struct variant *variant, const char *name) {
+    return variant->entry.schema.name && strcmp(name, variant->entry.schema.name) == 0;
+}
+
 static const struct op_entry *find_variant(const char *name) {
     for (size_t i = 0; strchr(name, '.') && i < registry.count; i++) {
         const struct variants *variants = registry.entries[i]->variants;
-        if (strcmp(name, variants->reference.name) == 0)
+        if (is_named(&variants->reference, name))
             return &variants->reference.entry;
-        if (strcmp(name, variants->cpu.name) == 0)
+        if (is_named(&variants->cpu, name))
             return &variants->cpu.entry;
     }
     return NULL;
 }
 
-const struct op_entry *registry_find(const char *name) {
-    registry_get();
+static const struct op_entry *find_listed(const char *name) {
     bool found;
     size_t position = position_of(name, &found);
-    if (found)
-        return registry.entries[position];
+    return found ? registry.entries[position] : NULL;
+}
+
+static const struct op_entry *find_builtin(const char *name) {
+    const struct op_entry *entry = find_listed(name);
+    entry = entry ? entry : find_variant(name);
+    return entry && entry->is_builtin && !has_prefix(name) ? entry : NULL;
+}
+
+const struct op_entry *registry_find(const char *name) {
+    registry_get();
+    const struct op_entry *entry = find_listed(name);
+    if (!entry && has_prefix(name))
+        entry = find_builtin(name + PREFIX_LENGTH);
+    if (entry)
+        return entry;
     return strcmp(name, COPY_RATES_OP) == 0 ? &copy_rates_entry : find_variant(name);
+}
+
+const struct op_entry *registry_find_wire(const char *name) {
+    const struct op_entry *entry = registry_find(name);
+    return entry && !entry_name_is_ambiguous(entry, name) ? entry : NULL;
 }
 
 bool registry_refuse(const char *name, struct error *error) {

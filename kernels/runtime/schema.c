@@ -237,16 +237,22 @@ static bool has_short_examples(const gpud_schema *schema) {
     return true;
 }
 
-static bool is_variant_name(const char *name) {
-    size_t length = strcspn(name, ".");
-    char base[MAX_NAME_LENGTH + 1] = "";
-    if (length < sizeof base)
-        memcpy(base, name, length);
-    return name[length] && is_name(base) && is_name(name + length + 1);
+/* OP.cpu, gpud.OP, gpud.OP.cpu and the like. */
+static bool is_dotted_name(const char *name) {
+    for (int parts = 0; name && parts < 3; parts++) {
+        size_t length = strcspn(name, ".");
+        char part[MAX_NAME_LENGTH + 1] = "";
+        if (length < sizeof part)
+            memcpy(part, name, length);
+        if (!is_name(part) || !name[length])
+            return is_name(part);
+        name += length + 1;
+    }
+    return false;
 }
 
 static const char *broken_rule(const gpud_schema *schema, bool may_be_variant) {
-    if (!is_name(schema->name) && !(may_be_variant && is_variant_name(schema->name)))
+    if (!is_name(schema->name) && !(may_be_variant && is_dotted_name(schema->name)))
         return "its name must match [a-z][a-z0-9_]* and have at most 63 characters";
     if (schema->version == 0 || !schema->summary)
         return "it needs a summary, and a version from 1";

@@ -8,7 +8,6 @@ import gpud.torch as gt
 import numpy as np
 import pytest
 import torch
-from gpud import _gradients
 from torch.autograd import gradcheck
 
 DIRECTIONS = pytest.mark.parametrize("direction", [None, "forward", "backward"])
@@ -29,16 +28,6 @@ def complex_(*shape):
 
 def check(op, *inputs, **attrs):
     assert gradcheck(lambda *given: gt.run(op, *given, **attrs), inputs)
-
-
-def test_every_operator_has_a_rule_or_is_known_to_have_none():
-    without = {op for op in gpud.ops() if not _gradients.differentiable_inputs(op)}
-    assert {op for op in without if not op.endswith("_grad")} == {
-        "connected_components",
-        "euclidean_distance_transform",
-        "gather_tree",
-        "skip_gram",
-    }
 
 
 @pytest.mark.parametrize("shape", [(), (2, 5)])

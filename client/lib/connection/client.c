@@ -54,6 +54,7 @@ gpud_status client_retain(gpud_client **client, struct error *error) {
 
 void client_free(gpud_client *client) {
     remote_schemas_free(&client->schemas);
+    envelope_free(client->op_names);
     list_remove(&client->link);
     client_count--;
     free(client);

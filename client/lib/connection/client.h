@@ -59,7 +59,9 @@ struct gpud_client {
     struct list registrations; /* Least recently used first. */
     struct list waiting;       /* The tickets of requests that wait for quota, oldest first. */
 
-    struct list schemas; /* Of operators that only the daemon has. */
+    struct list schemas;  /* Of operators that only the daemon has. */
+    envelope *op_names;   /* The daemon's last list of operators, if one was needed. */
+    uint64_t op_names_at; /* What connections_changes() was when it came. */
 };
 
 extern struct list clients;

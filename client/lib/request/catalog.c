@@ -63,6 +63,62 @@ static struct remote_schema *find_remote(gpud_client **client, gpud_place place,
     return remote ? remote : fetch(*client, place, op, deadline, error);
 }
 
+/* Whether the list has the operator, or the one that it is a variant of. */
+static bool lists_operator(const Gpud__Names *names, const char *op) {
+    size_t length = strcspn(op, ".");
+    for (size_t i = 0; i < names->n_names; i++) {
+        if (strncmp(names->names[i], op, length) == 0 && !names->names[i][length])
+            return true;
+    }
+    return false;
+}
+
+/* Asks once for each connection. While the daemon is away its last list stands, so a name does not
+ * change its meaning. */
+static gpud_status update_op_names(gpud_client *client, gpud_place place, double deadline,
+                                   struct error *error) {
+    bool must_wait = client->is_promised ? !client->has_been_awaited : place != GPUD_ON_AUTO;
+    if (!connection_check(client) && !must_wait)
+        return GPUD_OK;
+    if (client->op_names && client->op_names_at == connections_changes())
+        return GPUD_OK;
+    Gpud__ListOps list = GPUD__LIST_OPS__INIT;
+    list.place = GPUD_ON_DAEMON;
+    struct query query = {ENVELOPE(0, LIST_OPS, list_ops, &list), GPUD__ENVELOPE__BODY_NAMES,
+                          AWAIT_ALL, deadline};
+    library_leave();
+    envelope *answer = query_daemon(client, &query, error);
+    library_enter();
+    if (!answer)
+        return error->status == GPUD_UNAVAILABLE ? GPUD_OK : error->status;
+    envelope_free(client->op_names);
+    client->op_names = answer;
+    client->op_names_at = connections_changes();
+    return GPUD_OK;
+}
+
+/* Sets *entry to this process's operator, or to NULL if the name is left to the daemon. A pack that
+ * only the daemon has comes before a built-in whose name is not reserved. */
+static gpud_status find_local(gpud_client *client, gpud_place place, const char *op, double timeout,
+                              const struct op_entry **entry, struct error *error) {
+    *entry = registry_find(op);
+    if (!*entry || place == GPUD_ON_LOCAL || !entry_name_is_ambiguous(*entry, op))
+        return GPUD_OK;
+    library_enter();
+    gpud_status status = client_retain(&client, error);
+    if (!status) {
+        struct error failure;
+        status = update_op_names(client, place, timeout_deadline(timeout), &failure);
+        if (status)
+            *error = failure;
+        if (client->op_names && lists_operator(client->op_names->names, op))
+            *entry = NULL;
+        client_release(client);
+    }
+    library_leave();
+    return status;
+}
+
 static gpud_status read_layouts(const Gpud__Layouts *layouts, const gpud_schema *schema,
                                 gpud_tensor *outputs, struct error *error) {
     if (layouts->n_tensors != schema->output_count)
@@ -94,7 +150,9 @@ static gpud_status infer_remotely(gpud_client *client, double deadline, struct p
 gpud_status catalog_add_step(gpud_client *client, gpud_place place, double timeout,
                              struct program *program, const char *op,
                              const struct step_arguments *arguments, struct error *error) {
-    const struct op_entry *entry = registry_find(op);
+    const struct op_entry *entry;
+    if (find_local(client, place, op, timeout, &entry, error))
+        return error->status;
     if (entry)
         return program_add_step(program, entry, arguments, error);
 
@@ -121,7 +179,9 @@ gpud_status gpud_describe(gpud_client *client, gpud_place place, const char *op,
     *schema = NULL;
     if (place_resolve(&place, error))
         return error->status;
-    const struct op_entry *entry = registry_find(op);
+    const struct op_entry *entry;
+    if (find_local(client, place, op, 0, &entry, error))
+        return error->status;
     if (entry) {
         *schema = &entry->schema;
         return GPUD_OK;
@@ -157,6 +217,15 @@ static char **pack_names(const char **names, size_t count) {
     return packed;
 }
 
+/* A built-in is listed by its plain name, unless a pack here or in the daemon has that. */
+static const char *listed_name(const char *name, const Gpud__Names *remote) {
+    const struct op_entry *entry = registry_find_wire(name);
+    if (!entry || !entry->is_builtin)
+        return name;
+    return remote && lists_operator(remote, entry->schema.name) ? entry->wire_name
+                                                                : entry->schema.name;
+}
+
 static char **gather_names(bool with_local, const Gpud__Names *remote) {
     const struct registry *registry = registry_get();
     const char **names = calloc(registry->count + (remote ? remote->n_names : 0), sizeof *names);
@@ -165,10 +234,10 @@ static char **gather_names(bool with_local, const Gpud__Names *remote) {
     size_t count = 0;
     for (size_t i = 0; with_local && i < registry->count; i++) {
         if (entry_runs_on_cpu(registry->entries[i]))
-            names[count++] = registry->entries[i]->schema.name;
+            names[count++] = listed_name(registry->entries[i]->wire_name, remote);
     }
     for (size_t i = 0; remote && i < remote->n_names; i++)
-        names[count++] = remote->names[i];
+        names[count++] = listed_name(remote->names[i], remote);
     char **packed = pack_names(names, count);
     free(names);
     return packed;

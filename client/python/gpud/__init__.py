@@ -11,7 +11,7 @@ operators in one trip, and serve() starts a private daemon.
 
 import typing as _typing
 
-from . import _gpud, _operators, image
+from . import _gpud, _names, image
 from ._calls import Call, last_call, status, totals
 from ._chain import Chain, Value
 from ._errors import (
@@ -62,14 +62,21 @@ __all__ = [
 __version__: str = _gpud.version
 
 
+# Attributes that are newer than release 0.1.0, each with the module that it comes from. They are
+# not imported above, because a pack's operator of the same name comes first.
+_NEWER: dict[str, str] = {}
+
+_names.protect_operators(__name__, _NEWER)
+
+
 def __getattr__(name: str) -> _typing.Callable[..., _typing.Any]:
-    function = _operators.find(name)
-    if function is None:
+    found = _names.find(name, _NEWER)
+    if found is None:
         raise AttributeError(f"module 'gpud' has no attribute {name!r}")
     # Of two threads that get here, both must end up with the one function that pickle will find.
-    globals().setdefault(name, function)
-    return _typing.cast(_typing.Callable[..., _typing.Any], globals()[name])
+    return _typing.cast(_typing.Callable[..., _typing.Any], globals().setdefault(name, found))
 
 
 def __dir__() -> list[str]:
-    return sorted({*__all__, *ops(), *(name for name in globals() if name.startswith("__"))})
+    dunders = (name for name in globals() if name.startswith("__"))
+    return sorted({*__all__, *_NEWER, *_names.operator_attributes(), *dunders})

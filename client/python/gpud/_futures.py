@@ -90,7 +90,7 @@ def _fail_inherited() -> None:
         _, (future, _) = _pending.popitem()
         Future.__init__(future)  # Its lock, waiters and callbacks are the parent's.
         future._job = None
-        future.set_exception(Error("the call was in flight at a fork, and stays with the parent"))
+        future.set_exception(Error("the call was pending at a fork, and stays with the parent"))
 
 
 os.register_at_fork(after_in_child=_fail_inherited)

@@ -2,6 +2,9 @@
 
 Each gives the gradients of Re sum(conj(grad) * output), which is what both PyTorch and TensorFlow
 mean for complex values. A gradient has the dtype and shape of its input.
+
+An operator OP needs no rule here if it comes with an OP_grad that follows the convention in
+docs/new-operator.md.
 """
 
 import math
@@ -11,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._gpud import run
+from ._operators import _Schema, builtin_schema, find_schema
 from ._types import Array
 
 _Gradients = Sequence[Array | None]
@@ -40,10 +44,6 @@ def sum_to(gradient: Array, like: Array) -> Array:
 
 def _by_operator(op: str) -> Callable[[_Call, Array], _Gradients]:
     return lambda call, grad: tuple(run(op, *call.inputs, grad, **call.keywords))
-
-
-def _gelu(call: _Call, grad: Array) -> _Gradients:
-    return [run("gelu_grad", grad, *call.inputs, **call.keywords)]
 
 
 def _embedding_bag(call: _Call, grad: Array) -> _Gradients:
@@ -165,24 +165,74 @@ def _nufft_type3(call: _Call, grad: Array) -> _Gradients:
     return [rule() if wanted else None for rule, wanted in zip(rules, call.needed, strict=True)]
 
 
-# For each operator, its rule and the positions of the inputs that it has gradients for.
-_RULES: dict[str, tuple[Callable[[_Call, Array], _Gradients], tuple[int, ...]]] = {
-    "adjust_hsv_in_yiq": (_adjust_hsv_in_yiq, (0,)),
-    "correlation_cost": (_by_operator("correlation_cost_grad"), (0, 1)),
-    "embedding_bag": (_embedding_bag, (1, 2)),
-    "fft": (_fft, (0,)),
-    "gelu": (_gelu, (0,)),
-    "interp": (_interp, (0,)),
-    "nufft": (_nufft, (0, 1)),
-    "nufft_type3": (_nufft_type3, (0, 1, 2)),
-    "projective_transform": (_projective_transform, (0,)),
-    "resampler": (_by_operator("resampler_grad"), (0, 1)),
-    "spread": (_spread, (0,)),
+class _Rule(NamedTuple):
+    function: Callable[[_Call, Array], _Gradients]
+    inputs: tuple[int, ...]  # The positions of those that it has gradients for.
+
+
+def _rule_from_schemas(forward: _Schema, grad_op: str, backward: _Schema | None) -> _Rule | None:
+    """OP_grad takes OP's inputs and attributes by their names, and one more input, the gradient of
+    OP's one output. Its outputs are named grad_INPUT."""
+    if backward is None or len(forward.outputs) != 1:
+        return None
+    names, taken = ([operand.name for operand in schema.inputs] for schema in (forward, backward))
+    gives = {f"grad_{name}": index for index, name in enumerate(names)}
+    defaults = [{attr.name: attr.default for attr in s.attrs} for s in (forward, backward)]
+    if (
+        len(taken) != len(names) + 1
+        or not set(names) < set(taken)
+        or not set(backward.outputs) <= gives.keys()
+        or defaults[0] != defaults[1]
+    ):
+        return None
+    positions = tuple(gives[name] for name in backward.outputs)
+
+    def function(call: _Call, grad: Array) -> _Gradients:
+        given: dict[str, Array | None] = dict.fromkeys(names)
+        given.update(zip(names, call.inputs, strict=False))
+        result = run(grad_op, *(given.get(name, grad) for name in taken), **call.keywords)
+        found = dict(zip(positions, result if len(positions) > 1 else [result], strict=True))
+        return [found.get(index) for index in range(len(names))]
+
+    return _Rule(function, positions)
+
+
+# The operators whose gradients are not simply a call of such an OP_grad.
+_RULES = {
+    "adjust_hsv_in_yiq": _Rule(_adjust_hsv_in_yiq, (0,)),
+    "correlation_cost": _Rule(_by_operator("correlation_cost_grad"), (0, 1)),
+    "embedding_bag": _Rule(_embedding_bag, (1, 2)),
+    "fft": _Rule(_fft, (0,)),
+    "interp": _Rule(_interp, (0,)),
+    "nufft": _Rule(_nufft, (0, 1)),
+    "nufft_type3": _Rule(_nufft_type3, (0, 1, 2)),
+    "projective_transform": _Rule(_projective_transform, (0,)),
+    "spread": _Rule(_spread, (0,)),
 }
 
 
+def _rule_for(op: str) -> _Rule | None:
+    """A pack's operator never gets a built-in's gradient, nor the other way round."""
+    name = op.removeprefix("gpud.")
+    grad_op, builtin = f"{name}_grad", builtin_schema(name)
+    forward = find_schema(op) if name == op else builtin
+    if forward is None:
+        return None
+    if forward == builtin:
+        derived = _rule_from_schemas(forward, f"gpud.{grad_op}", builtin_schema(grad_op))
+        return _RULES.get(name, derived)
+    backward = find_schema(grad_op)
+    is_packs = backward != builtin_schema(grad_op)
+    return _rule_from_schemas(forward, grad_op, backward) if is_packs else None
+
+
+_found: dict[str, _Rule] = {}  # A rule that is missing may yet come with the daemon.
+
+
 def differentiable_inputs(op: str) -> tuple[int, ...]:
-    return _RULES[op][1] if op in _RULES else ()
+    if op not in _found and (rule := _rule_for(op)):
+        _found[op] = rule
+    return _found[op].inputs if op in _found else ()
 
 
 def gradients(
@@ -201,5 +251,5 @@ def gradients(
             raise NotImplementedError(f"gpud's {op} has no gradient for input {index + 1}")
     if not any(needed):
         return [None] * len(inputs)
-    found = _RULES[op][0](_Call(inputs, keywords, needed), grad)
+    found = _found[op].function(_Call(inputs, keywords, needed), grad)
     return [found[index] if is_needed else None for index, is_needed in enumerate(needed)]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from . import _gpud
 from ._convert import MAX_RANK
 from ._errors import Error
+from ._types import Place
 
 
 class _Input(NamedTuple):
@@ -42,10 +43,21 @@ def ops() -> list[str]:
 def find_schema(op: str) -> _Schema | None:
     """Only a listed name is looked up, because the search for any other would wait for a daemon."""
     try:
-        if op.startswith("_") or (op not in _gpud.list_ops("local") and op not in ops()):
-            return None
-        summary, inputs, optional_inputs, outputs, attrs = _gpud.describe(op, "auto")
-    except Error:  # The daemon has just left, and hasattr() must not raise.
+        is_listed = not op.startswith("_") and (op in _gpud.list_ops("local") or op in ops())
+    except Error:
+        return None
+    return _describe(op, "auto") if is_listed else None
+
+
+def builtin_schema(op: str) -> _Schema | None:
+    """That of gpud's own operator, even if a pack has its name."""
+    return _describe(f"gpud.{op}", "local")
+
+
+def _describe(op: str, place: Place) -> _Schema | None:
+    try:
+        summary, inputs, optional_inputs, outputs, attrs = _gpud.describe(op, place)
+    except Error:  # The daemon may just have left, and hasattr() must not raise.
         return None
     return _Schema(
         summary,

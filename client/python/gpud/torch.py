@@ -9,7 +9,7 @@ Each name in gpud.ops() is a function of this module, with the same arguments ex
 
 import typing as _typing
 
-from . import _operators
+from . import _names, _operators
 from ._autograd import run
 
 __all__ = ["run"]
@@ -24,4 +24,4 @@ def __getattr__(name: str) -> _typing.Callable[..., _typing.Any]:
 
 
 def __dir__() -> list[str]:
-    return sorted({*__all__, *_operators.ops()})
+    return sorted({*__all__, *_names.operator_attributes()})
