@@ -1,6 +1,5 @@
 """The docs stay in step with the product."""
 
-import inspect
 import re
 
 import gpud
@@ -8,42 +7,28 @@ import pytest
 from support.programs import GPUD, ROOT, gpudctl, run_program
 from support.samples import FENCE, PAGES
 
-INTRODUCTION, *PARTS = re.split(r"^## ", (ROOT / "docs/operators.md").read_text(), flags=re.M)
-SECTIONS = dict(part.split("\n", 1) for part in PARTS)
+from docs import reference
 
 
-def test_the_operators_page_has_the_registrys_operators():
-    assert sorted(SECTIONS) == gpud.ops()
-    assert sorted(re.findall(r"\]\(#(\w+)\)", INTRODUCTION)) == gpud.ops()
+def test_the_operators_page_matches_the_schemas():
+    page = reference.PAGE.read_text()
+    assert page == reference.updated(page), "run tests/docs/reference.py"
+    assert sorted(reference.split(page)[1]) == gpud.ops()
 
 
-def says_default(cell, default):
-    if default is inspect.Parameter.empty:
-        return cell == "required"
-    if default is None:  # A list, which the page explains in words.
-        return True
-    if isinstance(default, bool | str):
-        return cell.strip("`") == str(default).lower()
-    return float(cell.strip("`")) == default
+def test_an_outdated_operators_page_is_put_right():
+    page = reference.PAGE.read_text()
+    wrong = page.replace("| bool | true |", "| int | 7 |").replace("`fft(x) ->", "`fft(y) ->")
+    assert wrong != page and reference.updated(wrong) == page
+    without = re.sub(r"(?s)## skip_gram\n.*?(?=^## )|, \[skip_gram\]\S+", "", page, flags=re.M)
+    introduction, sections = reference.split(reference.updated(without))
+    assert "| Other | [skip_gram](#skip_gram) |" in introduction
+    assert "| `max_skips` | int | 5 | The greatest window. |" in sections["skip_gram"]
 
 
 @pytest.mark.parametrize("op", gpud.ops())
-def test_each_section_matches_its_schema(op):
-    section, function = SECTIONS[op], getattr(gpud, op)
-    parameters = inspect.signature(function).parameters.values()
-    inputs = [p.name for p in parameters if p.kind == p.POSITIONAL_OR_KEYWORD]
-    outputs = re.findall(r"^(\w+) : ndarray$", function.__doc__, re.M)
-    assert f"`{op}({', '.join(inputs)}) -> {', '.join(outputs)}`" in section
-
-    attrs = {
-        p.name: p.default for p in parameters if p.name not in (*inputs, "on", "timeout", "out")
-    }
-    rows = re.findall(r"^\| `(\w+)` \| (.*?) \| (.*?) \|", section, re.M)
-    assert [name for name, _, _ in rows] == list(attrs)
-    for name, kind, default in rows:
-        assert says_default(default, attrs[name]), name
-        choices = re.search(rf"^{name} : {{(.*)}}$", function.__doc__, re.M)
-        assert re.findall(r"`(\w+)`", kind) == re.findall(r"'(\w+)'", choices[1] if choices else "")
+def test_each_operator_has_its_prose(op):
+    section = reference.split(reference.PAGE.read_text())[1][op]
     for heading in ("**Tolerance.**", "**Scratch.**", "**Differences from "):
         assert heading in section
 
