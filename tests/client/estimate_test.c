@@ -62,9 +62,19 @@ static void the_trip_is_the_measurements_plus_the_socket_and_staging(void **stat
     set_slow_gpu();
     fake_connect();
     const long latency = SLOW_US + SOCKET_US, one_way = 1000000;
-    assert_int_equal(trip_us(submit_gelu(CONSTANT_AND_BUFFER)), latency + one_way);
+    gpud_result result = finish(submit_gelu(CONSTANT_AND_BUFFER), GPUD_REASON_SMALL);
+    assert_int_equal(number_after(result.why, "saves: "), latency + one_way);
+    assert_int_equal(number_after(result.why, "us with "), BYTES);
     assert_int_equal(trip_us(submit_gelu(BUFFERS)), latency + 2 * one_way);
     assert_int_equal(trip_us(submit_gelu(ORDINARY)), latency + 2 * (one_way + STAGING_US));
+}
+
+static void a_daemon_without_measurements_gets_the_defaults(void **state) {
+    (void)state;
+    fake_connect();
+    struct sample sample = sample_submit(ON(GPUD_ON_AUTO), 1 << 13, false);
+    gpud_result result = sample_end(sample, GPUD_OK);
+    assert_contains(result.why, "saves: 204 us with 16384 bytes to move");
 }
 
 static void the_first_call_is_placed_by_the_welcomes_measurements(void **state) {
@@ -192,6 +202,7 @@ int main(int argc, char **argv) {
     assert_ok(gpud_describe(NULL, GPUD_ON_LOCAL, "range_sum", &schema));
     const struct CMUnitTest tests[] = {
         FAKE_TEST(the_trip_is_the_measurements_plus_the_socket_and_staging),
+        FAKE_TEST(a_daemon_without_measurements_gets_the_defaults),
         FAKE_TEST(the_first_call_is_placed_by_the_welcomes_measurements),
         FAKE_TEST(a_restarted_daemons_measurements_move_no_call),
         FAKE_TEST(a_costly_call_waits_for_a_starting_gpus_measurements),

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "fake_daemon.h"
+#include "kernels/runtime/program.h"
 
 /* range_sum claims a millisecond for each of its `ends`. */
 static gpud_status run_sums(int64_t ends, gpud_place place, gpud_result *result) {
@@ -70,28 +71,25 @@ static void a_large_nufft_goes_to_the_gpu(void **state) {
         assert_nufft_goes_to_the_gpu(dimensions);
 }
 
-/* Its best case: constants in, so that only the output moves. Work and trip both grow in
- * proportion, so the figures at one size speak for all. */
-static void a_gelu_of_any_size_stays_here(void **state) {
+/* Its best case: constants in, so that only the output moves, at the 4 GiB/s that is assumed
+ * without measurements. Work and trip both grow in proportion, so the figures at one size speak for
+ * all. A slower CPU than the one that costs were fitted on may well send it. */
+static void a_gelu_of_any_size_costs_less_than_its_default_trip(void **state) {
     (void)state;
-    fake_connect();
-    enum { LENGTH = 1 << 20 };
     static const gpud_dtype dtypes[] = {GPUD_F16, GPUD_F32, GPUD_F64};
-    void *zeros = calloc(LENGTH, 8);
     for (size_t i = 0; i < 2 * COUNT_OF(dtypes); i++) {
-        gpud_tensor source = vector_of(zeros, dtypes[i / 2], LENGTH), inputs[2], output = {0};
-        assert_ok(gpud_constant(&source, &inputs[0]));
-        inputs[1] = inputs[0];
-        gpud_result result = {sizeof result};
-        assert_ok(gpud_run(fixture.client, i % 2 ? "gelu_grad" : "gelu", inputs, 1 + i % 2, NULL, 0,
-                           &output, 1, ON(GPUD_ON_AUTO), &result));
-        assert_int_equal(result.reason, GPUD_REASON_SMALL);
-        assert_int_equal(number_after(result.why, "us with "), gpud_tensor_bytes(&output));
-        assert_true(number_after(result.why, "saves: ") - 200 > number_after(result.why, ", for "));
-        gpud_free(output.data);
-        gpud_free(inputs[0].data);
+        gpud_tensor input = vector_of(NULL, dtypes[i / 2], 1 << 20);
+        struct program program;
+        struct error error;
+        uint32_t inputs[2] = {0};
+        struct step_arguments arguments = {inputs, 1 + i % 2, .output_count = 1};
+        program_init(&program);
+        assert_false(program_add_input(&program, &input, inputs, &error) ||
+                     program_add_step(&program, registry_find(i % 2 ? "gelu_grad" : "gelu"),
+                                      &arguments, &error));
+        assert_true(1e-9 * program_cost(&program) < (double)gpud_tensor_bytes(&input) / 0x1p32);
+        program_release(&program);
     }
-    free(zeros);
 }
 
 static void a_missing_gpu_is_named(void **state) {
@@ -181,7 +179,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         FIXTURE_TEST(only_work_that_is_worth_the_trip_goes_to_the_gpu),
         FAKE_TEST(a_large_nufft_goes_to_the_gpu),
-        FAKE_TEST(a_gelu_of_any_size_stays_here),
+        cmocka_unit_test(a_gelu_of_any_size_costs_less_than_its_default_trip),
         FIXTURE_TEST(a_missing_gpu_is_named),
         FIXTURE_TEST(a_missing_daemon_is_named_and_a_late_one_is_found),
         FIXTURE_TEST(auto_runs_here_when_the_gpu_fails),

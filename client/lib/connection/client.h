@@ -75,7 +75,7 @@ static inline bool client_gpu_is_starting(const gpud_client *client) {
 }
 
 /* With `path` NULL, GPUD_SOCKET is read. The caller gets the first reference. */
-gpud_status client_new(const char *path, gpud_client **client, struct error *error);
+gpud_status client_new(const char *path, gpud_client **result, struct error *error);
 
 /* Replaces NULL with the default client, and takes a reference. */
 gpud_status client_retain(gpud_client **client, struct error *error);
