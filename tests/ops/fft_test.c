@@ -99,14 +99,76 @@ static void long_axes_match_the_reference(void **state) {
     check_long_axes(state);
 }
 
-/* On the GPU each of these radices then begins a later launch, and ends a padded transform. */
+/* On the GPU each radix then begins a later launch, and begins or ends a padded transform. An axis
+ * of length 1 is left out, so only the wider shape has columns, which are cut at a shorter length.
+ */
 static void every_radix_meets_every_kind_of_factor(void **state) {
-    static const int64_t powers[] = {2187, 3125, 1296, 2401, 1029},
-                         primes[] = {43, 59, 61, 107, 167};
+    static const int64_t powers[] = {2187, 3125, 1296, 2401, 1029, 1152, 320},
+                         primes[] = {43, 59, 61, 107, 167, 11, 13, 17, 23, 47, 73, 79, 97, 241};
     random_seed(10);
-    for (size_t i = 0; i < COUNT_OF(dtypes) * COUNT_OF(powers); i++) {
-        check(state, TENSOR(dtypes[i % 2], powers[i / 2], 1), 2);
-        check(state, TENSOR(dtypes[i % 2], 2, primes[i / 2]), 1);
+    for (size_t d = 0; d < COUNT_OF(dtypes); d++) {
+        for (size_t i = 0; i < 2 * COUNT_OF(powers); i++)
+            check(state, TENSOR(dtypes[d], powers[i / 2], 1 + (int64_t)i % 2), 2);
+        for (size_t i = 0; i < COUNT_OF(primes); i++)
+            check(state, TENSOR(dtypes[d], 2, primes[i]), 1);
+        check(state, TENSOR(dtypes[d], 2, 2, 1080, 2), 3);
+        check(state, TENSOR(dtypes[d], 2, 2, 1280, 2), 3);
+    }
+}
+
+/* The GPU's kernels have code only for the radices that each pass can have. */
+static void every_smooth_length_of_a_block_matches_the_reference(void **state) {
+    random_seed(13);
+    for (int64_t length = 37; length <= 4096; length++) {
+        if (fft_is_smooth(length, 7))
+            check(state, TENSOR(length <= 2048 ? RANDOM_PICK(dtypes) : GPUD_C64, length), 1);
+    }
+}
+
+/* They have kernels of their own on the GPU. Along rows, down columns, as the factors of a long
+ * axis, and as the padded lengths of primes. */
+static void powers_of_two_match_the_reference(void **state) {
+    static const int64_t primes[] = {31, 127, 251};
+    random_seed(11);
+    for (size_t d = 0; d < COUNT_OF(dtypes); d++) {
+        for (int64_t length = 16; length <= 8192; length *= 2) {
+            check(state, TENSOR(dtypes[d], 3, length), 1);
+            check(state, TENSOR(dtypes[d], length, length < 2048 ? 5 : 2), 2);
+        }
+        check(state, TENSOR(dtypes[d], 1 << 14), 1);
+        for (size_t i = 0; i < COUNT_OF(primes); i++)
+            check(state, TENSOR(dtypes[d], 2, primes[i]), 1);
+    }
+}
+
+/* Transforms the last grid alone, and then the whole batch. */
+static gpud_status run_last_grid_and_batch(gpud_call *call) {
+    const gpud_tensor *x = call->inputs;
+    struct fft_grid grid = {x->dtype, 2, call->args[FFT_DIRECTION].integer ? 1 : -1,
+                            .length = {x->shape[1], x->shape[2]}, .stride = {x->shape[2], 1}};
+    int64_t count = x->shape[0], cells = x->shape[1] * x->shape[2];
+    gpud_tensor alone = TENSOR(x->dtype, cells), in_batch = TENSOR(x->dtype, cells);
+    size_t bytes = gpud_tensor_bytes(&alone), skipped = gpud_tensor_bytes(x) - bytes;
+    char *output = call->outputs[0].data;
+    struct fft fft;
+    assert_int_equal(fft_prepare(call, &grid, count, FFT_ON_GPU, &fft), GPUD_OK);
+    fft_run_gpu_from(call, &fft, (char *)x->data + skipped, output, 1, cells);
+    call->host->read(call, alone.data, output, bytes);
+    fft_run_gpu_from(call, &fft, x->data, output, count, cells);
+    gpud_status status = call->host->read(call, in_batch.data, output + skipped, bytes);
+    assert_memory_equal(alone.data, in_batch.data, bytes);
+    return status;
+}
+
+/* Requests are joined and split along the batch. The first is large enough to get wider blocks. */
+static void a_grid_has_the_same_bits_in_any_batch(void **state) {
+    static const int64_t shapes[][3] = {{133, 64, 64}, {7, 20, 30}, {9, 1, 67}, {3, 1, 4320}};
+    random_seed(12);
+    for (size_t i = 0; i < COUNT_OF(shapes); i++) {
+        struct op_case test = random_case(tensor_new(dtypes[i % 2], 3, shapes[i]), 2);
+        test.run_gpu = run_last_grid_and_batch;
+        op_check(state, &test);
+        tensors_free();
     }
 }
 
@@ -326,6 +388,9 @@ int main(void) {
         ON_CPU_AND_GPU(random_shapes_match_the_reference),
         ON_CPU_AND_GPU(long_axes_match_the_reference),
         ON_CPU_AND_GPU(every_radix_meets_every_kind_of_factor),
+        ON_GPU(every_smooth_length_of_a_block_matches_the_reference),
+        ON_CPU_AND_GPU(powers_of_two_match_the_reference),
+        ON_GPU(a_grid_has_the_same_bits_in_any_batch),
         OP_TEST(threads_share_large_grids),
         ON_CPU_AND_GPU(three_launches_match_the_reference),
         ON_CPU_AND_GPU(nan_stays_within_its_transform),

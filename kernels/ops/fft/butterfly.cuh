@@ -1,4 +1,4 @@
-/* Complex numbers on the GPU, and transforms of up to eight of them. */
+/* Complex numbers on the GPU, and transforms of up to 16 of them. */
 #ifndef GPUD_FFT_BUTTERFLY_CUH
 #define GPUD_FFT_BUTTERFLY_CUH
 
@@ -42,22 +42,31 @@ GPU_INLINE complex<double> look_up(const complex<double> *entry) {
  */
 template <typename T> GPU_INLINE complex<T> root_of_unity(int power, int radix) {
     constexpr double sin_60 = 0.86602540378443864676;
-    switch (840 * power / radix) {
-    case 840 / 8:
+    constexpr double cos_22 = 0.92387953251128675613, sin_22 = 0.38268343236508977173; /* 22.5. */
+    switch (1680 * power / radix) {
+    case 1680 / 16:
+        return {T(cos_22), T(-sin_22)};
+    case 1680 * 3 / 16:
+        return {T(sin_22), T(-cos_22)};
+    case 1680 * 5 / 16:
+        return {T(-sin_22), T(-cos_22)};
+    case 1680 * 7 / 16:
+        return {T(-cos_22), T(-sin_22)};
+    case 1680 / 8:
         return {T(M_SQRT1_2), T(-M_SQRT1_2)};
-    case 840 / 7:
+    case 1680 / 7:
         return {T(0.62348980185873353053), T(-0.78183148246802980871)};
-    case 840 / 6:
+    case 1680 / 6:
         return {T(0.5), T(-sin_60)};
-    case 840 / 5:
+    case 1680 / 5:
         return {T(0.30901699437494742410), T(-0.95105651629515357212)};
-    case 840 * 2 / 7:
+    case 1680 * 2 / 7:
         return {T(-0.22252093395631440429), T(-0.97492791218182360702)};
-    case 840 / 3:
+    case 1680 / 3:
         return {T(-0.5), T(-sin_60)};
-    case 840 * 3 / 8:
+    case 1680 * 3 / 8:
         return {T(-M_SQRT1_2), T(-M_SQRT1_2)};
-    case 840 * 2 / 5:
+    case 1680 * 2 / 5:
         return {T(-0.80901699437494742410), T(-0.58778525229247312917)};
     default: /* Three sevenths. */
         return {T(-0.90096886790241912624), T(-0.43388373911755812048)};

@@ -2,21 +2,15 @@
  * each, which pass data between two arrays in Stockham's self-sorting order. */
 #include <math.h>
 
-#include "kernels/common/launch.h"
 #include "kernels/ops/fft/gpu.h"
 #include "kernels/ops/fft/plan.h"
 
-enum {
-    MOST_STAGES = 8,
-    SECTOR_BYTES = 32, /* Neighbouring lines must fill this, or strided accesses waste the rest. */
-    ABREAST_BITS = 3,  /* Eight lines leave each a sector of a warp's access. */
-    BUSY_BLOCKS = 264  /* Enough to give every multiprocessor two. */
-};
+enum { MOST_STAGES = 8 };
 
 struct gpu_plan {
     int64_t length; /* chirp.padded, if that is not 0. */
     int stage_count;
-    struct fft_passes stages[MOST_STAGES];
+    struct fft_line_plan stages[MOST_STAGES];
     const void *coarse_roots, *fine_roots;
     int32_t fine_bits;
     struct fft_chirp chirp;
@@ -48,7 +42,8 @@ static bool build_stages(gpud_call *call, const struct key *key, struct gpu_plan
         do {
             if (++plan->stage_count > MOST_STAGES)
                 return false;
-        } while (!cut(plan->length, plan->stage_count, FFT_BLOCK_BYTES / SECTOR_BYTES, factors));
+        } while (
+            !cut(plan->length, plan->stage_count, FFT_BLOCK_BYTES / FFT_SECTOR_BYTES, factors));
         while ((int64_t)1 << 2 * plan->fine_bits < plan->length)
             plan->fine_bits++;
         int64_t fine = (int64_t)1 << plan->fine_bits;
@@ -59,8 +54,7 @@ static bool build_stages(gpud_call *call, const struct key *key, struct gpu_plan
             return false;
     }
     for (int stage = 0; stage < plan->stage_count; stage++) {
-        fft_choose_radices((int32_t)factors[stage], FFT_GPU_RADICES, &plan->stages[stage]);
-        if (!fft_keep_passes(call, key->dtype, -1, FFT_GPU_RADICES, &plan->stages[stage]))
+        if (!fft_plan_line(call, key->dtype, (int32_t)factors[stage], &plan->stages[stage]))
             return false;
     }
     return true;
@@ -101,7 +95,7 @@ static int64_t extent(const struct axis_work *work, int axis) {
     return axis < work->axis ? work->grid->length[axis] : work->grid->band[axis];
 }
 
-/* Dense, with room for a padded axis. */
+/* Dense, with space for a padded axis. */
 static struct array scratch_array(const struct axis_work *work, char *data) {
     struct array array = {.data = data};
     int64_t stride = 1;
@@ -117,7 +111,7 @@ gpud_status fft_prepare_gpu(gpud_call *call, int64_t count, struct fft *fft) {
     const struct fft_grid *grid = &fft->grid;
     size_t element = gpud_dtype_bytes(grid->dtype), bytes = 0;
     for (int axis = 0; axis < grid->rank; axis++) {
-        size_t narrowest = axis == grid->rank - 1 ? element : SECTOR_BYTES;
+        size_t narrowest = axis == grid->rank - 1 ? element : FFT_SECTOR_BYTES;
         /* Only a chirp depends on the sign, so both directions share other plans. */
         struct key key = {grid->length[axis], (int64_t)(FFT_BLOCK_BYTES / narrowest), grid->dtype,
                           fft_is_smooth(grid->length[axis], 7) ? 0 : grid->sign};
@@ -144,42 +138,43 @@ static struct end whole_end(const struct axis_work *work, struct array array) {
     return (struct end){array, {.limit = work->plan->length}};
 }
 
-static void set_digits(const struct axis_work *work, const struct array *from,
-                       const struct array *to, struct fft_job *job) {
-    struct fft_digit *digit = job->digits;
-    for (int axis = work->grid->rank - 1; axis >= 0; axis--) {
-        int64_t read = from->stride[axis], written = to->stride[axis], done = job->done;
-        int64_t count = extent(work, axis);
-        if (axis != work->axis) {
-            *digit++ = (struct fft_digit){count, (count + 1) / 2, work->grid->length[axis] - count,
-                                          read,  written,         0};
-            continue;
-        }
-        *digit++ = (struct fft_digit){done, 0, 0, read, written, 1};
-        *digit++ = (struct fft_digit){
-            job->parts / done, 0, 0, done * read, done * job->passes.length * written, done};
-    }
-    *digit++ = (struct fft_digit){
-        work->count, 0, 0, from->stride[FFT_MAX_RANK], to->stride[FFT_MAX_RANK], 0};
-    while (digit < job->digits + FFT_DIGITS)
-        *digit++ = (struct fft_digit){.count = 1};
-    job->lines = 1;
-    for (int d = 0; d < FFT_DIGITS; d++)
-        job->lines *= job->digits[d].count;
+static struct fft_divisor divisor(int64_t value) {
+    return (struct fft_divisor){(uint64_t)value, UINT64_MAX / (uint64_t)value};
 }
 
-/* As many lines as fit, but fewer if the GPU would be short of blocks. */
-static int32_t choose_line_bits(const struct fft_job *job, int64_t element) {
-    int64_t length = job->passes.length;
-    int64_t narrowest = job->from.step == 1 && job->to.step == 1 ? element : SECTOR_BYTES;
-    int32_t bits = 0;
-    for (int64_t lines = 2; lines <= FFT_BLOCK_LINES; lines *= 2, bits++) {
-        bool needed = lines * element <= narrowest || lines * length <= 8 * FFT_BLOCK_THREADS;
-        if (lines * length * element > FFT_BLOCK_BYTES ||
-            (!needed && job->lines < lines * BUSY_BLOCKS))
-            break;
+/* A digit with one value is always 0, and is left out. */
+static void add_digit(struct fft_job *job, int64_t count, struct fft_digit digit) {
+    if (count == 1)
+        return;
+    digit.count = divisor(count);
+    job->digits[job->digit_count++] = digit;
+    job->lines *= count;
+}
+
+static void set_digits(const struct axis_work *work, const struct array *from,
+                       const struct array *to, int64_t line_length, struct fft_job *job) {
+    int64_t done = (int64_t)job->done.value;
+    job->lines = 1;
+    for (int axis = work->grid->rank - 1; axis >= 0; axis--) {
+        struct fft_digit digit = {.from_stride = from->stride[axis], .to_stride = to->stride[axis]};
+        if (axis != work->axis) {
+            int64_t count = extent(work, axis);
+            digit.gap = (count + 1) / 2;
+            digit.gap_size = work->grid->length[axis] - count;
+            add_digit(job, count, digit);
+            continue;
+        }
+        digit.index_stride = 1;
+        add_digit(job, done, digit);
+        digit.from_stride *= done;
+        digit.to_stride *= done * line_length;
+        digit.index_stride = done;
+        add_digit(job, job->parts / done, digit);
     }
-    return bits;
+    add_digit(job, work->count,
+              (struct fft_digit){.from_stride = from->stride[FFT_MAX_RANK],
+                                 .to_stride = to->stride[FFT_MAX_RANK]});
+    job->digit_count += job->digit_count == 0;
 }
 
 static bool is_whole(const struct fft_port *port, int64_t length) {
@@ -189,30 +184,27 @@ static bool is_whole(const struct fft_port *port, int64_t length) {
 static gpud_status launch_stage(gpud_call *call, const struct axis_work *work, int stage,
                                 const struct end *from, const struct end *to, bool backward) {
     const struct gpu_plan *plan = work->plan;
+    const struct fft_line_plan *line = &plan->stages[stage];
+    int64_t parts = plan->length / line->length, done = 1;
+    for (int earlier = 0; earlier < stage; earlier++)
+        done *= plan->stages[earlier].length;
     struct fft_job job = {.from = from->port,
                           .to = to->port,
-                          .parts = plan->length / plan->stages[stage].length,
-                          .done = 1,
+                          .backward = backward,
+                          .parts = parts,
+                          .done = divisor(done),
+                          .root_step = parts / done,
                           .coarse_roots = plan->coarse_roots,
                           .fine_roots = plan->fine_roots,
-                          .fine_bits = plan->fine_bits,
-                          .backward = backward,
-                          .passes = plan->stages[stage]};
-    for (int earlier = 0; earlier < stage; earlier++)
-        job.done *= plan->stages[earlier].length;
-    job.root_step = job.parts / job.done;
+                          .fine_bits = plan->fine_bits};
     job.from.data = from->array.data;
-    job.from.step = job.parts * from->array.stride[work->axis];
-    job.to.data = to->array.data;
-    job.to.step = job.done * to->array.stride[work->axis];
-    set_digits(work, &from->array, &to->array, &job);
-    job.line_bits = choose_line_bits(&job, (int64_t)gpud_dtype_bytes(work->grid->dtype));
-    int32_t length = job.passes.length;
-    job.abreast_bits = job.line_bits >= ABREAST_BITS && length & (length - 1) ? ABREAST_BITS : 0;
+    job.from.step = parts * from->array.stride[work->axis];
     job.from.is_whole = is_whole(&job.from, plan->length);
+    job.to.data = to->array.data;
+    job.to.step = done * to->array.stride[work->axis];
     job.to.is_whole = is_whole(&job.to, plan->length);
-    return LAUNCH(call, work->grid->dtype == GPUD_C64 ? "fft_c64" : "fft_c128",
-                  blocks_for(job.lines, (int64_t)1 << job.line_bits), FFT_BLOCK_THREADS, job);
+    set_digits(work, &from->array, &to->array, line->length, &job);
+    return fft_launch_lines(call, work->grid->dtype, line, &job);
 }
 
 /* Stages alternate between two arrays, of which the second may be either end's. Only the last

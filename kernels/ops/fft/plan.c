@@ -74,8 +74,7 @@ static bool build_tile(gpud_call *call, const struct key *key, int64_t length,
         tile->width /= 2;
     int64_t spare = chirped ? FFT_VECTOR_BYTES : 0;
     *tile_bytes = larger(*tile_bytes, (size_t)((tile->width + spare) * fft_tile_pitch(tile)));
-    return fft_keep_passes(call, key->dtype, chirped ? -1 : key->sign, FFT_CPU_RADICES,
-                           &tile->passes);
+    return fft_keep_passes(call, key->dtype, chirped ? -1 : key->sign, &tile->passes);
 }
 
 static bool build_split(gpud_call *call, const struct key *key, int64_t rows,

@@ -28,8 +28,8 @@ static const void *keep_bytes(gpud_call *call, void *heap, size_t bytes) {
     return kept;
 }
 
-static const void *keep_values(gpud_call *call, gpud_dtype dtype, struct fft_complex *values,
-                               int64_t count) {
+const void *fft_keep_values(gpud_call *call, gpud_dtype dtype, struct fft_complex *values,
+                            int64_t count) {
     for (int64_t i = 0; i < count && dtype == GPUD_C64; i++) {
         float narrow[2] = {(float)values[i].re, (float)values[i].im};
         memcpy((char *)values + i * sizeof narrow, narrow, sizeof narrow);
@@ -45,7 +45,7 @@ const void *fft_keep_products(gpud_call *call, gpud_dtype dtype, int64_t rows, i
     for (int64_t row = 0; row < rows; row++)
         for (int64_t column = 0; column < columns; column++)
             values[row * columns + column] = fft_root(row * column * step, length);
-    return keep_values(call, dtype, values, rows * columns);
+    return fft_keep_values(call, dtype, values, rows * columns);
 }
 
 const void *fft_keep_roots(gpud_call *call, gpud_dtype dtype, int64_t count, int64_t step,
@@ -55,11 +55,10 @@ const void *fft_keep_roots(gpud_call *call, gpud_dtype dtype, int64_t count, int
         return NULL;
     for (int64_t k = 0; k < count; k++)
         values[k] = fft_root(k * step, length);
-    return keep_values(call, dtype, values, count);
+    return fft_keep_values(call, dtype, values, count);
 }
 
-static const void *keep_twiddles(gpud_call *call, gpud_dtype dtype, enum fft_radix_set set,
-                                 struct fft_passes *passes) {
+static const void *keep_twiddles(gpud_call *call, gpud_dtype dtype, struct fft_passes *passes) {
     struct fft_complex *values = new_values(passes->length + FFT_MOST_PASSES * FFT_LARGEST_RADIX);
     if (!values)
         return NULL;
@@ -68,21 +67,16 @@ static const void *keep_twiddles(gpud_call *call, gpud_dtype dtype, enum fft_rad
         pass->span = span;
         pass->table = count;
         span *= pass->radix;
-        bool on_gpu = set == FFT_GPU_RADICES;
-        for (int64_t q = 0; q < pass->radix && !on_gpu; q++)
+        for (int64_t q = 0; q < pass->radix; q++)
             values[count++] = fft_root(-q, pass->radix);
-        int64_t factor_step = on_gpu ? pass->span : 1,
-                butterfly_step = on_gpu ? 1 : pass->radix - 1;
         for (int64_t butterfly = 0; butterfly < pass->span; butterfly++)
             for (int64_t q = 1; q < pass->radix; q++)
-                values[count + butterfly * butterfly_step + (q - 1) * factor_step] =
-                    fft_root(-q * butterfly, span);
-        count += span - pass->span;
+                values[count++] = fft_root(-q * butterfly, span);
     }
-    return keep_values(call, dtype, values, count);
+    return fft_keep_values(call, dtype, values, count);
 }
 
-static const int32_t *keep_positions(gpud_call *call, int sign, const struct fft_passes *passes) {
+const int32_t *fft_keep_positions(gpud_call *call, int sign, const struct fft_passes *passes) {
     int32_t length = passes->length, *position = calloc((size_t)length, sizeof *position);
     if (!position)
         return NULL;
@@ -96,11 +90,10 @@ static const int32_t *keep_positions(gpud_call *call, int sign, const struct fft
     return keep_bytes(call, position, (size_t)length * sizeof *position);
 }
 
-bool fft_keep_passes(gpud_call *call, gpud_dtype dtype, int sign, enum fft_radix_set set,
-                     struct fft_passes *passes) {
+bool fft_keep_passes(gpud_call *call, gpud_dtype dtype, int sign, struct fft_passes *passes) {
     passes->backward = sign > 0;
-    passes->twiddles = keep_twiddles(call, dtype, set, passes);
-    passes->position = passes->twiddles ? keep_positions(call, sign, passes) : NULL;
+    passes->twiddles = keep_twiddles(call, dtype, passes);
+    passes->position = passes->twiddles ? fft_keep_positions(call, sign, passes) : NULL;
     return passes->position;
 }
 
@@ -168,8 +161,8 @@ bool fft_keep_chirp(gpud_call *call, gpud_dtype dtype, int sign, int64_t length,
             (struct fft_complex){values[n].re / (double)padded, -values[n].im / (double)padded};
         square = (square + 2 * n + 1) % (2 * length);
     }
-    chirp->chirp = keep_values(call, dtype, values, length);
+    chirp->chirp = fft_keep_values(call, dtype, values, length);
     filter = plain_transform(filter, padded);
-    chirp->spectrum = filter ? keep_values(call, dtype, filter, padded) : NULL;
+    chirp->spectrum = filter ? fft_keep_values(call, dtype, filter, padded) : NULL;
     return chirp->chirp && chirp->spectrum;
 }

@@ -9,7 +9,7 @@ enum { FFT_MOST_PASSES = 16 };
 
 /* Joins `radix` forward transforms of length `span`, which lie one after another, in place. At
  * `table` in the twiddles are the radix's own roots of unity, and then radix - 1 factors for each
- * of the `span` butterflies. The GPU has only the factors, each for all butterflies in a row. */
+ * of the `span` butterflies. */
 struct fft_pass {
     int32_t radix, span, table;
 };
@@ -64,9 +64,15 @@ const void *fft_keep_products(gpud_call *call, gpud_dtype dtype, int64_t rows, i
 const void *fft_keep_roots(gpud_call *call, gpud_dtype dtype, int64_t count, int64_t step,
                            int64_t length);
 
-/* Completes what fft_choose_radices() began. */
-bool fft_keep_passes(gpud_call *call, gpud_dtype dtype, int sign, enum fft_radix_set set,
-                     struct fft_passes *passes);
+/* Moves `values` from the heap into the plan. */
+const void *fft_keep_values(gpud_call *call, gpud_dtype dtype, struct fft_complex *values,
+                            int64_t count);
+
+/* The passes have their radices and spans. */
+const int32_t *fft_keep_positions(gpud_call *call, int sign, const struct fft_passes *passes);
+
+/* Completes what fft_choose_radices() began, for the CPU. */
+bool fft_keep_passes(gpud_call *call, gpud_dtype dtype, int sign, struct fft_passes *passes);
 
 bool fft_keep_chirp(gpud_call *call, gpud_dtype dtype, int sign, int64_t length,
                     struct fft_chirp *chirp);
