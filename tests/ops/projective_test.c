@@ -135,6 +135,27 @@ static void every_kernel_meets_every_mode(void **state) {
     }
 }
 
+/* The GPU's kernels for small pixels need an image with an interior. These images begin at odd
+ * addresses, and the outputs are taller than a tile. */
+static void small_pixels_match_inside_and_around_the_image(void **state) {
+    static const int64_t channel_counts[] = {1, 3, 4};
+    random_seed(21);
+    for (size_t i = 0; i < 2 * COUNT_OF(dtypes) * COUNT_OF(channel_counts); i++) {
+        int64_t channels = channel_counts[i / 2 % COUNT_OF(channel_counts)];
+        gpud_dtype dtype = dtypes[i / 2 / COUNT_OF(channel_counts)];
+        gpud_tensor images = randomized(TENSOR(dtype, 2, 5, 7, channels));
+        for (size_t form = 0; form < 6; form++) {
+            gpud_tensor transform = form < 4
+                                        ? TRANSFORM(0.6, 0.1, -3, -0.1, 0.5, -2, form % 2 * 0.01)
+                                        : TRANSFORM(1e9, 0, -3e9, 0, 2e9, -3e9);
+            check_to_rounding(state, case_of(images, transform, interpolations[i % 2],
+                                             modes[form < 4 ? form : form - 3], 3,
+                                             (int64_t[]){form ? 5 : 70, form % 2 ? 32 : 19}));
+        }
+        tensors_free();
+    }
+}
+
 static void random_cases_match(void **state) {
     random_seed(2);
     for (int round = 0; round < 150; round++) {
@@ -345,6 +366,7 @@ int main(void) {
         OP_TEST(reference_divides_and_blends_both_axes),
         ON_CPU_AND_GPU(every_dtype_and_channel_count_matches),
         ON_CPU_AND_GPU(every_kernel_meets_every_mode),
+        ON_CPU_AND_GPU(small_pixels_match_inside_and_around_the_image),
         ON_CPU_AND_GPU(random_cases_match),
         ON_CPU_AND_GPU(large_images_match),
         ON_CPU_AND_GPU(extreme_shapes_match),

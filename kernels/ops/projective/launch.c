@@ -59,29 +59,40 @@ static void shape_grid(struct projective_grid *grid, gpud_launch *launch) {
     launch->grid[1] = blocks_for(job->output_height, grid->rows_per_block);
 }
 
+/* The inner part of an image spares two more columns, for loads that reach past their taps. */
+static int64_t inner_width(const struct projective_job *job) {
+    return job->width - job->is_bilinear - 2;
+}
+
+static int64_t inner_height(const struct projective_job *job) {
+    return job->height - job->is_bilinear;
+}
+
+/* Those kernels need an inner part, which they address with 32 bits and with floats below 2^23. */
 static bool has_small_kernel(const struct projective_grid *grid, gpud_dtype dtype,
                              int64_t unit_bytes) {
+    enum { FEWEST_ROWS = 4, LONGEST_SIDE = 1 << (FLT_MANT_DIG - 1) };
     const struct projective_job *job = &grid->job;
     bool has_kernel = grid->units == 1 || (grid->units == 3 && job->channels == 3);
-    return has_kernel && unit_bytes <= 4 && !(job->is_bilinear && dtype == GPUD_I32) &&
-           job->output_width > WARP / 2 && job->output_height >= PROJECTIVE_TILE_ROWS / 4 &&
+    if (!has_kernel || unit_bytes > 4 || (job->is_bilinear && dtype == GPUD_I32))
+        return false;
+    return inner_width(job) > 0 && inner_height(job) > 0 && job->width <= LONGEST_SIDE &&
+           job->height <= LONGEST_SIDE &&
+           job->width * job->height * grid->units * unit_bytes <= UINT32_MAX - 4 &&
+           job->output_width > WARP / 2 && job->output_height >= FEWEST_ROWS &&
            job->output_width <= INT32_MAX && job->output_height <= MOST_BLOCKS_DOWN &&
            job->batch <= MOST_BLOCKS_DOWN;
 }
 
-/* The inner part spares two more columns, for loads that reach past their taps. It is empty unless
- * floats hold its sides exactly. */
-static void shape_small_grid(struct projective_grid *grid, gpud_launch *launch) {
+static void shape_small_grid(struct projective_grid *grid, int64_t pixel_bytes,
+                             gpud_launch *launch) {
     const struct projective_job *job = &grid->job;
-    if (job->width <= 1 << FLT_MANT_DIG && job->height <= 1 << FLT_MANT_DIG) {
-        grid->inner_width = (float)(job->width - job->is_bilinear - 2);
-        grid->inner_height = (float)(job->height - job->is_bilinear);
-        grid->fills_outside =
-            job->mode == FILL_CONSTANT && (!job->is_bilinear || job->ends_in_fill);
-    }
+    grid->inner_width = (float)inner_width(job);
+    grid->inner_height = (float)inner_height(job);
+    grid->fills_outside = job->mode == FILL_CONSTANT && (!job->is_bilinear || job->ends_in_fill);
     launch->block[0] = PROJECTIVE_BLOCK_THREADS;
     launch->grid[0] = blocks_for(job->output_width, PROJECTIVE_TILE_COLUMNS);
-    launch->grid[1] = blocks_for(job->output_height, PROJECTIVE_TILE_ROWS);
+    launch->grid[1] = blocks_for(job->output_height, PROJECTIVE_TILE_ROWS(pixel_bytes));
     launch->grid[2] = (uint32_t)job->batch;
 }
 
@@ -100,6 +111,9 @@ gpud_status projective_gpu(gpud_call *call) {
     snprintf(kernel, sizeof kernel, "projective_%s_%s%d",
              job->is_bilinear ? dtype_name(dtype) : "copy", units, (int)unit_bytes);
     gpud_launch launch = {kernel, .parameter_bytes = sizeof grid, .parameter = &grid};
-    (is_small ? shape_small_grid : shape_grid)(&grid, &launch);
+    if (is_small)
+        shape_small_grid(&grid, grid.units * unit_bytes, &launch);
+    else
+        shape_grid(&grid, &launch);
     return call->host->launch(call, &launch);
 }

@@ -35,9 +35,11 @@ struct projective_job {
 
 enum {
     PROJECTIVE_BLOCK_THREADS = 256,
-    PROJECTIVE_TILE_COLUMNS = 64, /* Of the kernels for small pixels. */
-    PROJECTIVE_TILE_ROWS = 16
+    PROJECTIVE_TILE_COLUMNS = 64 /* Of the kernels for small pixels. */
 };
+
+/* Narrower pixels have taller tiles, which share a thread's preparation among more of them. */
+#define PROJECTIVE_TILE_ROWS(pixel_bytes) ((pixel_bytes) <= 3 ? 64 : (pixel_bytes) == 4 ? 32 : 16)
 
 /* The one parameter of every kernel. A unit is what one thread loads from a tap at once. */
 struct projective_grid {

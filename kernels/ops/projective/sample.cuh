@@ -19,10 +19,23 @@ struct transform {
           second(gpu::load_packet(job.transforms + n * job.transform_stride + 4)) {
     }
 
-    GPU_INLINE position at(float x, float y) const {
+    /* Then the divisor is exactly 1. */
+    GPU_INLINE bool is_affine() const {
+        return (second.elements[2] == 0) & (second.elements[3] == 0);
+    }
+
+    GPU_INLINE position numerators(float x, float y) const {
         const float *a = first.elements, *b = second.elements;
-        float k = b[2] * x + b[3] * y + 1;
-        return {(a[0] * x + a[1] * y + a[2]) / k, (a[3] * x + b[0] * y + b[1]) / k};
+        return {a[0] * x + a[1] * y + a[2], a[3] * x + b[0] * y + b[1]};
+    }
+
+    GPU_INLINE position divided(position numerators, float x, float y) const {
+        float k = second.elements[2] * x + second.elements[3] * y + 1;
+        return {numerators.u / k, numerators.v / k};
+    }
+
+    GPU_INLINE position at(float x, float y) const {
+        return divided(numerators(x, y), x, y);
     }
 };
 
@@ -95,14 +108,30 @@ template <typename T> GPU_INLINE T blend_integers(T a, T b, T c, T d, const samp
     return mix_integers(mix_integers(a, b, at.across), mix_integers(c, d, at.across), at.down);
 }
 
-/* A conversion instruction runs at a fraction of the rate of these two. */
-GPU_INLINE float byte_to_float(uint8_t byte) {
-    return __uint_as_float(0x4b000000u | byte) - 0x1p23f;
+/* BIAS plus a whole number below it has that number in its low bits. So additions can convert
+ * between integers and floats, at eight times the rate of a conversion instruction. */
+constexpr float BIAS = 0x1p23f;
+constexpr uint32_t BIAS_BITS = 0x4b000000;
+
+/* BIAS plus one byte of a word. */
+struct biased_byte {
+    float value;
+
+    GPU_INLINE biased_byte(uint32_t word, int byte)
+        : value(__uint_as_float(__byte_perm(word, BIAS_BITS, 0x7440 + byte))) {
+    }
+};
+
+/* blend_integers(), truncated. The bias cancels in a difference, and no blend is negative. */
+GPU_INLINE uint8_t blend(biased_byte a, biased_byte b, biased_byte c, biased_byte d,
+                         const sample &at) {
+    float top = fmaf(at.across, b.value - a.value, a.value - BIAS);
+    float bottom = fmaf(at.across, d.value - c.value, c.value - BIAS);
+    return __float_as_uint(__fadd_rz(mix_integers(top, bottom, at.down), BIAS));
 }
 
 GPU_INLINE uint8_t blend(uint8_t a, uint8_t b, uint8_t c, uint8_t d, const sample &at) {
-    return (uint8_t)__float2int_rz(
-        blend_integers(byte_to_float(a), byte_to_float(b), byte_to_float(c), byte_to_float(d), at));
+    return blend(biased_byte(a, 0), biased_byte(b, 0), biased_byte(c, 0), biased_byte(d, 0), at);
 }
 
 GPU_INLINE int32_t blend(int32_t a, int32_t b, int32_t c, int32_t d, const sample &at) {
