@@ -1,5 +1,5 @@
-/* A block gathers a tile of one gradient. For each term it stages the other input pixel by pixel,
- * and then the weights, a few shifts along y at a time. A thread sums a quad of four pixels. */
+/* A block gathers a tile of one gradient. For each term it stages the other input and the weights,
+ * for a few shifts along y at a time. A thread sums a quad of four pixels. */
 #ifndef GPUD_CORRELATION_GRADIENTS_CUH
 #define GPUD_CORRELATION_GRADIENTS_CUH
 
@@ -10,9 +10,14 @@ namespace correlation::gradients {
 constexpr int columns = CORRELATION_GRAD_COLUMNS, depth = CORRELATION_GRAD_CHANNELS;
 constexpr int threads = CORRELATION_GRAD_THREADS, staged_shifts = 3;
 
+/* The staged shifts need two bands of the other input's rows, and the next ones need the next band
+ * in place of the earlier. So two blocks fit the 64 KiB of a T4. */
+constexpr int band_rows = staged_shifts, staged_rows = 2 * band_rows;
+static_assert(tile_rows + staged_shifts - 1 <= staged_rows, "the staged shifts must fit two bands");
+
 /* Four spare floats put the rows of both arrays in different banks. */
 struct alignas(16) shared {
-    float features[(tile_rows + halo) * (columns + halo)][depth + 4];
+    float features[staged_rows * (columns + halo)][depth + 4];
     float weights[staged_shifts * tile_shifts][tile_rows * columns + 4];
     gradient_tile tile;
     gradient_term terms[2];
@@ -81,8 +86,9 @@ GPU_INLINE void gather(const shared &block, int shift_y, int shifts_x, thread_su
     quad features[4 + halo];
 #pragma unroll
     for (int i = 0; i < 4 + halo; i++)
-        features[i] = read_quad(
-            &block.features[(sums.y + shift_y) * (columns + halo) + sums.x + i][sums.channel]);
+        features[i] =
+            read_quad(&block.features[(sums.y + shift_y) % staged_rows * (columns + halo) + sums.x +
+                                      i][sums.channel]);
 #pragma unroll
     for (int shift = 0; shift < tile_shifts; shift++) {
         if (shift >= shifts_x)
@@ -100,22 +106,34 @@ GPU_INLINE void gather(const shared &block, int shift_y, int shifts_x, thread_su
     }
 }
 
+GPU_INLINE void stage_band(const correlation_job &job, shared &block, int top) {
+    patch band =
+        patch_of(job, block.tile.image, block.terms[ALONG_Y].other, block.terms[ALONG_X].other);
+    band.origin += top * band.strides[ALONG_Y];
+    band.begin[ALONG_Y] -= top;
+    band.end[ALONG_Y] -= top;
+    auto *features = block.features + top % staged_rows * (columns + halo);
+    mover<band_rows, columns + halo, depth / 4, threads>{job, band, block.tile.channels}.load(
+        block.tile.input ? job.features[0] : job.features[1],
+        [features](int pixel, int channel, const quad &four) {
+            write_quad(&features[pixel][channel], four);
+        });
+}
+
 GPU_INLINE void add_term(const correlation_job &job, shared &block, thread_sums &sums) {
     const gradient_term &along_y = block.terms[ALONG_Y], &along_x = block.terms[ALONG_X];
-    mover<tile_rows + halo, columns + halo, depth / 4, threads>{
-        job, patch_of(job, block.tile.image, along_y.other, along_x.other), block.tile.channels}
-        .load(block.tile.input ? job.features[0] : job.features[1],
-              [&block](int pixel, int channel, const quad &four) {
-                  write_quad(&block.features[pixel][channel], four);
-              });
 #pragma unroll 1
-    for (int shift_y = 0; shift_y < along_y.shifts.count; shift_y++) {
-        if (shift_y % staged_shifts == 0) {
-            __syncthreads();
-            stage_weights(job, block, shift_y);
-            __syncthreads();
-        }
-        gather(block, shift_y, along_x.shifts.count, sums);
+    for (int first = -staged_shifts; first < along_y.shifts.count; first += staged_shifts) {
+        stage_band(job, block, first + band_rows);
+        if (first < 0)
+            continue;
+        stage_weights(job, block, first);
+        __syncthreads();
+        int end = min(first + staged_shifts, (int)along_y.shifts.count);
+#pragma unroll 1
+        for (int shift_y = first; shift_y < end; shift_y++)
+            gather(block, shift_y, along_x.shifts.count, sums);
+        __syncthreads();
     }
     /* Pixels of input_a that are in no window stay 0, even if input_b is infinite near them. */
 #pragma unroll

@@ -71,10 +71,10 @@ template <int rows, int columns, int quads, int threads> struct mover {
     }
 
     /* Calls keep(pixel, channel, quad) for the whole rectangle, with zeros outside the tensor.
-     * Loads come in batches before their uses, to keep many in flight. */
+     * Loads come in batches before their uses, to hide their latency. */
     template <bool packets, typename Keep>
     GPU_INLINE void load_as(const float *tensor, Keep keep) const {
-        constexpr int batch = turns % 6 == 0 ? 6 : turns < 4 ? turns : 4;
+        constexpr int batch = turns <= 5 ? turns : 4;
 #pragma unroll 1
         for (int first = 0; first < turns; first += batch) {
             quad loaded[batch] = {};
