@@ -49,9 +49,21 @@ GPU_INLINE int64_t find_destination(const sort_job &job) {
     return gpu::block_prefix_sum<SORT_THREADS>(tiles.total).before + tiles.before;
 }
 
+/* The lanes with the same digit. A ballot for each bit takes a fixed time, whereas that of
+ * __match_any_sync grows with the distinct values, of which there are usually close to 32. */
+GPU_INLINE uint32_t lanes_with(uint32_t digit) {
+    uint32_t others = 0;
+#pragma unroll
+    for (int bit = 0; bit < SORT_DIGIT_BITS; bit++) {
+        bool is_set = digit & 1 << bit;
+        others |= __ballot_sync(~0u, is_set) ^ (is_set ? ~0u : 0);
+    }
+    return ~others;
+}
+
 /* Counts a record from each lane, and gives the number of earlier ones with the same digit. */
 GPU_INLINE uint32_t rank_in_warp(uint32_t *counts, uint32_t digit) {
-    uint32_t peers = __match_any_sync(~0u, digit), counted = counts[digit];
+    uint32_t peers = lanes_with(digit), counted = counts[digit];
     uint32_t earlier = __popc(peers & ((1u << threadIdx.x % 32) - 1));
     __syncwarp();
     if (earlier == 0)
