@@ -153,6 +153,28 @@ static void tiny_problems_use_the_direct_sum(void **state) {
     }
 }
 
+/* A float's rounding of such a phase would be an error of about 0.01. */
+static void direct_sums_keep_the_fraction_of_a_large_phase(void **state) {
+    static const char *const ops[] = {"nufft", "nufft_type3"};
+    random_seed(31);
+    for (int64_t rank = 1; rank <= NUFFT_MAX_RANK; rank++) {
+        for (size_t i = 0; i < COUNT_OF(ops); i++) {
+            struct op_case test = {
+                ops[i],
+                {i ? random_complex(GPUD_C64, 1, (int64_t[]){20})
+                   : random_complex(GPUD_C64, (uint32_t)rank, (int64_t[]){5, 3, 4}),
+                 TENSOR(GPUD_F32, 20, rank)},
+                .rel_l2 = 8 * FLT_EPSILON};
+            tensor_randomize(&test.inputs[1], -1e5, 1e5);
+            if (i) {
+                test.inputs[2] = TENSOR(GPUD_F32, 9, rank);
+                tensor_randomize(&test.inputs[2], -3, 3);
+            }
+            check(state, test);
+        }
+    }
+}
+
 /* Lengths that are no multiple of a tile leave a short one, which a wide kernel reaches across. */
 static void gridding_matches_at_every_width(void **state) {
     random_seed(4);
@@ -337,6 +359,7 @@ int main(void) {
         ON_GPU(types_1_and_2_hold_their_tolerance),
         ON_GPU(axes_with_one_mode_are_left_out),
         ON_GPU(tiny_problems_use_the_direct_sum),
+        ON_GPU(direct_sums_keep_the_fraction_of_a_large_phase),
         ON_GPU(gridding_matches_at_every_width),
         ON_GPU(crowded_tiles_are_cut_into_pieces),
         ON_GPU(equal_points_do_not_drift),

@@ -83,6 +83,25 @@ GPU_INLINE double turns_of(double radians) {
     return turns - rint(turns);
 }
 
+GPU_INLINE complex<double> rotation(double turns) {
+    complex<double> value;
+    sincospi(2 * turns, &value.im, &value.re);
+    return value;
+}
+
+/* The frequencies of a mode of a grid with this shape. */
+template <typename I>
+GPU_INLINE void frequencies_of(int64_t mode, const I (&shape)[NUFFT_MAX_RANK], int rank,
+                               int (&frequencies)[NUFFT_MAX_RANK]) {
+#pragma unroll
+    for (int axis = NUFFT_MAX_RANK - 1; axis >= 0; axis--) {
+        if (axis < rank)
+            frequencies[axis] = (axis ? take_digit(mode, shape[axis]) : mode) - shape[axis] / 2;
+        else
+            frequencies[axis] = 0;
+    }
+}
+
 /* The transform of a set and a member that are counted from the round's first. */
 GPU_INLINE int64_t transform_of(const nufft_round &round, int64_t set, int64_t member) {
     return (round.first_set + set) * round.batch.members + round.first_member + member;

@@ -1,9 +1,6 @@
 /* Interpolation. A warp takes 32 sorted points, which lie close together, a few at a time. A team
  * of lanes shares each point, with a lane for each tap, so it reads a row of cells at once. On
  * one axis there is too little to share, and a lane takes a whole point. */
-#ifndef GPUD_NUFFT_INTERP_CUH
-#define GPUD_NUFFT_INTERP_CUH
-
 #include "kernels/ops/nufft/gridding.cuh"
 
 namespace nonuniform {
@@ -127,5 +124,3 @@ template <typename T, int RANK, int GROUP> GPU_INLINE void interp(const nufft_gr
 NUFFT_GRIDDING_KERNELS(interp, (NUFFT_THREADS, 2))
 
 } // namespace nonuniform
-
-#endif

@@ -1,9 +1,6 @@
 /* Spreading. A warp owns a tile, and each lane keeps the sums of a few of its cells in registers.
  * The warp takes 32 candidates at a time: each lane whose point touches the tile writes that
  * point's weights to shared memory, and then all lanes add those points, in order. */
-#ifndef GPUD_NUFFT_SPREAD_CUH
-#define GPUD_NUFFT_SPREAD_CUH
-
 #include "kernels/ops/nufft/gridding.cuh"
 #include "kernels/ops/nufft/tiles.cuh"
 
@@ -273,5 +270,3 @@ NUFFT_GRIDDING_KERNELS(spread, (NUFFT_SPREAD_THREADS, 6))
 NUFFT_KERNELS(add_pieces, nufft_gridding_job)
 
 } // namespace nonuniform
-
-#endif

@@ -1,7 +1,4 @@
 /* The kernels that check points and make a plan of them. */
-#ifndef GPUD_NUFFT_POINTS_CUH
-#define GPUD_NUFFT_POINTS_CUH
-
 #include "kernels/ops/nufft/tiles.cuh"
 
 namespace nonuniform {
@@ -145,5 +142,3 @@ extern "C" __global__ void __launch_bounds__(NUFFT_THREADS)
 }
 
 } // namespace nonuniform
-
-#endif
