@@ -45,9 +45,11 @@ def run(name, is_full, lines):
     import gpud
 
     request = workloads.build(name, is_full)
+    # A request for a constant is not split into chunks, so its kernels have the whole size.
+    inputs = [gpud.constant(request.inputs[0]), *request.inputs[1:]]
     for _ in range(1 + request.is_planned):
         lines.read()
-        result = gpud.run(request.op, *request.inputs, on="gpu", **request.attrs)
+        result = gpud.run(request.op, *inputs, on="gpu", **request.attrs)
     outputs = result if isinstance(result, tuple) else [result]
     least_bytes = sum(array.nbytes for array in [*request.inputs, *outputs]) - request.unread
     return least_bytes, [json.loads(line) for line in lines]

@@ -121,7 +121,9 @@ def main():
         assembled = pool.submit(resources.built_resources)
         broken = [] if arguments.spills else report_requests(arguments, assembled)
     spills = list(budgets.check_resources(assembled.result()))
-    print(f"{len(assembled.result()[90])} kernels; {len(spills)} cases of spills or local memory")
+    print(
+        f"{len(assembled.result()[90])} kernels; {len(spills)} cases of spills or too much memory"
+    )
     for message in spills + broken:
         print(f"FAILED: {message}", file=sys.stderr)
     return 1 if spills or broken else 0

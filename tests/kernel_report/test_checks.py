@@ -9,7 +9,7 @@ from support import examples
 from support.programs import ROOT, run_program
 
 FOLDER = ROOT / "tests/kernel_report"
-FIGURES = dict.fromkeys(budgets.CEILINGS + budgets.FLOORS, 1.0)
+FIGURES = dict.fromkeys(budgets.CEILINGS + budgets.MINIMUMS, 1.0)
 
 # The array is indexed at run time, so it cannot live in registers.
 LOCAL_ARRAY_PTX = """
@@ -53,6 +53,14 @@ def test_rules_hold_whatever_the_budgets_say():
     assert list(budgets.check_request("new", FIGURES, None, set())) == ["new has no budget"]
 
 
+def test_an_update_cannot_give_back_the_instructions_that_were_saved():
+    figures = FIGURES | {"instructions": 250}
+    assert list(budgets.check_request("fft_1d_c64", figures, budgets.budget_for(figures), ())) == [
+        "fft_1d_c64 has a budget of 257.5 instructions, over 252"
+    ]
+    assert budgets.FIRST_INSTRUCTIONS.keys() <= workloads.WORKLOADS.keys()
+
+
 def test_every_operator_has_a_request_and_every_named_request_a_budget():
     measured = {workloads.build(name, is_full=False).op for name in workloads.WORKLOADS}
     assert measured == set(workloads.OPERATORS)
@@ -87,6 +95,16 @@ def test_local_memory_is_found(simgpu):
     kernels = {80: resources.assemble(LOCAL_ARRAY_PTX, 80)}
     assert list(budgets.check_resources(kernels)) == [
         "indexed spills or uses local memory on sm_80"
+    ]
+
+
+def test_a_block_may_take_half_of_the_shared_memory_of_a_t4():
+    kernels = {
+        "fits": resources.Resources(90, 32, 32768, 0),
+        "wide": resources.Resources(90, 32, 32772, 0),
+    }
+    assert list(budgets.check_resources({90: kernels})) == [
+        "wide has 32772 bytes of shared memory, over 32768"
     ]
 
 
