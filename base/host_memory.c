@@ -2,6 +2,8 @@
  * back, so a loop of equal calls would keep faulting in fresh pages. */
 #include "base/host_memory.h"
 
+#include <inttypes.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -15,17 +17,61 @@
 
 enum { ALIGNMENT = 64, HUGE_PAGE = 2 << 20 };
 
+/* Lies just before the memory. */
+struct header {
+    void *block;
+    size_t bytes;
+};
+
+static uint64_t limit = UINT64_MAX;
+static _Atomic uint64_t in_use;
+
+void host_memory_set_limit(uint64_t bytes) {
+    limit = bytes;
+}
+
+uint64_t host_memory_limit(void) {
+    return limit;
+}
+
+uint64_t host_memory_in_use(void) {
+    return in_use;
+}
+
+static gpud_status reserve(size_t bytes, struct error *error) {
+    for (uint64_t used = in_use; limit != UINT64_MAX;) {
+        if (bytes > limit - used)
+            return fail(error, GPUD_BUSY,
+                        "the request needs %zu more bytes of memory, and requests are using %" PRIu64
+                        " of the %" PRIu64 " that --max-memory allows",
+                        bytes, used, limit);
+        if (atomic_compare_exchange_weak(&in_use, &used, used + bytes))
+            break;
+    }
+    return GPUD_OK;
+}
+
+static void unreserve(size_t bytes) {
+    if (limit != UINT64_MAX)
+        in_use -= bytes;
+}
+
 void *host_alloc(size_t bytes, struct error *error) {
-    if (machine_check_memory(bytes, "one allocation", error))
+    if (reserve(bytes, error))
         return NULL;
-    uint8_t *block = malloc(bytes + ALIGNMENT);
+    if (machine_check_memory(bytes, "one allocation", error)) {
+        unreserve(bytes);
+        return NULL;
+    }
+    uint8_t *block = malloc(sizeof(struct header) + bytes + ALIGNMENT);
     if (!block) {
+        unreserve(bytes);
         fail(error, GPUD_NO_MEMORY, "out of memory: cannot allocate %zu bytes", bytes);
         return NULL;
     }
-    size_t padding = ALIGNMENT - (uintptr_t)block % ALIGNMENT;
-    uint8_t *memory = block + padding;
-    memory[-1] = (uint8_t)padding;
+    size_t padding = -((uintptr_t)block + sizeof(struct header)) % ALIGNMENT;
+    uint8_t *memory = block + sizeof(struct header) + padding;
+    ((struct header *)memory)[-1] = (struct header){block, bytes};
     ASAN_POISON_MEMORY_REGION(memory + bytes, ALIGNMENT - padding);
 
     /* Faulting fresh memory in by small pages takes longer than most operators do. */
@@ -37,7 +83,9 @@ void *host_alloc(size_t bytes, struct error *error) {
 }
 
 void host_free(void *memory) {
-    uint8_t *start = memory;
-    if (start)
-        free(start - start[-1]);
+    if (!memory)
+        return;
+    struct header header = ((struct header *)memory)[-1];
+    free(header.block);
+    unreserve(header.bytes);
 }

@@ -4,7 +4,14 @@
 
 #include "base/error.h"
 
-/* Aligned to 64 bytes. NULL on failure. */
+/* Bounds the bytes that are allocated at once, in this process. Call it before the first
+ * allocation. Until then there is no limit, and nothing is counted. */
+void host_memory_set_limit(uint64_t bytes);
+
+uint64_t host_memory_limit(void); /* UINT64_MAX if there is none. */
+uint64_t host_memory_in_use(void);
+
+/* Aligned to 64 bytes. NULL on failure, which is GPUD_BUSY if the limit has too few bytes left. */
 void *host_alloc(size_t bytes, struct error *error);
 
 /* Accepts NULL. */

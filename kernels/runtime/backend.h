@@ -32,11 +32,9 @@ struct backend {
 /* The process's CPU, within GPUD_ISA and GPUD_THREADS. NULL if one of those is not valid. */
 struct backend *cpu_backend(struct error *error);
 
-/* Returns a status other than GPUD_OK, with a message, to stop a program between steps. */
-typedef gpud_status stop_check(void *context, struct error *error);
-
 /* Runs the steps on a CPU, and leaves the outputs that were asked for in their tensors. `stop` may
- * be NULL. */
+ * be NULL. Several threads may each run a program. Past the limit on host memory, it fails with
+ * GPUD_BUSY if other runs hold what it lacks, and else with GPUD_TOO_LARGE. */
 gpud_status program_execute(struct program *program, struct backend *cpu, stop_check *stop,
                             void *context, struct error *error);
 

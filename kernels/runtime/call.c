@@ -1,10 +1,8 @@
 #include "kernels/runtime/call.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "kernels/common/tensor.h"
-#include "kernels/runtime/threads.h"
 
 static gpud_status host_refuse(gpud_call *api, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
@@ -29,50 +27,11 @@ static bool permit(struct call *call, bool allowed, const char *function) {
     return !call->status;
 }
 
-void *call_alloc(struct call *call, struct holding **holdings, enum holding_kind kind,
-                 size_t bytes) {
-    struct holding *holding = malloc(sizeof *holding);
-    if (!holding) {
-        call->status = fail_no_memory(call->error);
-        return NULL;
-    }
-    void *memory = kind == HELD_HOST_MEMORY
-                       ? host_alloc(bytes, call->error)
-                       : call->backend->alloc(call->backend, bytes ? bytes : 1, call->error);
-    if (!memory) {
-        free(holding);
-        call->status = call->error->status;
-        return NULL;
-    }
-    *holding = (struct holding){*holdings, kind, memory};
-    *holdings = holding;
-    return memory;
-}
-
-void holdings_release(struct holding *holdings, struct backend *backend) {
-    while (holdings) {
-        struct holding *holding = holdings;
-        holdings = holding->next;
-        if (holding->kind == HELD_HOST_MEMORY)
-            host_free(holding->pointer);
-        else if (holding->kind == HELD_DEVICE_MEMORY)
-            backend->release(backend, holding->pointer);
-        else
-            plan_unuse(backend->plans, holding->pointer);
-        free(holding);
-    }
-}
-
 static void *host_scratch(gpud_call *api, size_t bytes) {
     struct call *call = (struct call *)api;
     if (!permit(call, call->backend, "scratch"))
         return NULL;
     return call_alloc(call, &call->holdings, HELD_DEVICE_MEMORY, bytes);
-}
-
-static void host_parallel(gpud_call *api, int64_t count, int64_t grain, gpud_task *task,
-                          void *context) {
-    threads_run(api->threads, count, grain, task, context);
 }
 
 static gpud_status host_plan(gpud_call *api, gpud_plan_builder *build, const void *key,
@@ -136,14 +95,15 @@ static void *host_fetch_input(gpud_call *api, uint32_t index) {
 static const gpud_host host = {.size = sizeof host,
                                .refuse = host_refuse,
                                .scratch = host_scratch,
-                               .parallel = host_parallel,
+                               .parallel = call_parallel,
                                .plan = host_plan,
                                .plan_memory = host_plan_memory,
                                .read = host_read,
                                .write = host_write,
                                .fill = host_fill,
                                .launch = host_launch,
-                               .fetch_input = host_fetch_input};
+                               .fetch_input = host_fetch_input,
+.should_stop = call_should_stop};
 
 static void view(gpud_tensor *tensor, const struct value *value, const struct backend *backend) {
     tensor_copy_layout(tensor, &value->tensor);
@@ -167,6 +127,9 @@ void call_init(struct call *call, const struct program *program, const struct st
     call->status = GPUD_OK;
     call->holdings = NULL;
     call->building = NULL;
+    atomic_init(&call->is_stopped, false);
+    call->exit = NULL;
+    call->cost = -1;
     call->snapshot_inputs = 0;
 
     for (uint32_t i = 0; i < step->input_count; i++)

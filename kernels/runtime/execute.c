@@ -1,13 +1,13 @@
 /* Runs a program on the CPU, which works on the inputs and outputs where they are. */
-#include "kernels/runtime/backend.h"
+#include "kernels/runtime/call.h"
 
-static gpud_status make_resident(struct value *value, struct backend *cpu, struct error *error) {
+static gpud_status make_resident(const struct program *program, struct value *value, struct backend *cpu, struct error *error) {
     if (value->resident)
         return GPUD_OK;
     if (value->bytes == 0)
         value->resident = program_nowhere;
     else if (value->role == VALUE_TEMPORARY)
-        value->resident = cpu->alloc(cpu, value->bytes, error);
+        value->resident = run_alloc(program, NULL, cpu, HELD_DEVICE_MEMORY, value->bytes, error);
     else
         value->resident = value->tensor.data;
     return value->resident ? GPUD_OK : error->status;
@@ -22,11 +22,11 @@ static void evict(struct value *value, struct backend *cpu) {
 static gpud_status place_and_run(struct program *program, const struct step *step,
                                  struct backend *cpu, struct error *error) {
     for (uint32_t i = 0; i < step->input_count; i++) {
-        if (make_resident(program->values[step->inputs[i]], cpu, error))
+        if (make_resident(program, program->values[step->inputs[i]], cpu, error))
             return error->status;
     }
     for (uint32_t i = 0; i < step->schema->output_count; i++) {
-        if (make_resident(program->values[step->first_output + i], cpu, error))
+        if (make_resident(program, program->values[step->first_output + i], cpu, error))
             return error->status;
     }
     return step_run(program, step, cpu, error);
@@ -36,6 +36,8 @@ gpud_status program_execute(struct program *program, struct backend *cpu, stop_c
                             void *context, struct error *error) {
     if (program_check_code(program, cpu, error))
         return error->status;
+    program->stop = stop;
+    program->stop_context = context;
     gpud_status status = GPUD_OK;
     for (uint32_t s = 0; s < program->step_count && !status; s++) {
         status = stop ? stop(context, error) : GPUD_OK;

@@ -78,7 +78,7 @@ static bool copy_source(struct plan_cache *cache, struct plan *plan, struct sour
         host_free(copy);
         return false;
     }
-    *holding = (struct holding){plan->holdings, HELD_HOST_MEMORY, copy};
+    *holding = (struct holding){plan->holdings, HELD_HOST_MEMORY, copy, bytes};
     plan->holdings = holding;
     plan->bytes += bytes;
     cache->bytes += bytes;
@@ -108,6 +108,25 @@ void plan_cache_clear(struct plan_cache *cache) {
     pthread_mutex_lock(&cache->lock);
     trim(cache, 0, 0);
     pthread_mutex_unlock(&cache->lock);
+}
+
+bool plan_cache_evict_oldest(struct plan_cache *cache) {
+    pthread_mutex_lock(&cache->lock);
+    size_t count = cache->count;
+    trim(cache, count - 1, SIZE_MAX);
+    bool has_evicted = cache->count < count;
+    pthread_mutex_unlock(&cache->lock);
+    return has_evicted;
+}
+
+/* The lock keeps out a constant's release, which may add a copy to a plan that is in use. */
+double plan_host_bytes(struct plan_cache *cache, const struct plan *plan) {
+    double bytes = 0;
+    pthread_mutex_lock(&cache->lock);
+    for (const struct holding *holding = plan->holdings; holding; holding = holding->next)
+        bytes += (double)holding->host_bytes;
+    pthread_mutex_unlock(&cache->lock);
+    return bytes;
 }
 
 void plan_unuse(struct plan_cache *cache, struct plan *plan) {
@@ -292,7 +311,7 @@ static void run_builder(struct call *call, struct plan *plan, const struct sourc
         show_copy(call, &plan->sources[i]);
     }
     if (!call->status)
-        call_settle(call, plan->key.build(&call->api, plan->key.bytes, &plan->result));
+        call_invoke(call, NULL, plan->key.build, plan->key.bytes, &plan->result);
     refuse_if_raised(call);
     for (uint32_t i = 0; !call->backend->is_gpu && i < call->step->input_count; i++)
         call->inputs[i].data = call->program->values[call->step->inputs[i]]->resident;

@@ -36,6 +36,11 @@ void plan_cache_init(struct plan_cache *cache, struct backend *backend, size_t m
 /* Frees every plan that no call is using. */
 void plan_cache_clear(struct plan_cache *cache);
 
+/* Frees the least recently used of those. Returns false if there is none. */
+bool plan_cache_evict_oldest(struct plan_cache *cache);
+
+double plan_host_bytes(struct plan_cache *cache, const struct plan *plan);
+
 /* Call before a constant's memory goes away. Its plans take copies of it, or else are dropped. */
 void plan_cache_release_constant(struct plan_cache *cache, uint64_t constant_id, bool keep_plans);
 

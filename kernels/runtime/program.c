@@ -1,5 +1,6 @@
 #include "kernels/runtime/program.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,6 +21,7 @@ void program_init(struct program *program) {
     program->free_memory = program->first_block;
     program->free_bytes = sizeof program->first_block;
     program->blocks = NULL;
+    program->stop = NULL;
 }
 
 void program_release(struct program *program) {
@@ -175,7 +177,7 @@ static bool overlap(const struct value *a, const struct value *b) {
            b_start < a_start + a->bytes;
 }
 
-static gpud_status check_memory(const struct program *program, struct error *error) {
+static gpud_status check_addresses(const struct program *program, struct error *error) {
     for (uint32_t i = 0; i < program->value_count; i++) {
         const struct value *value = program->values[i];
         if (value->role == VALUE_INPUT && value->bytes && !value->tensor.data)
@@ -208,8 +210,30 @@ static gpud_status check_size(const struct program *program, struct error *error
 }
 
 gpud_status program_check_whole(const struct program *program, struct error *error) {
-    gpud_status status = check_memory(program, error);
+    gpud_status status = check_addresses(program, error);
     return status ? status : check_size(program, error);
+}
+
+gpud_status refuse_for_memory(double needed_bytes, struct error *error) {
+    return fail(error, GPUD_TOO_LARGE,
+                "the request needs at least %.0f bytes of memory, and the limit is %" PRIu64
+                " (--max-memory); trying again will not help",
+                needed_bytes, host_memory_limit());
+}
+
+gpud_status program_check_memory(const struct program *program, struct error *error) {
+    for (uint32_t s = 0; s < program->step_count; s++) {
+        const struct step *step = program->steps[s];
+        double bytes = 0;
+        for (uint32_t i = 0; i < step->first_output + step->schema->output_count; i++) {
+            const struct value *value = program->values[i];
+            if (value->role == VALUE_TEMPORARY && value->last_step >= s)
+                bytes += (double)value->bytes;
+        }
+        if (bytes > (double)host_memory_limit())
+            return refuse_for_memory(bytes, error);
+    }
+    return GPUD_OK;
 }
 
 static double default_cost(const gpud_call *call, uint32_t output_count) {
@@ -221,15 +245,17 @@ static double default_cost(const gpud_call *call, uint32_t output_count) {
     return bytes / DEFAULT_BYTES_PER_NANOSECOND;
 }
 
+double step_cost(const struct program *program, const struct step *step) {
+    struct error ignored;
+    struct call call;
+    call_init(&call, program, step, NULL, &ignored);
+    return step->entry->op.cost ? step->entry->op.cost(&call.api)
+                                : default_cost(&call.api, step->schema->output_count);
+}
+
 double program_cost(const struct program *program) {
     double total = 0;
-    for (uint32_t s = 0; s < program->step_count; s++) {
-        const struct step *step = program->steps[s];
-        struct error ignored;
-        struct call call;
-        call_init(&call, program, step, NULL, &ignored);
-        total += step->entry->op.cost ? step->entry->op.cost(&call.api)
-                                      : default_cost(&call.api, step->schema->output_count);
-    }
+    for (uint32_t s = 0; s < program->step_count; s++)
+        total += step_cost(program, program->steps[s]);
     return total;
 }

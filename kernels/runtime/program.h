@@ -32,11 +32,17 @@ struct step {
     uint8_t inputs[GPUD_MAX_OPERANDS];
 };
 
+/* Returns a status other than GPUD_OK, with a message, to stop a program. Any of a run's threads may
+ * call it, and often. Once it has failed it must go on failing. */
+typedef gpud_status stop_check(void *context, struct error *error);
+
 /* Must not move. A short program fits in `first_block`, so that a small call allocates nothing. */
 struct program {
     uint32_t value_count, step_count;
     struct value *values[PROGRAM_MAX_VALUES];
     struct step *steps[PROGRAM_MAX_STEPS];
+    stop_check *stop; /* During a run on the CPU; it may be NULL. */
+    void *stop_context;
     char *free_memory;
     size_t free_bytes;
     struct program_block *blocks;
@@ -77,6 +83,15 @@ gpud_status program_add_step(struct program *program, const struct op_entry *ent
 /* Checks that there is something to do, that every input has data, that no output overlaps another
  * operand, and that the machine could hold the outputs. Those may still lack their memory. */
 gpud_status program_check_whole(const struct program *program, struct error *error);
+
+/* Refuses a program whose values between steps would by themselves pass the limit on host memory,
+ * on a CPU. */
+gpud_status program_check_memory(const struct program *program, struct error *error);
+
+/* Says that a request can never fit within that limit. */
+gpud_status refuse_for_memory(double needed_bytes, struct error *error);
+
+double step_cost(const struct program *program, const struct step *step);
 
 /* The operators' estimates, in nanoseconds on one core. All must be in this process. */
 double program_cost(const struct program *program);

@@ -21,7 +21,7 @@ static gpud_status run_refusable(struct call *call, gpud_callback *run) {
         api->host->fill(api, api->refusal, 0xff, sizeof refusal);
     }
     if (!call->status)
-        call_settle(call, run(api));
+        call_invoke(call, run, NULL, NULL, NULL);
     if (call->backend->is_gpu)
         api->host->read(api, &refusal, api->refusal, sizeof refusal);
     api->refusal = NULL;
@@ -35,7 +35,7 @@ gpud_status step_start(struct program *program, const struct step *step, struct 
     struct call call;
     call_init(&call, program, step, backend, error);
     call.api.refusal = refusal;
-    gpud_status status = call_settle(&call, choose_callback(&step->entry->op, backend)(&call.api));
+    gpud_status status = call_invoke(&call, choose_callback(&step->entry->op, backend), NULL, NULL, NULL);
     holdings_release(call.holdings, backend);
     return status;
 }

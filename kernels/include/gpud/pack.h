@@ -118,9 +118,16 @@ struct gpud_host {
     /* Queues a kernel behind the call's earlier work. With grid[0] = 0 it does nothing. */
     gpud_status (*launch)(gpud_call *call, const gpud_launch *launch);
 
-    /* Since 0.2: check `size` before using it. Brings one of the operator's `plan_inputs` to the
+    /* The functions below are new in 0.2: check `size` before using them. */
+
+    /* Brings one of the operator's `plan_inputs` to the
      * device, and sets and returns its `data`. Returns NULL on failure. */
     void *(*fetch_input)(gpud_call *call, uint32_t index);
+
+    /* Whether nobody wants the result any more. Tasks may call it too, and long CPU code should,
+     * every few milliseconds. Once it is true it stays so: return at once, with any status, and
+     * leave the outputs as they are. The daemon kills a worker whose operator goes on. */
+    int (*should_stop)(const gpud_call *call);
 };
 
 typedef gpud_status gpud_callback(gpud_call *call);
