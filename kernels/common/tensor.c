@@ -14,7 +14,8 @@ const char *dtype_name(gpud_dtype dtype) {
     } names[] = {{GPUD_F32, "float32"},   {GPUD_U8, "uint8"},        {GPUD_F64, "float64"},
                  {GPUD_F16, "float16"},   {GPUD_I32, "int32"},       {GPUD_I64, "int64"},
                  {GPUD_C64, "complex64"}, {GPUD_C128, "complex128"}, {GPUD_I16, "int16"},
-                 {GPUD_BOOL, "bool"}};
+                 {GPUD_BOOL, "bool"},     {GPUD_U16, "uint16"},      {GPUD_BF16, "bfloat16"},
+                 {GPUD_I8, "int8"},       {GPUD_U32, "uint32"},      {GPUD_U64, "uint64"}};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         if (names[i].dtype == dtype)
             return names[i].name;

@@ -9,6 +9,11 @@
 /* NumPy's name, or NULL if gpud has no such dtype. */
 const char *dtype_name(gpud_dtype dtype);
 
+/* Whether it is float16, bfloat16, float32 or float64. */
+static inline bool dtype_is_float(gpud_dtype dtype) {
+    return dtype == GPUD_F32 || dtype == GPUD_F64 || dtype == GPUD_F16 || dtype == GPUD_BF16;
+}
+
 /* Lists for gpud_input_schema. */
 extern const gpud_dtype float_dtypes[];
 

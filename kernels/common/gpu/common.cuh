@@ -4,6 +4,8 @@
 
 #include <stdint.h>
 
+#include "kernels/common/bfloat16.h"
+
 #define GPU_INLINE __device__ __forceinline__
 
 namespace gpu {
@@ -23,7 +25,16 @@ struct f16 {
     uint16_t bits;
 };
 
+/* Likewise a bfloat16. GPUs before Ampere have no instruction that converts it. */
+struct bf16 {
+    uint16_t bits;
+};
+
 /* An element in the type that it is computed in. */
+GPU_INLINE float widen(bf16 element) {
+    return bfloat16_to_float(element.bits);
+}
+
 GPU_INLINE float widen(f16 element) {
     float value;
     asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(element.bits));
@@ -38,7 +49,7 @@ GPU_INLINE double widen(double element) {
     return element;
 }
 
-/* float for f16 and float; double for double. */
+/* float for f16, bf16 and float; double for double. */
 template <typename T> using compute_t = decltype(widen(T{}));
 
 /* A computed value as an element, rounded to nearest even. */
@@ -50,6 +61,10 @@ template <> GPU_INLINE f16 narrow<f16>(float value) {
     f16 element;
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(element.bits) : "f"(value));
     return element;
+}
+
+template <> GPU_INLINE bf16 narrow<bf16>(float value) {
+    return {bfloat16_from_float(value)};
 }
 
 /* As many elements as one access can move. Tensors start at a multiple of its size. */

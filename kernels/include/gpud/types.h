@@ -37,7 +37,13 @@ enum {
     GPUD_F32 = GPUD_DTYPE(2, 32),
     GPUD_F64 = GPUD_DTYPE(2, 64),
     GPUD_C64 = GPUD_DTYPE(5, 64),
-    GPUD_C128 = GPUD_DTYPE(5, 128)
+    GPUD_C128 = GPUD_DTYPE(5, 128),
+    /* These are new in 0.2. */
+    GPUD_I8 = GPUD_DTYPE(0, 8),
+    GPUD_U16 = GPUD_DTYPE(1, 16),
+    GPUD_U32 = GPUD_DTYPE(1, 32),
+    GPUD_U64 = GPUD_DTYPE(1, 64),
+    GPUD_BF16 = GPUD_DTYPE(4, 16) /* bfloat16: the upper 16 bits of a float32. */
 };
 
 #define GPUD_MAX_RANK 32
