@@ -86,14 +86,16 @@ static gpud_status explain(gpud_call *call, uint64_t position) {
                               call->inputs[EMBEDDING_PARAMS].shape[0]);
 }
 
-/* Rows are read at random, so a table that is larger than the cache costs a wait for each. */
+/* Rows are read at random, so a table that is larger than the cache costs a wait for each.
+ * Some rows are usually far more popular than others, so the misses set in slowly. */
 static double cost(const gpud_call *call) {
     const gpud_tensor *params = &call->inputs[EMBEDDING_PARAMS];
     double width = (double)params->shape[1],
            row_bytes = width * (double)gpud_dtype_bytes(params->dtype);
     double misses = cache_miss_rate((double)gpud_tensor_bytes(params));
-    double per_entry = call->input_count > EMBEDDING_GRADS ? 8 + 0.22 * width + 12 * misses
-                                                           : 1 + row_bytes / 50 + 26 * misses;
+    double per_entry = call->input_count > EMBEDDING_GRADS
+                           ? 8 + 0.22 * width + 12 * misses * misses
+                           : 1 + row_bytes / 50 + 22 * misses * misses;
     return per_entry * (double)gpud_tensor_elements(&call->inputs[EMBEDDING_INDICES]) +
            (double)gpud_tensor_bytes(&call->outputs[0]) / 20;
 }

@@ -32,7 +32,7 @@ static struct fft_grid grid_of(const gpud_call *call) {
 }
 
 /* A call also reads a cold input and writes a cold output, and takes about this much longer. */
-#define OUT_OF_PLACE 3.8
+#define OUT_OF_PLACE 3.5
 
 static double cost(const gpud_call *call) {
     struct fft_grid grid = grid_of(call);

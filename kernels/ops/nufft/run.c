@@ -147,8 +147,10 @@ enum { SORT_NANOSECONDS = 10 };
  * model gives it a cell for each frequency, which is usually too many in one dimension. */
 static double correction(enum nufft_operator op, const struct nufft_problem *problem) {
     if (op == NUFFT_TYPE3)
-        return 0.36 * pow(1.7, problem->demand.dimensions - 1);
-    return op == NUFFT_GRAD ? 1 : problem->spreads ? 0.9 : 0.76;
+        return 0.34 * pow(1.7, problem->demand.dimensions - 1);
+    if (op == NUFFT_INTERP || op == NUFFT_SPREAD)
+        return problem->demand.dtype == GPUD_C64 ? 0.89 : 1.05;
+    return op == NUFFT_GRAD ? 0.88 : problem->spreads ? 0.8 : 0.69;
 }
 
 double nufft_cost(const gpud_call *call, enum nufft_operator op, const struct nufft_costs *costs) {
@@ -163,7 +165,8 @@ double nufft_cost(const gpud_call *call, enum nufft_operator op, const struct nu
     /* Whether the points have been sorted before is not known here. */
     double sorting = (double)problem.batch.sets * (points + frequencies) * SORT_NANOSECONDS;
     if (op == NUFFT_INTERP || op == NUFFT_SPREAD)
-        return 1.2 * (transforms * (points * point + modes * costs->cell) + sorting);
+        return correction(op, &problem) *
+               (transforms * (points * point + modes * costs->cell) + sorting);
     if (op == NUFFT_TYPE3)
         modes = frequencies;
     if (op == NUFFT_GRAD)

@@ -91,14 +91,15 @@ static double cost(const gpud_call *call) {
     double bytes = (double)gpud_tensor_bytes(output);
     double misses = 0.04 * uncached_bytes(call, 1);
     if (!job.is_bilinear)
-        return 0.6 * pixels + 0.07 * bytes + misses;
+        return 0.55 * pixels + 0.06 * bytes + misses;
     /* Up to four channels of these two dtypes share vectors, and other pixels are blended one by
      * one. */
     if (job.channels <= 4 && output->dtype == GPUD_U8)
-        return 0.8 * pixels + 0.32 * bytes + misses;
+        return 0.65 * pixels + 0.28 * bytes + misses;
     if (job.channels <= 4 && output->dtype == GPUD_F32)
-        return pixels + 0.11 * bytes + misses;
-    return 3.3 * pixels + (output->dtype == GPUD_I64 ? 0.16 : 0.06) * bytes + misses;
+        return 0.9 * pixels + 0.095 * bytes + misses;
+    double per_byte = output->dtype == GPUD_F16 ? 0.25 : output->dtype == GPUD_I64 ? 0.21 : 0.06;
+    return 2.5 * pixels + per_byte * bytes + misses;
 }
 
 /* One transform for several images is shared. */

@@ -77,9 +77,9 @@ static double cost(const gpud_call *call) {
     double points = (double)gpud_tensor_elements(&call->inputs[RESAMPLER_WARP]) / 2;
     double channels = (double)data->shape[3];
     if (is_gradient(call))
-        return points * (8 + channels * BY_FLOAT_DTYPE(data->dtype, 1.15, 0.8, 1.5)) +
+        return points * (8 + channels * BY_FLOAT_DTYPE(data->dtype, 0.95, 0.8, 1.5)) +
                0.035 * uncached_bytes(call, 2);
-    return points * (4.5 + channels * BY_FLOAT_DTYPE(data->dtype, 0.17, 0.25, 0.45)) +
+    return points * (4.5 + channels * BY_FLOAT_DTYPE(data->dtype, 0.1, 0.17, 0.45)) +
            0.13 * uncached_bytes(call, 1);
 }
 

@@ -89,8 +89,8 @@ static gpud_status infer(gpud_call *call) {
 
 static double cost(const gpud_call *call) {
     struct skip_gram gram = skip_gram_of(call);
-    return (gram.choices > 1 ? 2.7 : 0.6) * (double)gram.count +
-           0.04 * (double)gpud_tensor_bytes(&call->outputs[0]) + 0.022 * uncached_bytes(call, 2);
+    return (gram.choices > 1 ? 2.4 : 0.4) * (double)gram.count +
+           0.13 * (double)gpud_tensor_elements(&call->outputs[0]) + 0.025 * uncached_bytes(call, 2);
 }
 
 ISA_DISPATCHER(skip_gram_cpu)
