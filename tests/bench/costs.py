@@ -3,7 +3,8 @@
 The calls are the kernel report's requests at their full size, and every form of each operator's
 first example. A time is the thread's CPU time, with the outputs and plans of an earlier run. It is
 the best of several rounds over all calls, so that a busy moment spoils none. GPUD_ISA chooses the
-instruction set. Exits 1 if an estimate is off by more than a factor of 1.5.
+instruction set. Exits 1 if an estimate is off by more than a factor of 1.5. Other work on the
+machine evicts the caches, so the largest calls need it quiet.
 
 An estimate cannot read the data. So calls that differ in their data alone are judged together, by
 the geometric mean of their times.
@@ -62,7 +63,7 @@ def signature(request):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", metavar="PREFIX", help="of the calls to measure")
-    parser.add_argument("--rounds", type=int, default=5, metavar="N", help="default: 5")
+    parser.add_argument("--rounds", type=int, default=10, metavar="N", help="default: 10")
     arguments = parser.parse_args()
     calls = dict(requests(tuple(arguments.only) or ""))
     if not calls or arguments.rounds < 1:

@@ -76,8 +76,25 @@ static void every_operator_agrees_with_its_reference(void **state) {
     }
 }
 
+/* The other tests and the fuzzers rely on this for an operator that takes no random call. */
+static void a_recipe_that_picks_an_example_is_valid(void **state) {
+    (void)state;
+    for (size_t i = 0; i < 200 * registry_get()->count; i++) {
+        struct call_recipe recipe;
+        struct drawn_call call;
+        struct error error;
+        call_recipe_randomize(&recipe, i % registry_get()->count);
+        recipe.arguments.example = (uint8_t)random_int(RECIPE_RARELY, UINT8_MAX);
+        recipe.arguments.lengths[0].kind %= 8; /* A small N. */
+        call_recipe_draw(&recipe, &call);
+        if (drawn_call_infer(&call, &error))
+            fail_msg("%s; with %s", error.message, call.storage.text);
+    }
+}
+
 int main(void) {
     unsetenv("GPUD_PACK_PATH");
-    const struct CMUnitTest tests[] = {ON_CPU_AND_GPU(every_operator_agrees_with_its_reference)};
+    const struct CMUnitTest tests[] = {OP_TEST(a_recipe_that_picks_an_example_is_valid),
+                                       ON_CPU_AND_GPU(every_operator_agrees_with_its_reference)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -149,7 +149,7 @@ static double correction(enum nufft_operator op, const struct nufft_problem *pro
     if (op == NUFFT_TYPE3)
         return 0.34 * pow(1.7, problem->demand.dimensions - 1);
     if (op == NUFFT_INTERP || op == NUFFT_SPREAD)
-        return problem->demand.dtype == GPUD_C64 ? 0.89 : 1.05;
+        return op == NUFFT_INTERP && problem->demand.dtype == GPUD_C64 ? 0.89 : 1.04;
     return op == NUFFT_GRAD ? 0.88 : problem->spreads ? 0.8 : 0.69;
 }
 
