@@ -193,7 +193,7 @@ static void fill_registry(void) {
         leave_out(builtin_pack.name, &error);
         count = 0;
     }
-    for (size_t i = RESERVED_NAMES; i < count; i++)
+    for (size_t i = RESERVED_NAMES; i < BUILTIN_COUNT; i++)
         builtin_entries[i].wire_name = prefixed_names[i];
     enrol(builtin_entries, builtin_variants, count);
     pack_files_visit(load_pack, NULL);

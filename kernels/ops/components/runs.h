@@ -23,7 +23,7 @@ struct runs {
     uint64_t *links;  /* A pixel for each run of the row above that a run joins. */
     uint32_t *before; /* How many runs start in earlier words. Entry `words` counts them all. */
 
-    /* By run, with room to overrun by a word's worth. Until labels replace them, it holds the
+    /* By run, with space to overrun by a word's worth. Until labels replace them, it holds the
      * parents of a forest in which each tree's root is its first run. */
     uint32_t *labels;
 };

@@ -56,7 +56,7 @@ struct parabola {
 };
 
 /* Writes the distances of a band, however large they are. `first` is the output's index for the
- * band's first pixel, and `stack` has room for a parabola per candidate. */
+ * band's first pixel, and `stack` has space for a parabola per candidate. */
 void distance_write_far_band(const struct band *band, const struct distance_view *view,
                              const gpud_tensor *output, int64_t first, struct parabola *stack);
 
@@ -71,12 +71,12 @@ gpud_status distance_summarize(gpud_call *call, const struct distance_view *view
 
 /* Tries to find the squared distances of some channels of a band, and writes them interleaved, in
  * whole vectors. It gives up if they reach CLOSE_REACH squared, or take long to find. `workspace`
- * has room for BAND_ROWS + 1 rows of int16_t, each of twice `pitch` and a vector more. */
+ * has space for BAND_ROWS + 1 rows of int16_t, each of twice `pitch` and a vector more. */
 bool distance_search_close(const struct distance_view *view, struct summaries from, int64_t rows,
                            int64_t channels, int32_t *squares, int64_t pitch, void *workspace);
 
 /* Finds the squared distances of a near band with candidates. It writes whole tiles to `squares`,
- * whose rows are `pitch` apart. `workspace` has room for a vector per candidate. */
+ * whose rows are `pitch` apart. `workspace` has space for a vector per candidate. */
 void distance_search_near(const struct band *band, int32_t *squares, int64_t pitch,
                           void *workspace);
 #endif

@@ -7,7 +7,7 @@
 
 enum { NEAR_CACHE_BYTES = 32 << 10 };
 
-/* Room for `count` vectors' worth of lines, `pitch` vectors apart. */
+/* Space for `count` vectors' worth of lines, `pitch` vectors apart. */
 struct buffer {
     vec *vectors;
     int64_t count, pitch;

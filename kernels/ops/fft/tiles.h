@@ -147,7 +147,7 @@ static struct strip strip_of(const struct job *job, struct fft_side side, int64_
                           fft_tile_pitch(job->tile), position};
 }
 
-/* Transforms the lines from `first` on that `part` has room for. */
+/* Transforms the lines from `first` on that `part` has space for. */
 SIMD_INLINE void transform_part(const struct job *job, const struct buffer *part, int64_t first) {
     const struct fft_tile *tile = job->tile;
     struct fft_side from = from_line(job->lines->from, first),

@@ -20,7 +20,7 @@
 #define GELU_TANH_CUBIC (0.044715 * GELU_TANH_LINEAR)
 
 /* From these a on, q and d count as 0. They are below 3e-26 (f32) or 1e-250 (f64) there, which
- * leaves room to multiply by a small gradient without meeting the slow subnormal numbers. */
+ * leaves space to multiply by a small gradient without meeting the slow subnormal numbers. */
 #define GELU_TANH_END_F32 9
 #define GELU_TANH_END_F64 20
 #define GELU_EXACT_END_F32 11

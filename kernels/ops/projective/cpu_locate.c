@@ -4,7 +4,7 @@
 #include "kernels/ops/projective/segment.h"
 #include "kernels/ops/projective/taps.h"
 
-/* Axes up to this long, and coordinates up to this size, leave room in a 32-bit lane. */
+/* Axes up to this long, and coordinates up to this size, leave space in a 32-bit lane. */
 enum { LANE_LIMIT = 1 << 29 };
 
 enum { ALL_LANES = (1 << LANES) - 1 };

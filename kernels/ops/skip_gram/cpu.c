@@ -68,7 +68,7 @@ SIMD_INLINE int64_t emit_chunks(const struct work *work, const char *token, int6
     return at + left + side;
 }
 
-/* For tokens that are known to have room. `size` is a constant that covers the widest window. */
+/* For tokens that are known to have space. `size` is a constant that covers the widest window. */
 SIMD_INLINE int64_t emit_short(const struct work *shared, int64_t begin, int64_t end, int64_t at,
                                int size, int bytes) {
     const struct work work = *shared;
