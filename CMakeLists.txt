@@ -44,4 +44,6 @@ if(GPUD_TESTS)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(tests/abi)
+elseif(GPUD_HAVE_CUDA) # ./dev demo asks for simgpu where there is no GPU.
+  add_subdirectory(tests/simgpu simgpu EXCLUDE_FROM_ALL)
 endif()

@@ -6,12 +6,12 @@ from support.programs import environment
 from support.reader import copy_sources
 
 
-def test_the_demo_builds_only_the_product_and_a_build_adds_the_rest(tmp_path, simgpu):
+def test_the_demo_runs_on_a_gpu_without_building_tests_and_a_build_adds_the_rest(tmp_path, simgpu):
     checkout = copy_sources(tmp_path / "gpud")
     build = checkout / "build"
 
     said = output_of(checkout / "dev", "demo", GPUD_BUILD_DIR=None, timeout=LONG)
-    assert said.count(" ran on ") == 2 and (build / "demo/rotated.png").exists()
+    assert said.count(" ran on gpu ") == 2 and (build / "demo/rotated.png").exists()
     assert not (build / "tests").exists()
     # One of these has been left out, and another copy must take its place.
     for isa in ("avx2", "avx512"):

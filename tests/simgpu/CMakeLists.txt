@@ -16,4 +16,6 @@ target_link_options(simgpu PRIVATE LINKER:-z,nodelete)
 set_target_properties(simgpu PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/simgpu")
 
-add_subdirectory(tests)
+if(GPUD_TESTS)
+  add_subdirectory(tests)
+endif()
