@@ -1,12 +1,14 @@
 """The report's checks can fail. CI runs the report itself, whose figures depend on the compiler."""
 
 import json
+import re
 import sys
+from collections import Counter
 
 import pytest
 from kernel_report import budgets, ptx_coverage, report, resources, workloads
 from support import examples
-from support.programs import ROOT, run_program
+from support.programs import FATBINS, ROOT, run_program
 
 FOLDER = ROOT / "tests/kernel_report"
 FIGURES = dict.fromkeys(budgets.CEILINGS + budgets.MINIMUMS, 1.0)
@@ -106,6 +108,12 @@ def test_a_block_may_take_half_of_the_shared_memory_of_a_t4():
     assert list(budgets.check_resources({90: kernels})) == [
         "wide has 32772 bytes of shared memory, over 32768"
     ]
+
+
+def test_no_two_modules_have_a_kernel_of_one_name(simgpu):
+    """No linker would notice, and the daemon would launch whichever it found first."""
+    names = Counter(re.findall(r"\.entry (\w+)", "".join(map(resources.ptx_in, FATBINS))))
+    assert names and [name for name, count in names.items() if count > 1] == []
 
 
 def test_coverage_is_merged_within_a_seed():
