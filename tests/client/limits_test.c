@@ -1,4 +1,6 @@
 /* The daemon's limits, and its rarer answers. */
+#include <semaphore.h>
+#include <signal.h>
 #include <sys/wait.h>
 
 #include "fake_daemon.h"
@@ -170,6 +172,54 @@ static void busy_is_retried_with_the_refused_region_sent_again(void **state) {
     assert_string_equal(result.why, "no descriptors");
 }
 
+static sem_t is_copying, may_copy;
+
+static void hold_the_copy(int signal) {
+    (void)signal;
+    sem_post(&is_copying);
+    sem_wait(&may_copy); /* NOLINT(bugprone-signal-handler,cert-sig30-c): the copy holds no lock. */
+}
+
+static void *run_request(void *request) {
+    gpud_request_run(request);
+    return NULL;
+}
+
+/* A large input is copied without the library's lock. An unreadable page stops the copy there. */
+static void a_region_refused_while_a_request_is_staged_is_sent_again(void **state) {
+    (void)state;
+    enum { LARGE = 128 << 10 };
+    fake_connect();
+    struct sample refused = sample_submit(ON(GPUD_ON_DAEMON), LARGE, false);
+    struct fake_run run = fake_take_run();
+    gpud_cancel(refused.request); /* So that it does not send the region again itself. */
+    sample_end(refused, GPUD_CANCELLED);
+    envelope_free(fake_expect(GPUD__ENVELOPE__BODY_CANCEL));
+
+    struct sample staged = sample_new(ON(GPUD_ON_DAEMON), LARGE, false);
+    char *page = (char *)staged.in + (-(uintptr_t)staged.in & (uintptr_t)(getpagesize() - 1));
+    struct sigaction before;
+    pthread_t thread;
+    assert_false(sem_init(&is_copying, 0, 0) || sem_init(&may_copy, 0, 0) ||
+                 sigaction(SIGSEGV, &(struct sigaction){.sa_handler = hold_the_copy}, &before) ||
+                 mprotect(page, 1, PROT_NONE) ||
+                 pthread_create(&thread, NULL, run_request, staged.request) ||
+                 sem_wait(&is_copying));
+    Gpud__Outcome outcome = fake_outcome(GPUD_BUSY, "no descriptors");
+    outcome.refused_region = run.regions[0]->id;
+    fake_answer(run, outcome);
+    envelope_free(fake_expect(GPUD__ENVELOPE__BODY_DROP_REGION));
+    fake_region(outcome.refused_region)->is_dropped = true;
+    assert_false(mprotect(page, 1, PROT_READ | PROT_WRITE) || sigaction(SIGSEGV, &before, NULL) ||
+                 sem_post(&may_copy));
+
+    run = fake_take_run();
+    assert_int_equal(run.regions[0]->id, outcome.refused_region);
+    fake_complete(run);
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    sample_end(staged, GPUD_OK);
+}
+
 static void refuse_a_connection(void) {
     fake_accept();
     Gpud__Outcome outcome = fake_outcome(GPUD_BUSY, "past --max-connections");
@@ -251,6 +301,7 @@ int main(void) {
         FAKE_TEST(a_request_past_max_request_is_not_sent),
         FAKE_TEST(a_request_past_max_mapped_is_not_sent),
         FAKE_TEST(busy_is_retried_with_the_refused_region_sent_again),
+        FAKE_TEST(a_region_refused_while_a_request_is_staged_is_sent_again),
         FAKE_TEST(a_full_daemon_is_waited_for_except_by_auto),
         FAKE_TEST(an_idle_connection_of_the_same_process_is_closed_for_another),
         FAKE_TEST(a_report_may_come_in_parts),

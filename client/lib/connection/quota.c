@@ -209,6 +209,14 @@ void quota_note_refusal(gpud_client *client, const struct reservation *reservati
     }
 }
 
+bool quota_is_intact(const struct reservation *reservation) {
+    for (size_t i = 0; i < reservation->count; i++) {
+        if (reservation->registrations[i]->is_dropped)
+            return false;
+    }
+    return true;
+}
+
 void quota_drop_closed_regions(void) {
     for (uint64_t region; (region = region_pop_closed());) {
         LIST_FOR_EACH (link, &clients) {

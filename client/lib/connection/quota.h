@@ -48,6 +48,10 @@ void quota_release(gpud_client *client, struct reservation *reservation);
 void quota_note_refusal(gpud_client *client, const struct reservation *reservation,
                         uint64_t region);
 
+/* Whether none of its regions has been dropped. Another request's refusal can drop one while this
+ * request is being staged, and a Run must not name it then. */
+bool quota_is_intact(const struct reservation *reservation);
+
 /* Has every daemon drop the regions that this process has closed since the last call. */
 void quota_drop_closed_regions(void);
 

@@ -173,11 +173,16 @@ enum attempt attempt_send(gpud_request *request, gpud_place place) {
     }
 
     copy_staged(request, staging, VALUE_INPUT);
-    if (request->exchange->state != EXCHANGE_OPEN || !queue_run(request, place))
+    if (request->exchange->state != EXCHANGE_OPEN)
+        return ATTEMPT_MADE;
+    bool must_start_again = !quota_is_intact(request->exchange->reservation);
+    if (must_start_again)
+        exchange_withdraw(request->client, request->exchange);
+    else if (!queue_run(request, place))
         return ATTEMPT_MADE;
     exchange_release(request->exchange);
     request->exchange = NULL;
-    return ATTEMPT_FAILED;
+    return must_start_again ? ATTEMPT_MADE : ATTEMPT_FAILED;
 }
 
 void attempt_probe(gpud_request *request, const struct step *step) {
