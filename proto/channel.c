@@ -19,6 +19,7 @@ struct attachment {
     struct list link;
     uint64_t position; /* Of its frame's first byte. */
     int descriptor;
+    bool is_borrowed;
 };
 
 void channel_open(struct channel *channel, int socket) {
@@ -28,7 +29,8 @@ void channel_open(struct channel *channel, int socket) {
 
 static void drop_first_attachment(struct channel *channel) {
     struct attachment *first = LIST_ITEM(list_pop(&channel->attachments), struct attachment, link);
-    close(first->descriptor);
+    if (!first->is_borrowed)
+        close(first->descriptor);
     free(first);
 }
 
@@ -64,12 +66,17 @@ static bool reserve(struct bytes *bytes, size_t count) {
     return true;
 }
 
+static int duplicate(int descriptor) {
+    return fcntl(descriptor, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+}
+
 static gpud_status attach(struct channel *channel, int descriptor, struct error *error) {
     struct attachment *attachment = malloc(sizeof *attachment);
     if (!attachment)
         return fail_no_memory(error);
     attachment->position = channel->queued;
-    attachment->descriptor = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+    attachment->is_borrowed = channel->borrows;
+    attachment->descriptor = channel->borrows ? descriptor : duplicate(descriptor);
     if (attachment->descriptor < 0) {
         fail(error, GPUD_NO_MEMORY, "cannot pass on a descriptor: %s", strerror(errno));
         free(attachment);
@@ -77,6 +84,19 @@ static gpud_status attach(struct channel *channel, int descriptor, struct error 
     }
     list_append(&channel->attachments, &attachment->link);
     return GPUD_OK;
+}
+
+bool channel_stop_borrowing(struct channel *channel, int descriptor) {
+    LIST_FOR_EACH (link, &channel->attachments) {
+        struct attachment *attachment = LIST_ITEM(link, struct attachment, link);
+        if (!attachment->is_borrowed || attachment->descriptor != descriptor)
+            continue;
+        attachment->descriptor = duplicate(descriptor);
+        if (attachment->descriptor < 0)
+            return false;
+        attachment->is_borrowed = false;
+    }
+    return true;
 }
 
 gpud_status channel_queue(struct channel *channel, const envelope *message, int descriptor,
@@ -193,7 +213,11 @@ gpud_status channel_fill(struct channel *channel, struct error *error) {
     if (count < 0)
         return errno == EAGAIN ? GPUD_OK : fail(error, GPUD_UNAVAILABLE, "%s", strerror(errno));
     size_t earlier = channel->received_count;
-    if (!keep_descriptors(channel, &header))
+    bool all_kept = keep_descriptors(channel, &header);
+    /* The kernel stops short of filling the buffer only if it cannot open another descriptor. */
+    if (!all_kept && channel->received_count < MAX_EARLY_DESCRIPTORS)
+        return fail(error, GPUD_NO_MEMORY, "cannot take a descriptor: %s", strerror(EMFILE));
+    if (!all_kept)
         return fail(error, GPUD_INVALID, "more descriptors came than could be taken");
     if (holds_a_socket(channel, earlier))
         return fail(error, GPUD_INVALID, "a socket was passed; only a memfd may be");

@@ -35,6 +35,7 @@ struct channel {
     int received[MAX_EARLY_DESCRIPTORS]; /* Descriptors whose frames are not complete yet. */
     size_t received_count;
     bool is_trusted; /* Its messages may take any memory to unpack. */
+    bool borrows;    /* It queues descriptors themselves, not duplicates. */
 };
 
 /* Takes over the socket. */
@@ -45,6 +46,10 @@ void channel_close(struct channel *channel);
  * channel as it was. */
 gpud_status channel_queue(struct channel *channel, const envelope *message, int descriptor,
                           struct error *error);
+
+/* Call this before closing a descriptor that a channel has borrowed. If it fails, the channel can
+ * only be closed. */
+bool channel_stop_borrowing(struct channel *channel, int descriptor);
 
 static inline size_t channel_backlog(const struct channel *channel) {
     return channel->out.end - channel->out.start;

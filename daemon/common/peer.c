@@ -4,6 +4,11 @@
 
 enum { THROTTLE_BYTES = 256 << 10, MESSAGES_PER_ITERATION = 2 * MAX_BATCH };
 
+/* A group's peers are read for this long in one iteration, and the rest of them wait in turn. */
+enum { GROUP_NS = 200000 };
+
+static uint64_t iteration;
+static uv_check_t after_poll;
 static uv_prepare_t iteration_end;
 static uv_idle_t next_iteration; /* Keeps the loop from sleeping while there are unread messages. */
 static void (*before_flush)(void);
@@ -18,7 +23,7 @@ static bool is_backed_up(const struct peer *peer) {
     return peer->is_throttled && channel_backlog(&peer->channel) > THROTTLE_BYTES;
 }
 
-static void deliver(struct peer *peer) {
+static void deliver_messages(struct peer *peer) {
     peer->allowance = MESSAGES_PER_ITERATION;
     while (!peer->is_closed) {
         if (peer->is_throttled && (peer->allowance-- <= 0 || is_backed_up(peer))) {
@@ -37,6 +42,12 @@ static void deliver(struct peer *peer) {
     }
 }
 
+static void deliver(struct peer *peer) {
+    deliver_messages(peer);
+    if (!peer->is_closed && peer->events->delivered)
+        peer->events->delivered(peer);
+}
+
 void peer_read(struct peer *peer) {
     if (peer->is_closed || peer->has_unread)
         return;
@@ -47,25 +58,64 @@ void peer_read(struct peer *peer) {
         deliver(peer);
 }
 
+static bool is_out_of_time(const struct peer *peer) {
+    return peer->group && peer->group->iteration == iteration && peer->group->spent_ns >= GROUP_NS;
+}
+
+static void take_turn(struct peer *peer) {
+    struct peer_group *group = peer->group;
+    uint64_t start = group ? uv_hrtime() : 0;
+    if (peer->has_unread) {
+        peer->has_unread = false;
+        deliver(peer);
+    } else {
+        peer_read(peer);
+    }
+    if (!group)
+        return;
+    if (group->iteration != iteration)
+        *group = (struct peer_group){iteration};
+    group->spent_ns += uv_hrtime() - start;
+}
+
+/* Those that are left with more come back after everyone else has had a turn. */
+static void serve_unread(uv_idle_t *idle) {
+    struct list skipped = LIST_EMPTY_AT(skipped);
+    for (struct list *link; (link = list_pop(&unread));) {
+        struct peer *peer = LIST_ITEM(link, struct peer, unread_link);
+        if (is_out_of_time(peer))
+            list_append(&skipped, link);
+        else
+            take_turn(peer);
+    }
+    if (list_is_empty(&skipped))
+        uv_idle_stop(idle);
+    for (struct list *link; (link = list_pop(&skipped));)
+        list_append(&unread, link);
+}
+
+static void read_in_turn(struct peer *peer) {
+    if (peer->has_unread || !list_is_empty(&peer->unread_link))
+        return;
+    if (!is_out_of_time(peer)) {
+        take_turn(peer);
+        return;
+    }
+    list_append(&unread, &peer->unread_link);
+    uv_idle_start(&next_iteration, serve_unread);
+}
+
 static void on_ready(uv_poll_t *poll, int status, int events) {
     struct peer *peer = (struct peer *)poll;
     bool has_gone = status < 0 || (events & UV_DISCONNECT && !(peer->polled_events & UV_READABLE));
     if (events & UV_WRITABLE)
         flush_later(peer);
-    if (status < 0 || events & UV_READABLE)
+    if (status < 0)
         peer_read(peer);
+    else if (events & UV_READABLE)
+        read_in_turn(peer);
     if (has_gone && !peer->is_closed)
         peer->events->failure(peer, &(struct error){GPUD_UNAVAILABLE, "the connection was closed"});
-}
-
-/* Those that are left with more come back after everyone else has had a turn. */
-static void deliver_unread(uv_idle_t *idle) {
-    uv_idle_stop(idle);
-    for (struct list *link; (link = list_pop(&unread));) {
-        struct peer *peer = LIST_ITEM(link, struct peer, unread_link);
-        peer->has_unread = false;
-        deliver(peer);
-    }
 }
 
 static void update_polling(struct peer *peer) {
@@ -76,7 +126,7 @@ static void update_polling(struct peer *peer) {
     peer->polled_events = events;
     if (peer->has_unread && !is_backed_up(peer) && list_is_empty(&peer->unread_link)) {
         list_append(&unread, &peer->unread_link);
-        uv_idle_start(&next_iteration, deliver_unread);
+        uv_idle_start(&next_iteration, serve_unread);
     }
 }
 
@@ -100,7 +150,15 @@ static void end_iteration(uv_prepare_t *unused) {
     }
 }
 
+static void count_iteration(uv_check_t *unused) {
+    (void)unused;
+    iteration++;
+}
+
 void peers_start(uv_loop_t *loop) {
+    uv_check_init(loop, &after_poll);
+    uv_check_start(&after_poll, count_iteration);
+    uv_unref((uv_handle_t *)&after_poll);
     uv_idle_init(loop, &next_iteration);
     uv_prepare_init(loop, &iteration_end);
     uv_prepare_start(&iteration_end, end_iteration);

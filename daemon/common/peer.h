@@ -9,6 +9,11 @@
 
 struct peer;
 
+/* Peers that share a limited time in each iteration of the loop: one user's connections. */
+struct peer_group {
+    uint64_t iteration, spent_ns;
+};
+
 struct peer_events {
     /* Owns the message, and the descriptor unless that is -1. It may close the peer. */
     void (*message)(struct peer *peer, envelope *message, int descriptor);
@@ -16,6 +21,8 @@ struct peer_events {
     void (*failure)(struct peer *peer, const struct error *error);
     /* The peer's memory may be freed. */
     void (*closed)(struct peer *peer);
+    /* Optional: it has delivered what it will for now. It may close the peer. */
+    void (*delivered)(struct peer *peer);
 };
 
 struct peer {
@@ -29,7 +36,8 @@ struct peer {
     /* For clients. One gets a limited number of messages in each iteration of the loop, and none
      * while much is waiting to be written to it. */
     bool is_throttled;
-    int allowance; /* What is left of this iteration's messages. */
+    int allowance;            /* What is left of this iteration's messages. */
+    struct peer_group *group; /* Or NULL. */
 };
 
 void peers_start(uv_loop_t *loop);

@@ -37,9 +37,9 @@ struct job *dispatcher_take(struct dispatcher *dispatcher) {
 
 void dispatcher_settle(struct dispatcher *dispatcher, struct job *job, uint64_t nanoseconds) {
     uint64_t least = LEAST_CHARGE_NS + envelope_bytes(job->question) / MESSAGE_BYTES_PER_NS;
-    if (job->flow)
-        fair_queue_correct(&dispatcher->waiting, account_of(job), job->charged,
-                           nanoseconds > least ? nanoseconds : least);
+    fair_queue_correct(&dispatcher->waiting, &job->user->accounts[job->kind],
+                       job->flow ? account_of(job) : NULL, job->charged,
+                       nanoseconds > least ? nanoseconds : least);
     job->charged = 0;
 }
 
@@ -69,7 +69,7 @@ static void send_job(struct dispatcher *dispatcher, struct device_queue *queue, 
         dispatcher->send_failed(job, &error);
         return;
     }
-    fair_queue_charge(&dispatcher->waiting, account, job->charged);
+    fair_queue_charge(&dispatcher->waiting, account, job->charged, now);
     queue->batch_weight += weight_of(job);
     queue->is_closed = job->runs_alone || queue->batch_size == MAX_BATCH;
 }
@@ -82,18 +82,26 @@ static bool any_accepts_jobs(const struct dispatcher *dispatcher) {
     return false;
 }
 
-void dispatcher_run(struct dispatcher *dispatcher) {
+/* With several devices, a user who is waited for could use only one of them. So a pause then only
+ * ends a batch, and leaves no device idle. */
+static bool may_pause(const struct dispatcher *dispatcher, const struct device_queue *queue) {
+    return dispatcher->queue_count == 1 || queue->job_count > 0;
+}
+
+uint64_t dispatcher_run(struct dispatcher *dispatcher) {
     struct fair_queue *waiting = &dispatcher->waiting;
     /* Connections that are waiting for a certain device must not hold up the other devices. */
     struct account *hidden[MAX_BATCH], *account;
     size_t hidden_count = 0;
-    uint64_t now = uv_hrtime();
+    uint64_t now = uv_hrtime(), pause = 0;
     while (hidden_count < MAX_BATCH && any_accepts_jobs(dispatcher) &&
            (account = fair_queue_next(waiting))) {
         struct job *job = first_job(account);
         struct device_queue *queue = route(dispatcher->queues, dispatcher->queue_count, job);
         if (!device_queue_accepts_jobs(queue))
             fair_queue_hide(waiting, hidden[hidden_count++] = account);
+        else if (may_pause(dispatcher, queue) && (pause = fair_queue_pause(waiting, now)))
+            break;
         else if (fits(queue, job))
             send_job(dispatcher, queue, job, now);
         else
@@ -103,4 +111,5 @@ void dispatcher_run(struct dispatcher *dispatcher) {
         fair_queue_show(waiting, hidden[--hidden_count]);
     for (size_t i = 0; i < dispatcher->queue_count; i++)
         device_queue_end_batch(&dispatcher->queues[i]);
+    return pause;
 }

@@ -17,8 +17,9 @@ void dispatcher_remove(struct dispatcher *dispatcher, struct job *job);
 /* Removes and returns the job whose turn it is, or NULL. */
 struct job *dispatcher_take(struct dispatcher *dispatcher);
 
-/* Gives a batch to each device that accepts one. */
-void dispatcher_run(struct dispatcher *dispatcher);
+/* Gives a batch to each device that accepts one. If jobs are held back by
+ * fair_queue_pause(), returns the nanoseconds after which to call it again; otherwise 0. */
+uint64_t dispatcher_run(struct dispatcher *dispatcher);
 
 /* A job's connection is charged an estimate when it is sent. This replaces the estimate with the
  * time that the job took. */

@@ -21,6 +21,8 @@ size_t jobs_open_count(void) {
 void job_open(struct flow *flow, struct job *job) {
     open_count++;
     job->flow = flow;
+    job->user = flow->user;
+    job->user->job_count++;
     job->flow_number = flow->number;
     job->submitted_at = uv_hrtime();
     list_append(&flow->jobs, &job->flow_link);
@@ -33,6 +35,7 @@ const char *job_name(const struct job *job) {
 void job_finish(struct job *job, envelope *answer) {
     char *why = job->why;
     list_remove(&job->flow_link);
+    job->user->job_count--;
     job->finish(job, answer);
     free(why);
     if (--open_count == 0)

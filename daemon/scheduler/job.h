@@ -6,12 +6,12 @@
 #include <gpud/placement.h>
 #include <inttypes.h>
 
-#include "daemon/scheduler/fair_queue.h"
-#include "daemon/scheduler/region.h"
+#include "daemon/scheduler/user.h"
 
 /* One connection's jobs: a flow, in the terms of fair queuing. */
 struct flow {
     uint64_t number;
+    struct user *user;
     struct list jobs; /* All that are open, queued or not. */
     struct account accounts[DEVICE_KINDS];
     uint64_t completed;
@@ -28,6 +28,7 @@ struct job {
     uint64_t bytes; /* Of a Run's inputs and outputs. */
 
     struct flow *flow; /* NULL once the connection has gone. */
+    struct user *user; /* Stays, and is charged for the job even then. */
     uint64_t flow_number;
     struct list flow_link;
     struct list link;      /* In an account or in a device queue. */

@@ -29,19 +29,28 @@ gpud_status region_check(const Gpud__AddRegion *message, int descriptor, struct 
     return GPUD_OK;
 }
 
+static void count(struct region_total *total, const struct region *region) {
+    total->count++;
+    total->bytes += region->bytes;
+}
+
+static void uncount(struct region_total *total, const struct region *region) {
+    total->count--;
+    total->bytes -= region->bytes;
+}
+
 struct region *region_new(const Gpud__AddRegion *message, int descriptor,
-                          struct region_total *owner_total) {
+                          struct region_total *owner_total, struct region_total *user_total) {
     static uint64_t last_id;
     struct region *region = malloc(sizeof *region);
     if (!region)
         return NULL;
-    *region =
-        (struct region){++last_id, message->bytes, descriptor, message->constant, 1, owner_total};
+    *region = (struct region){++last_id, message->bytes, descriptor, message->constant,
+                              1,         owner_total,    user_total};
     list_init(&region->link);
-    owner_total->count++;
-    owner_total->bytes += region->bytes;
-    all_regions.count++;
-    all_regions.bytes += region->bytes;
+    count(owner_total, region);
+    count(user_total, region);
+    count(&all_regions, region);
     return region;
 }
 
@@ -50,7 +59,8 @@ static void send_drop(const struct region *region, struct device *device) {
     Gpud__DropRegion drop = GPUD__DROP_REGION__INIT;
     drop.region = region->id;
     struct error error;
-    if (peer_send(&device->worker->peer, &ENVELOPE(0, DROP_REGION, drop_region, &drop), -1, &error))
+    if (!channel_stop_borrowing(&device->worker->peer.channel, region->descriptor) ||
+        peer_send(&device->worker->peer, &ENVELOPE(0, DROP_REGION, drop_region, &drop), -1, &error))
         peer_fail_later(&device->worker->peer);
 }
 
@@ -61,12 +71,10 @@ void region_release(struct region *region) {
         if (region_is_mapped_by(region, fleet_device(slot)))
             send_drop(region, fleet_device(slot));
     }
-    if (region->owner_total) {
-        region->owner_total->count--;
-        region->owner_total->bytes -= region->bytes;
-    }
-    all_regions.count--;
-    all_regions.bytes -= region->bytes;
+    if (region->owner_total)
+        uncount(region->owner_total, region);
+    uncount(region->user_total, region);
+    uncount(&all_regions, region);
     list_remove(&region->link);
     close(region->descriptor);
     free(region);
@@ -79,6 +87,8 @@ gpud_status region_send(struct region *region, struct device *device, struct err
     add.region = region->id;
     add.bytes = region->bytes;
     add.constant = region->is_constant;
+    /* A batch can name every region, and there may be no descriptors left for duplicates. */
+    device->worker->peer.channel.borrows = true;
     if (peer_send(&device->worker->peer, &ENVELOPE(0, ADD_REGION, add_region, &add),
                   region->descriptor, error))
         return error->status;

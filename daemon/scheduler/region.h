@@ -4,7 +4,7 @@
 
 #include "daemon/fleet/fleet.h"
 
-/* The regions that one connection, or the whole daemon, is holding. */
+/* The regions that one connection, one user or the whole daemon, is holding. */
 struct region_total {
     size_t count;
     uint64_t bytes;
@@ -17,8 +17,9 @@ struct region {
     bool is_constant;
     uint32_t references;
     struct region_total *owner_total; /* Its connection's; NULL once that has gone. */
-    struct list link;                 /* For that connection's use. */
-    uint64_t holders[MAX_DEVICES];    /* By slot, the serial of the worker that has it mapped. */
+    struct region_total *user_total;
+    struct list link;              /* For that connection's use. */
+    uint64_t holders[MAX_DEVICES]; /* By slot, the serial of the worker that has it mapped. */
 };
 
 extern struct region_total all_regions;
@@ -27,7 +28,7 @@ gpud_status region_check(const Gpud__AddRegion *message, int descriptor, struct 
 
 /* Takes over the descriptor, unless memory runs out. */
 struct region *region_new(const Gpud__AddRegion *message, int descriptor,
-                          struct region_total *owner_total);
+                          struct region_total *owner_total, struct region_total *user_total);
 
 void region_release(struct region *region);
 

@@ -10,6 +10,7 @@ static struct device_queue queues[MAX_DEVICES];
 static size_t queue_count;
 static uv_loop_t *loop;
 static const struct scheduler_events *events;
+static uv_timer_t pause_timer;
 static bool is_running;
 static enum { IN_SERVICE, FINISHING, RELEASED } gpus;
 
@@ -23,6 +24,18 @@ enum device_state scheduler_gpu_state(struct error *error) {
     snprintf(error->message, sizeof error->message, "the daemon has no GPU: %.488s",
              gpus == IN_SERVICE ? best->cause : "it is drained; `gpudctl resume` ends that");
     return DEVICE_UNAVAILABLE;
+}
+
+static void end_pause(uv_timer_t *unused) {
+    (void)unused;
+    needs_dispatch = true;
+}
+
+static void run_dispatcher(struct dispatcher *dispatcher) {
+    uint64_t pause = dispatcher_run(dispatcher), ms = 1 + pause / 1000000;
+    if (pause &&
+        (!uv_is_active((uv_handle_t *)&pause_timer) || ms < uv_timer_get_due_in(&pause_timer)))
+        uv_timer_start(&pause_timer, end_pause, ms, 0);
 }
 
 /* One at a time, and only while work is left waiting. */
@@ -49,7 +62,7 @@ static void dispatch_to_gpus(void) {
             waiting_fall_back(job, GPUD_REASON_NO_GPU, &error, NULL);
         return;
     }
-    dispatcher_run(dispatcher);
+    run_dispatcher(dispatcher);
     if (dispatcher->waiting.length)
         wake_a_gpu();
 }
@@ -68,7 +81,7 @@ static void dispatch_to_cpu(void) {
         for (struct job *job; (job = dispatcher_take(dispatcher));)
             job_fail(job, &error);
     } else if (dispatcher->waiting.length) {
-        dispatcher_run(dispatcher);
+        run_dispatcher(dispatcher);
     }
 }
 
@@ -92,11 +105,11 @@ void scheduler_dispatch(void) {
     }
 }
 
-void flow_open(struct flow *flow, uint64_t number) {
-    *flow = (struct flow){number};
+void flow_open(struct flow *flow, uint64_t number, struct user *user) {
+    *flow = (struct flow){number, user};
     list_init(&flow->jobs);
     for (int kind = 0; kind < DEVICE_KINDS; kind++)
-        list_init(&flow->accounts[kind].waiting);
+        account_init(&flow->accounts[kind], &user->accounts[kind]);
 }
 
 void scheduler_submit(struct flow *flow, struct job *job) {
@@ -189,10 +202,12 @@ gpud_status scheduler_start(uv_loop_t *event_loop, const struct scheduler_events
     loop = event_loop;
     events = scheduler_events;
     jobs_start(events->idle);
+    uv_timer_init(loop, &pause_timer);
+    uv_unref((uv_handle_t *)&pause_timer);
     for (int kind = 0; kind < DEVICE_KINDS; kind++) {
         struct device_queue *first = &queues[kind == DEVICE_GPU ? FIRST_GPU_SLOT : CPU_SLOT];
         dispatchers[kind] = (struct dispatcher){.queues = first, 1, job_fail};
-        if (!fair_queue_init(&dispatchers[kind].waiting, options.max_connections))
+        if (!fair_queue_init(&dispatchers[kind].waiting, options.max_connections + EXTRA_USERS))
             return fail_no_memory(error);
     }
     fleet_start(loop, &device_events);

@@ -4,6 +4,10 @@
 
 #include "daemon/scheduler/job.h"
 
+/* How many users may have jobs waiting, beyond one for each of --max-connections: root, the
+ * daemon's own user and the unknown user, who may connect past it. */
+enum { EXTRA_USERS = 3 };
+
 struct scheduler_events {
     void (*change)(void); /* Of a device's state, or of what scheduler_gpu_state() says. */
     void (*idle)(void);   /* The last job has finished. */
@@ -22,7 +26,7 @@ void scheduler_release(void);
  * that what arrives together goes together. */
 void scheduler_dispatch(void);
 
-void flow_open(struct flow *flow, uint64_t number);
+void flow_open(struct flow *flow, uint64_t number, struct user *user);
 
 /* Cancels its jobs. Those that are running are finished later, without a flow. */
 void flow_close(struct flow *flow);

@@ -1,5 +1,7 @@
 /* gpud: starting and stopping. */
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "daemon/common/log.h"
 #include "daemon/scheduler/scheduler.h"
@@ -126,8 +128,21 @@ static int serve(uv_loop_t *loop) {
     return 0;
 }
 
+/* Otherwise a socket or a client's region would get one of these numbers, and with it whatever is
+ * printed. The root folder serves where there is no /dev, since it can be neither read nor written.
+ */
+static void fill_standard_descriptors(void) {
+    for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++) {
+        if (fcntl(descriptor, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            open("/", O_PATH);
+    }
+}
+
 int main(int count, char **arguments) {
+    fill_standard_descriptors();
+    /* A log that has no reader, or has reached the limit on file size, must not end the process. */
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     if (count == 3 && strcmp(arguments[1], "worker") == 0)
         return worker_main(arguments[2]);
 
@@ -144,6 +159,10 @@ int main(int count, char **arguments) {
     if (options.command == COMMAND_VERSION) {
         printf("gpud %s\nGPU code: %s\n", GPUD_VERSION, doctor_gpu_code());
         return 0;
+    }
+    if (capacity_take_descriptors(&error)) {
+        log_line("%s", error.message);
+        return EXIT_FAILED;
     }
     uv_loop_t *loop = uv_default_loop();
     if (!loop) {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/scheduler/scheduler.h"
+#include "daemon/server/admission.h"
 #include "daemon/server/capacity.h"
 #include "proto/convert.h"
 
@@ -29,6 +30,7 @@ static size_t *open_count(struct session *session, const struct job *job) {
 static void finish(struct job *job, envelope *answer) {
     size_t bytes = envelope_bytes(job->question);
     all_message_bytes -= bytes;
+    job->user->message_bytes -= bytes;
     while (job->region_count)
         region_release(job->regions[--job->region_count]);
     if (job->flow) {
@@ -64,6 +66,8 @@ static gpud_status admit_run(struct session *session, struct question *question,
         return fail(error, GPUD_INVALID, "the place is %u; it must be %d (daemon) or %d (gpu)",
                     run->place, GPUD_ON_DAEMON, GPUD_ON_GPU);
     gpud_status status = capacity_for_run(run, &question->job.bytes, error);
+    if (!status)
+        status = admission_for_work(session, error);
     for (size_t i = 0; !status && i < run->n_inputs; i++)
         status = resolve(session, question, run->inputs[i], error);
     for (size_t i = 0; !status && i < run->n_outputs; i++)
@@ -93,9 +97,11 @@ void question_take(struct session *session, envelope *message) {
     *question = (struct question){{message, message->id, finish, question->regions}};
     size_t *open = open_count(session, &question->job);
     gpud_status status =
-        capacity_for_question(*open, session->message_bytes, all_message_bytes, &error);
+        capacity_for_question(*open, session->message_bytes, session->flow.user->message_bytes,
+                              all_message_bytes, &error);
     ++*open;
     session->message_bytes += envelope_bytes(message);
+    session->flow.user->message_bytes += envelope_bytes(message);
     all_message_bytes += envelope_bytes(message);
     if (status || (run && admit_run(session, question, run, &error)))
         refuse(session, question, &error);

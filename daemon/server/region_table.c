@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <search.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "daemon/server/capacity.h"
@@ -12,8 +13,9 @@ enum { MAX_REFUSED = 1024 };
 
 struct named_region {
     uint64_t name;
-    struct region *region;  /* NULL if it was refused. */
-    struct error refusal[]; /* Only then. */
+    struct region *region; /* NULL if it was refused. */
+    gpud_status status;    /* These two say why. */
+    char message[];
 };
 
 static int compare_names(const void *left, const void *right) {
@@ -33,8 +35,8 @@ static void entry_free(void *item) {
     free(entry);
 }
 
-void region_table_open(struct region_table *table) {
-    *table = (struct region_table){0};
+void region_table_open(struct region_table *table, struct region_total *user_total) {
+    *table = (struct region_table){.user_total = user_total};
     list_init(&table->held);
 }
 
@@ -47,7 +49,8 @@ void region_table_close(struct region_table *table) {
 
 static gpud_status enter(struct region_table *table, uint64_t name, struct region *region,
                          const struct error *refusal, struct error *error) {
-    struct named_region *entry = malloc(sizeof *entry + (region ? 0 : sizeof *refusal));
+    size_t message_bytes = region ? 0 : strlen(refusal->message) + 1;
+    struct named_region *entry = malloc(sizeof *entry + message_bytes);
     if (entry)
         *entry = (struct named_region){name, region};
     if (!entry || !tsearch(entry, &table->names, compare_names)) {
@@ -59,22 +62,30 @@ static gpud_status enter(struct region_table *table, uint64_t name, struct regio
     if (region) {
         list_append(&table->held, &region->link);
     } else {
-        entry->refusal[0] = *refusal;
+        entry->status = refusal->status;
+        memcpy(entry->message, refusal->message, message_bytes);
+        if (table->least_refused == 0 || name < table->least_refused)
+            table->least_refused = name;
+        if (name > table->greatest_refused)
+            table->greatest_refused = name;
         table->refused_count++;
     }
     return GPUD_OK;
 }
 
 gpud_status region_table_add(struct region_table *table, const Gpud__AddRegion *message,
-                             int descriptor, struct error *error) {
+                             int descriptor, const struct error *refusal, struct error *error) {
     uint64_t name = message->region;
     gpud_status status = region_check(message, descriptor, error);
     if (!status && (name == 0 || find(table, name)))
         status = fail(error, GPUD_INVALID, "region %" PRIu64 " is 0 or in use", name);
-    struct error refusal;
+    struct error limit;
+    if (!status && !refusal &&
+        capacity_for_region(&table->total, table->user_total, message->bytes, &limit))
+        refusal = &limit;
     struct region *region = NULL;
-    if (!status && !capacity_for_region(&table->total, message->bytes, &refusal) &&
-        !(region = region_new(message, descriptor, &table->total)))
+    if (!status && !refusal &&
+        !(region = region_new(message, descriptor, &table->total, table->user_total)))
         status = fail_no_memory(error);
     if (!region && descriptor >= 0)
         close(descriptor);
@@ -82,8 +93,8 @@ gpud_status region_table_add(struct region_table *table, const Gpud__AddRegion *
         return status;
     if (!region && table->refused_count == MAX_REFUSED)
         return fail(error, GPUD_TOO_LARGE, "%d regions were refused and not dropped; the last: %s",
-                    MAX_REFUSED, refusal.message);
-    return enter(table, name, region, &refusal, error);
+                    MAX_REFUSED, refusal->message);
+    return enter(table, name, region, refusal, error);
 }
 
 void region_table_drop(struct region_table *table, uint64_t name) {
@@ -95,11 +106,17 @@ void region_table_drop(struct region_table *table, uint64_t name) {
     entry_free(entry);
 }
 
+/* One thread of a client may drop a refused region while another is about to send a Run that names
+ * it, as release 0.1.0's library does. That Run is valid, and only has to be sent again. */
 struct region *region_table_find(struct region_table *table, uint64_t name, struct error *error) {
     const struct named_region *entry = find(table, name);
-    if (!entry)
+    if (!entry && name >= table->least_refused && name <= table->greatest_refused)
+        fail(error, GPUD_BUSY,
+             "region %" PRIu64 " was dropped after the daemon had refused one; try again later",
+             name);
+    else if (!entry)
         fail(error, GPUD_INVALID, "this connection has no region %" PRIu64, name);
     else if (!entry->region)
-        *error = entry->refusal[0];
+        fail(error, entry->status, "%s", entry->message);
     return entry ? entry->region : NULL;
 }

@@ -9,6 +9,7 @@
 #include "daemon/common/log.h"
 #include "daemon/common/options.h"
 #include "daemon/scheduler/scheduler.h"
+#include "daemon/server/admission.h"
 #include "daemon/server/capacity.h"
 #include "daemon/server/command.h"
 #include "daemon/server/question.h"
@@ -18,8 +19,6 @@
 enum { TRIM_DELAY_MS = 250, TEXT_PART_BYTES = MAX_MESSAGE_BYTES / 2 };
 
 struct list sessions = LIST_EMPTY_AT(sessions);
-static struct list ungreeted = LIST_EMPTY_AT(ungreeted);
-static size_t greeted_count, open_count;
 static bool is_stopping;
 static uv_timer_t trim_timer;
 
@@ -34,8 +33,7 @@ static void session_close(struct session *session) {
         return;
     peer_close(&session->peer);
     list_remove(&session->link);
-    open_count--;
-    greeted_count -= session->is_greeted;
+    admission_leave(session);
     flow_close(&session->flow);
     region_table_close(&session->regions);
     if (options.is_verbose)
@@ -64,7 +62,7 @@ void session_send(struct session *session, const envelope *message) {
         peer_fail_later(&session->peer);
 }
 
-static void close_with_error(struct session *session, const struct error *error) {
+void session_close_with_error(struct session *session, const struct error *error) {
     log_limited("closing connection %" PRIu64 ": %s", session->flow.number, error->message);
     session_send_outcome(session, 0, error);
     session_close(session);
@@ -106,12 +104,7 @@ void sessions_send_gpu_state(void) {
 static void welcome(struct session *session, uint64_t id) {
     struct error why;
     Gpud__GpuState gpu = gpu_state(&why);
-    options_follow_memory();
-    Gpud__Limits limits = GPUD__LIMITS__INIT;
-    limits.queued = options.max_queued;
-    limits.regions = options.max_regions;
-    limits.mapped_bytes = options.max_mapped;
-    limits.request_bytes = options.max_request;
+    Gpud__Limits limits = capacity_of_connection();
     Gpud__Welcome message = GPUD__WELCOME__INIT;
     message.version = PROTOCOL_VERSION;
     message.gpu = &gpu;
@@ -128,12 +121,10 @@ static gpud_status greet(struct session *session, const envelope *message, struc
         return fail(error, GPUD_UNAVAILABLE,
                     "the client speaks protocol versions %u to %u, and the daemon %d",
                     hello->oldest, hello->newest, PROTOCOL_VERSION);
-    if (capacity_for_connection(greeted_count, error))
+    if (admission_greet(session, error))
         return error->status;
-    session->is_greeted = true;
+    session->peer.group = &session->flow.user->peers;
     session->capabilities = hello->capabilities & PROTOCOL_CAPABILITIES;
-    greeted_count++;
-    list_remove(&session->link);
     list_append(&sessions, &session->link);
     welcome(session, message->id);
     return GPUD_OK;
@@ -194,13 +185,17 @@ static void answer_here(struct session *session, const envelope *message) {
 /* Takes over the descriptor. A failure ends the connection. */
 static gpud_status handle(struct session *session, const envelope *message, int descriptor,
                           struct error *error) {
-    if (session->is_greeted && message->body_case == GPUD__ENVELOPE__BODY_ADD_REGION)
-        return region_table_add(&session->regions, message->add_region, descriptor, error);
+    bool is_greeted = session->admission != UNGREETED;
+    if (is_greeted && message->body_case == GPUD__ENVELOPE__BODY_ADD_REGION) {
+        struct error refusal;
+        return region_table_add(&session->regions, message->add_region, descriptor,
+                                admission_for_work(session, &refusal) ? &refusal : NULL, error);
+    }
     if (descriptor >= 0) {
         close(descriptor);
         return fail(error, GPUD_INVALID, "only an AddRegion after a Hello may carry a descriptor");
     }
-    if (!session->is_greeted)
+    if (!is_greeted)
         return greet(session, message, error);
     if (message->body_case == GPUD__ENVELOPE__BODY_DROP_REGION)
         region_table_drop(&session->regions, message->drop_region->region);
@@ -213,7 +208,8 @@ static gpud_status handle(struct session *session, const envelope *message, int 
 
 static void on_message(struct peer *peer, envelope *message, int descriptor) {
     struct session *session = (struct session *)peer;
-    if (session->is_greeted && message->id && descriptor < 0 && is_for_worker(message)) {
+    if (session->admission != UNGREETED && message->id && descriptor < 0 &&
+        is_for_worker(message)) {
         if (is_stopping)
             envelope_free(message);
         else
@@ -222,7 +218,7 @@ static void on_message(struct peer *peer, envelope *message, int descriptor) {
     }
     struct error error;
     if (handle(session, message, descriptor, &error))
-        close_with_error(session, &error);
+        session_close_with_error(session, &error);
     envelope_free(message);
 }
 
@@ -231,48 +227,43 @@ static void on_failure(struct peer *peer, const struct error *error) {
     if (error->status == GPUD_UNAVAILABLE || error->status == GPUD_NO_MEMORY)
         session_close((struct session *)peer);
     else
-        close_with_error((struct session *)peer, error);
+        session_close_with_error((struct session *)peer, error);
 }
 
+/* Only now may the user be forgotten: the peer's group is part of it. */
 static void on_closed(struct peer *peer) {
+    user_disconnect(((struct session *)peer)->flow.user);
     free(peer);
 }
 
-/* Closes the oldest connections that have not sent a Hello. Each is read once more first, in case
- * its Hello has just arrived. */
-static void enforce_connection_limit(void) {
-    struct error error;
-    while (open_count >= options.max_connections + SPARE_CONNECTIONS) {
-        struct session *oldest = LIST_ITEM(ungreeted.next, struct session, link);
-        peer_read(&oldest->peer);
-        if (!oldest->is_greeted && !oldest->peer.is_closed &&
-            capacity_for_connection(open_count, &error))
-            close_with_error(oldest, &error);
-    }
+static void on_delivered(struct peer *peer) {
+    admission_count_descriptors((struct session *)peer);
 }
 
 void session_open(uv_loop_t *loop, int socket, struct ucred client) {
-    static const struct peer_events events = {on_message, on_failure, on_closed};
+    static const struct peer_events events = {on_message, on_failure, on_closed, on_delivered};
     static uint64_t last_number;
-    enforce_connection_limit();
-    struct session *session = calloc(1, sizeof *session);
+    struct user *user = user_connect(client.uid);
+    struct session *session = user ? calloc(1, sizeof *session) : NULL;
     if (!session)
         close(socket);
     if (!session || !peer_open(&session->peer, loop, socket, &events)) {
+        if (user)
+            user_disconnect(user);
         free(session);
         return;
     }
     session->peer.is_throttled = true;
     session->client = client;
-    flow_open(&session->flow, ++last_number);
-    region_table_open(&session->regions);
-    list_append(&ungreeted, &session->link);
-    open_count++;
+    flow_open(&session->flow, ++last_number, user);
+    region_table_open(&session->regions, &user->regions);
+    list_init(&session->link);
     if (options.is_verbose && client.uid == UNKNOWN_UID)
         log_line("connection %" PRIu64 " is from an unknown user", last_number);
     else if (options.is_verbose)
         log_line("connection %" PRIu64 " is from uid %u, pid %d", last_number, client.uid,
                  client.pid);
+    admission_enter(session);
 }
 
 void sessions_start(uv_loop_t *loop) {
@@ -281,7 +272,7 @@ void sessions_start(uv_loop_t *loop) {
 }
 
 size_t session_count(void) {
-    return greeted_count;
+    return admission_count(STANDBY) + admission_count(ADMITTED);
 }
 
 void sessions_refuse_new_work(void) {
@@ -289,8 +280,6 @@ void sessions_refuse_new_work(void) {
 }
 
 void sessions_close(void) {
-    while (open_count) {
-        struct list *first = list_is_empty(&sessions) ? ungreeted.next : sessions.next;
-        session_close(LIST_ITEM(first, struct session, link));
-    }
+    for (struct session *session; (session = admission_any());)
+        session_close(session);
 }

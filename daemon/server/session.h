@@ -6,12 +6,21 @@
 #include "daemon/server/credentials.h"
 #include "daemon/server/region_table.h"
 
+enum admission {
+    UNGREETED, /* It has not sent a Hello. */
+    STANDBY,   /* It is past --max-connections, and may do anything but run requests. */
+    ADMITTED,
+    ADMISSIONS
+};
+
 struct session {
     struct peer peer; /* First, so that its events can cast back. */
     struct list link;
     struct ucred client;
-    bool is_greeted;
-    uint64_t capabilities; /* Those that both sides have. */
+    enum admission admission;
+    struct list admission_link;
+    size_t early_descriptors; /* As last counted. */
+    uint64_t capabilities;    /* Those that both sides have. */
     struct flow flow;
     struct region_table regions;
     size_t open_runs, open_queries, message_bytes;
@@ -27,6 +36,9 @@ void sessions_start(uv_loop_t *loop);
 void session_open(uv_loop_t *loop, int socket, struct ucred client);
 
 size_t session_count(void);
+
+/* Tells the client why, and closes the connection at once. */
+void session_close_with_error(struct session *session, const struct error *error);
 
 /* Sending never closes a session before the end of the loop's iteration. */
 void session_send(struct session *session, const envelope *message);

@@ -86,6 +86,25 @@ def test_a_region_past_a_limit_fails_only_its_requests(setting, flag, start_daem
     client.run_checked(100_000)
 
 
+def test_a_request_that_crosses_the_drop_of_a_refused_region_is_not_invalid(start_daemon, connect):
+    start_daemon(GPUD_MAX_REGIONS=1)
+    client = connect()
+    _, refused = client.add_operands(4), client.add_operands(4)
+    assert client.run(*refused).refused_region == refused[0].region
+    client.drop_region(refused[0].region)
+    late = client.run(*refused)
+    assert (late.status, late.refused_region) == (wire.BUSY, refused[0].region)
+    unknown = wire.Vector(99, 0, refused[0].array)
+    assert client.run(unknown, unknown).status == wire.INVALID
+
+
+def test_the_welcome_promises_no_more_regions_than_the_daemon_has(start_daemon, connect):
+    start_daemon(open_files=128)
+    client = connect()
+    operands = [client.add_operands(4) for _ in range(wire.decode(client.welcome[3])[2])]
+    assert client.run(*operands[-1]).status == wire.OK
+
+
 def test_a_dropped_region_counts_while_a_request_holds_it(start_daemon, connect):
     daemon = start_daemon(GPUD_MAX_REGIONS=1)
     client = connect()

@@ -1,5 +1,7 @@
 """The daemon's flags, its socket and its packs."""
 
+import json
+import os
 import shutil
 import signal
 import socket
@@ -7,7 +9,14 @@ import stat
 import subprocess
 
 import pytest
-from support.programs import GPUD, PATIENCE, TEST_PACKS, program_environment, run_program
+from support.programs import (
+    GPUD,
+    PATIENCE,
+    TEST_PACKS,
+    gpudctl,
+    program_environment,
+    run_program,
+)
 
 
 @pytest.mark.parametrize(
@@ -66,6 +75,58 @@ def test_a_stale_socket_is_replaced_and_removed_at_the_end(start_daemon):
     assert second.ctl("ping").returncode == 0
     second.process.send_signal(signal.SIGINT)
     assert second.process.wait() == 0 and not second.socket.exists()
+
+
+@pytest.fixture(params=["daemon", "gpu"])
+def start_from_shell(request, socket_path):
+    """Gives the process of a daemon that a shell script has started, once it serves."""
+    driver = request.getfixturevalue("simgpu") if request.param == "gpu" else socket_path / "none"
+    environment = program_environment(GPUD_SOCKET=socket_path, GPUD_CUDA_DRIVER=driver)
+    processes = []
+
+    def start(script):
+        command = ["bash", "-c", script, GPUD]
+        processes.append(subprocess.Popen(command, env=environment, cwd=socket_path.parent))
+        ping = gpudctl("ping", "--wait", PATIENCE, "--on", request.param, GPUD_SOCKET=socket_path)
+        assert ping.returncode == 0, ping.stderr
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        process.terminate()
+        assert process.wait(PATIENCE) == 0
+
+
+@pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-", "<&- >&- 2>&-"])
+def test_nothing_takes_the_place_of_a_closed_standard_descriptor(
+    closed, start_from_shell, connect, socket_path
+):
+    pid = start_from_shell(f'exec "$0" --verbose </dev/null &>/dev/null {closed}').pid
+    connect().run_checked()
+    report = json.loads(gpudctl("status", "--json", GPUD_SOCKET=socket_path).stdout)
+    workers = [device["pid"] for device in report["devices"] if device["state"] == "ready"]
+    files = {os.readlink(f"/proc/{each}/fd/{n}") for each in (pid, *workers) for n in range(3)}
+    assert workers and files == {os.devnull}
+
+
+def test_a_log_at_the_limit_on_file_size_does_not_end_the_daemon(start_from_shell, connect):
+    start_from_shell('head -c 64M /dev/zero >log; ulimit -f 65536; exec "$0" --verbose 2>>log')
+    connect().run_checked()
+
+
+def test_inherited_descriptors_count_against_the_limit(start_from_shell, connect):
+    start_from_shell(
+        'ulimit -n 256; for n in {10..200}; do eval "exec $n</dev/null"; done; exec "$0"'
+    )
+    client = connect()
+    operands = [client.add_operands(4) for _ in range(100)]
+    assert "open files" in client.run(*operands[-1]).message
+    connect().run_checked()
+
+
+def test_too_low_a_limit_on_open_files_is_named(socket_path):
+    result = run_program("prlimit", "--nofile=12", GPUD, "--socket", socket_path)
+    assert result.returncode == 1 and "the limit on open files is 12" in result.stderr
 
 
 def test_another_file_is_left_alone(socket_path):

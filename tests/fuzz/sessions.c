@@ -68,7 +68,8 @@ static void start_daemon(void) {
     struct error error;
     signal(SIGPIPE, SIG_IGN);
     setenv("ASAN_OPTIONS", "allocator_may_return_null=1:max_allocation_size_mb=64", 1);
-    if (options_parse(COUNT_OF(arguments), arguments, &error) || fleet_check_options(&error))
+    if (options_parse(COUNT_OF(arguments), arguments, &error) || fleet_check_options(&error) ||
+        capacity_take_descriptors(&error))
         fuzz_abort("%s", error.message);
     peers_start(loop = uv_default_loop());
     capacity_start();

@@ -143,6 +143,16 @@ class Connection:
         os.close(descriptor)
         return Vector(self.last_region, 0, array)
 
+    def add_empty_region(self, size):
+        """A region that takes no memory, however large."""
+        descriptor = os.memfd_create("test", os.MFD_ALLOW_SEALING)
+        self.last_region += 1
+        os.ftruncate(descriptor, size)
+        fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+        body = encode((1, self.last_region), (2, size))
+        socket.send_fds(self.socket, [frame(0, ADD_REGION, body, 1)], [descriptor])
+        os.close(descriptor)
+
     def add_operands(self, floats):
         """An input, and a cleared output, in one region."""
         whole = self.add_region(2 * floats)

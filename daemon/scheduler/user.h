@@ -1,0 +1,31 @@
+/* What the daemon knows of one uid, across all its connections: the device time that it has had,
+ * and what it holds. */
+#ifndef GPUD_SCHEDULER_USER_H
+#define GPUD_SCHEDULER_USER_H
+
+#include "daemon/scheduler/fair_queue.h"
+#include "daemon/scheduler/region.h"
+
+struct user {
+    struct list link;
+    uid_t uid;
+    size_t connection_count, job_count;
+    struct user_account accounts[DEVICE_KINDS];
+    struct region_total regions;
+
+    /* These are the server's to keep. */
+    struct peer_group peers;
+    size_t message_bytes;     /* Of its open questions. */
+    size_t early_descriptors; /* Those that have come ahead of the rest of their frames. */
+    size_t ungreeted_count;   /* Its connections that have not sent a Hello. */
+    size_t admitted_count;    /* Those that count against --max-connections. */
+};
+
+/* Counts a new connection of the user. NULL if memory runs out. */
+struct user *user_connect(uid_t uid);
+void user_disconnect(struct user *user);
+
+/* How many users have a connection. */
+size_t users_connected(void);
+
+#endif
