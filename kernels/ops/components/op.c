@@ -49,7 +49,7 @@ static gpud_status explain(gpud_call *call, uint64_t components) {
 /* Noise takes about 4 times as long as smooth shapes, and this lies between. */
 static double cost(const gpud_call *call) {
     const gpud_tensor *images = &call->inputs[0];
-    double per_pixel = gpud_dtype_bytes(images->dtype) == 1 ? 0.54 : 1.18;
+    double per_pixel = gpud_dtype_bytes(images->dtype) == 1 ? 0.525 : 1.14;
     return per_pixel * (double)gpud_tensor_elements(images) + 0.08 * uncached_bytes(call, 1);
 }
 

@@ -95,7 +95,7 @@ static double cost(const gpud_call *call) {
     double misses = cache_miss_rate((double)gpud_tensor_bytes(params));
     double per_entry = call->input_count > EMBEDDING_GRADS
                            ? 8 + 0.22 * width + 12 * misses * misses
-                           : 1 + row_bytes / 50 + 22 * misses * misses;
+                           : 1 + row_bytes / 58 + 22 * misses * misses;
     return per_entry * (double)gpud_tensor_elements(&call->inputs[EMBEDDING_INDICES]) +
            (double)gpud_tensor_bytes(&call->outputs[0]) / 20;
 }

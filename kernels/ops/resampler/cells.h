@@ -40,11 +40,11 @@ struct taps {
 
 #if SIMD_BYTES == 64
 #define EVERY_OTHER(from) \
-    from, from + 2, from + 4, from + 6, from + 8, from + 10, from + 12, from + 14
+    (from), (from) + 2, (from) + 4, (from) + 6, (from) + 8, (from) + 10, (from) + 12, (from) + 14
 #elif SIMD_BYTES == 32
-#define EVERY_OTHER(from) from, from + 2, from + 4, from + 6
+#define EVERY_OTHER(from) (from), (from) + 2, (from) + 4, (from) + 6
 #else
-#define EVERY_OTHER(from) from, from + 2
+#define EVERY_OTHER(from) (from), (from) + 2
 #endif
 
 typedef float narrow_vf64 __attribute__((vector_size(SIMD_BYTES / 2)));

@@ -79,8 +79,8 @@ static double cost(const gpud_call *call) {
     if (is_gradient(call))
         return points * (8 + channels * BY_FLOAT_DTYPE(data->dtype, 0.95, 0.8, 1.5)) +
                0.035 * uncached_bytes(call, 2);
-    return points * (4.5 + channels * BY_FLOAT_DTYPE(data->dtype, 0.1, 0.17, 0.45)) +
-           0.13 * uncached_bytes(call, 1);
+    return points * (4.9 + channels * BY_FLOAT_DTYPE(data->dtype, 0.09, 0.1, 0.4)) +
+           0.09 * uncached_bytes(call, 1);
 }
 
 ISA_DISPATCHER(resampler_cpu)
