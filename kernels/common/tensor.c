@@ -6,6 +6,8 @@
 #define MAX_TENSOR_BYTES (UINT64_C(1) << 56)
 
 const gpud_dtype float_dtypes[] = {GPUD_F16, GPUD_F32, GPUD_F64, 0};
+const gpud_dtype all_float_dtypes[] = {GPUD_F16, GPUD_BF16, GPUD_F32, GPUD_F64, 0};
+const gpud_dtype integer_dtypes[] = {INTEGER_DTYPES, 0};
 
 const char *dtype_name(gpud_dtype dtype) {
     static const struct {

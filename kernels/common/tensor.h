@@ -15,7 +15,10 @@ static inline bool dtype_is_float(gpud_dtype dtype) {
 }
 
 /* Lists for gpud_input_schema. */
-extern const gpud_dtype float_dtypes[];
+extern const gpud_dtype float_dtypes[];     /* float16, float32 and float64. */
+extern const gpud_dtype all_float_dtypes[]; /* And bfloat16. */
+extern const gpud_dtype integer_dtypes[];
+#define INTEGER_DTYPES GPUD_I8, GPUD_U8, GPUD_I16, GPUD_U16, GPUD_I32, GPUD_U32, GPUD_I64, GPUD_U64
 
 /* Checks the dtype, rank and shape. The axes that are not 0 multiply to at most 2^56 bytes, so no
  * product of them overflows. `what` names the tensor in the message. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "kernels/common/element.h"
+#include "kernels/common/tensor.h"
 #include "kernels/examples/example.h"
 
 enum { MAX_RANGES = 64 };
@@ -61,7 +62,7 @@ static size_t read_ranges(const char *text, const gpud_tensor *tensor, struct ra
 
 static bool fill(const gpud_tensor *tensor, const char *text, uint64_t *state) {
     gpud_tensor parts = real_parts(tensor);
-    bool is_float = parts.dtype == GPUD_F16 || parts.dtype == GPUD_F32 || parts.dtype == GPUD_F64;
+    bool is_float = dtype_is_float(parts.dtype);
     const char *usual = is_float ? "-1..1" : parts.dtype == GPUD_BOOL ? "0..2" : "0..100";
     struct range ranges[MAX_RANGES];
     size_t count = read_ranges(text ? text : usual, tensor, ranges);

@@ -59,7 +59,8 @@ static bool one_in(int64_t count) {
 
 static uint64_t mutated_number(uint64_t number) {
     static const gpud_dtype dtypes[] = {GPUD_BOOL, GPUD_U8,  GPUD_I16, GPUD_I32, GPUD_I64,
-                                        GPUD_F16,  GPUD_F32, GPUD_F64, GPUD_C64, GPUD_C128};
+                                        GPUD_F16,  GPUD_F32, GPUD_F64, GPUD_C64, GPUD_C128,
+                                        GPUD_I8,   GPUD_U16, GPUD_U32, GPUD_U64, GPUD_BF16};
     switch (random_int(0, 5)) {
     case 0:
         return number + (uint64_t)random_int(-4, 4);

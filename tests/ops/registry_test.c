@@ -2,6 +2,7 @@
  * and attributes at their extremes. Each path must refuse alike, or agree with the reference. */
 #include <stdlib.h>
 
+#include "kernels/common/tensor.h"
 #include "support/recipe.h"
 
 enum {
@@ -15,16 +16,18 @@ enum {
 static void give_data(gpud_tensor *input) {
     *input = tensor_new(input->dtype, input->rank, input->shape);
     gpud_tensor parts = tensor_real_parts(input);
-    bool is_float = parts.dtype == GPUD_F16 || parts.dtype == GPUD_F32 || parts.dtype == GPUD_F64;
+    bool is_float = dtype_is_float(parts.dtype);
     tensor_randomize(&parts, is_float ? -1.5 : 0, is_float ? 1.5 : 2.1);
 }
 
 /* These only catch gross mistakes; each operator's own test holds it to its stated tolerance. */
 static void set_tolerance(struct op_case *test, gpud_dtype dtype) {
-    bool is_integer =
-        dtype == GPUD_U8 || dtype == GPUD_I16 || dtype == GPUD_I32 || dtype == GPUD_I64;
-    test->rtol = is_integer ? 0 : 4e-3;
-    test->atol = is_integer ? dtype == GPUD_U8 : 2e-2;
+    bool is_integer = !dtype_is_float(dtype) && dtype != GPUD_C64 && dtype != GPUD_C128;
+    /* Narrow integers are blended in float32, and may be truncated either way. */
+    bool may_be_blended =
+        gpud_dtype_bytes(dtype) <= 2 && dtype != GPUD_BOOL && strcmp(test->op, "skip_gram") != 0;
+    test->rtol = is_integer ? 0 : dtype == GPUD_BF16 ? 0x1p-7 : 4e-3;
+    test->atol = is_integer ? may_be_blended : 2e-2;
 }
 
 /* Returns whether the call was valid, and small enough for a quick test. */

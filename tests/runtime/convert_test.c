@@ -31,7 +31,7 @@ static void what_a_newer_daemon_adds_is_left_out(void **state) {
     wire->flags |= 1 << 20;
     wire->attrs[0]->flags |= 1 << 20;
     wire->inputs[0]->n_dtypes = 2;
-    wire->inputs[0]->dtypes = (uint32_t[]){GPUD_DTYPE(4, 16), GPUD_F32};
+    wire->inputs[0]->dtypes = (uint32_t[]){GPUD_DTYPE(2, 128), GPUD_F32};
     gpud_schema schema;
     assert_int_equal(schema_from_wire(&memory, wire, &schema, &error), GPUD_OK);
     assert_true(schema.inputs[0].dtypes[0] == GPUD_F32 && schema.inputs[0].dtypes[1] == 0);

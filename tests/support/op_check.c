@@ -155,7 +155,8 @@ gpud_tensor tensor_real_parts(const gpud_tensor *tensor) {
 static void compare(const struct op_case *test, const char *path, uint32_t index,
                     const gpud_tensor *got_output, const gpud_tensor *want_output) {
     gpud_tensor got = tensor_real_parts(got_output), want = tensor_real_parts(want_output);
-    bool exact_i64 = got.dtype == GPUD_I64 && want.dtype == GPUD_I64 && !test->rtol && !test->atol;
+    bool exact_i64 = (got.dtype == GPUD_I64 || got.dtype == GPUD_U64) && want.dtype == got.dtype &&
+                     !test->rtol && !test->atol;
     double error = 0, size = 0;
     for (int64_t i = 0, count = gpud_tensor_elements(&got); i < count; i++) {
         double g = element_get(&got, i), w = element_get(&want, i);

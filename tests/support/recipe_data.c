@@ -4,6 +4,7 @@
 #include "support/recipe.h"
 
 #include "kernels/common/element.h"
+#include "kernels/common/tensor.h"
 
 enum style { SIGNED, POSITIVE, HALVES, SPARSE, DENSE, RUNS, RAMP, WARP, HOSTILE, RAW, STYLES };
 enum { SPOIL_CHANCE = 216 };
@@ -134,12 +135,12 @@ bool drawn_call_agrees(const struct drawn_call *call, const gpud_tensor *inputs,
                        const gpud_tensor *got, const gpud_tensor *want, struct error *error) {
     for (uint32_t k = 0; k < call->entry->schema.output_count; k++) {
         gpud_tensor a = tensor_real_parts(&got[k]), b = tensor_real_parts(&want[k]);
-        bool is_float = a.dtype == GPUD_F16 || a.dtype == GPUD_F32 || a.dtype == GPUD_F64;
+        bool is_float = dtype_is_float(a.dtype);
         double size = fmax(largest_of(inputs, call->input_count), largest_of(&b, 1));
         /* Integers that were blended may round either way. */
-        double slack = is_float
-                           ? size / 100
-                           : inputs[call->input_count - 1].dtype == GPUD_F32 || a.dtype == GPUD_U8;
+        double slack = is_float ? size / 100
+                                : inputs[call->input_count - 1].dtype == GPUD_F32 ||
+                                      a.dtype == GPUD_U8 || a.dtype == GPUD_U16;
         for (int64_t i = 0, count = gpud_tensor_elements(&a); i < count; i++) {
             double x = element_get(&a, i), y = element_get(&b, i);
             if (x != y && !(fabs(x - y) <= slack)) {

@@ -90,17 +90,23 @@ bool calls_are_identical(const struct call *a, const struct call *b) {
 }
 
 static struct tolerance usual_tolerance(gpud_dtype dtype) {
-    double bound = dtype == GPUD_F16   ? 4e-3
-                   : dtype == GPUD_F32 ? 1e-4
-                   : dtype == GPUD_F64 ? 1e-10
-                                       : 0;
+    double bound = dtype == GPUD_F16    ? 4e-3
+                   : dtype == GPUD_BF16 ? 3e-2
+                   : dtype == GPUD_F32  ? 1e-4
+                   : dtype == GPUD_F64  ? 1e-10
+                                        : 0;
     return (struct tolerance){.abs = bound, .rel = bound};
 }
 
-/* Infinite if only one is finite. A double does not hold every int64. */
+/* Infinite if only one is finite. A double does not hold every 64-bit integer. */
 static double distance(const gpud_tensor *got, const gpud_tensor *want, int64_t index) {
     if (got->dtype == GPUD_I64) {
         __int128 a = ((const int64_t *)got->data)[index], b = ((const int64_t *)want->data)[index];
+        return fabs((double)(a - b));
+    }
+    if (got->dtype == GPUD_U64) {
+        __int128 a = ((const uint64_t *)got->data)[index],
+                 b = ((const uint64_t *)want->data)[index];
         return fabs((double)(a - b));
     }
     double a = element_get(got, index), b = element_get(want, index);

@@ -4,10 +4,11 @@
 
 #include <gpud/types.h>
 
-/* The names that GPU_ROW_KERNELS defines, as an array for row_kernel(). */
+/* The names that GPU_ROW_KERNELS defines, and then those for bf16, which an operator may add with
+ * GPU_ROW_KERNELS_OF. They are an array for row_kernel(). */
 #define ROW_KERNELS(name)                                                                    \
     ((const char *const[]){name "_f16", name "_f16_packed", name "_f32", name "_f32_packed", \
-                           name "_f64", name "_f64_packed"})
+                           name "_f64", name "_f64_packed", name "_bf16", name "_bf16_packed"})
 
 /* Rows are taken in 16-byte chunks if each starts at one, and otherwise an element at a time. */
 static inline int64_t row_chunks(int64_t width, gpud_dtype dtype) {
@@ -16,7 +17,8 @@ static inline int64_t row_chunks(int64_t width, gpud_dtype dtype) {
 }
 
 static inline const char *row_kernel(const char *const *names, int64_t width, gpud_dtype dtype) {
-    return names[gpud_dtype_bytes(dtype) / 4 * 2 + (row_chunks(width, dtype) != width)];
+    size_t type = dtype == GPUD_BF16 ? 3 : gpud_dtype_bytes(dtype) / 4;
+    return names[2 * type + (row_chunks(width, dtype) != width)];
 }
 
 /* A team of 2^bits threads of a warp shares a row, with up to `each` chunks for a thread unless a

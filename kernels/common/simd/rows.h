@@ -1,12 +1,12 @@
-/* Arithmetic on rows of f16, f32 or f64 elements of any width, written once for all three.
+/* Arithmetic on rows of f16, bf16, f32 or f64 elements of any width, written once for all.
  *
  * Every `dtype` argument must be a constant. A vreal holds doubles for f64, and floats for the
- * other two. `count` is the number of lanes in use, from 1 to vreal_lanes(); the others load as 0.
+ * others. `count` is the number of lanes in use, from 1 to vreal_lanes(); the others load as 0.
  */
 #ifndef GPUD_SIMD_ROWS_H
 #define GPUD_SIMD_ROWS_H
 
-#include "kernels/common/simd/simd.h"
+#include "kernels/common/simd/narrow.h"
 
 typedef vf32 vreal;
 
@@ -110,16 +110,16 @@ SIMD_INLINE vreal bytes_load(const char *from, int64_t bytes, gpud_dtype dtype) 
 #if SIMD_BYTES == 64
     if (__builtin_constant_p(bytes) && bytes == 32)
         return _mm512_zextps256_ps512(_mm256_loadu_ps((const float *)from));
-    if (dtype != GPUD_F16 && __builtin_constant_p(bytes) && bytes > 16 && bytes <= 32)
+    if (real_bytes(dtype) > 2 && __builtin_constant_p(bytes) && bytes > 16 && bytes <= 32)
         return _mm512_zextps256_ps512(
             _mm256_set_m128(block_load(from + 16, bytes - 16), block_load(from, 16)));
-    if (!is_few && dtype != GPUD_F16)
+    if (!is_few && real_bytes(dtype) > 2)
         return _mm512_maskz_loadu_ps(_bzhi_u32(UINT32_MAX, bytes >> 2), from);
     if (!is_few)
         return _mm512_castps256_ps512(
             (__m256)_mm256_maskz_loadu_epi16(_bzhi_u32(UINT32_MAX, bytes >> 1), from));
 #elif SIMD_BYTES == 32
-    if (!is_few && dtype != GPUD_F16)
+    if (!is_few && real_bytes(dtype) > 2)
         return _mm256_maskload_ps((const float *)from,
                                   (vbits)(vi32_lane_numbers() < (int32_t)(bytes >> 2)));
 #endif
@@ -151,13 +151,12 @@ SIMD_INLINE void bytes_store(char *to, vreal v, int64_t bytes) {
 SIMD_INLINE vreal vreal_load(const void *row, int64_t at, int64_t count, gpud_dtype dtype) {
     const char *from = (const char *)row + at * real_bytes(dtype);
     if (__builtin_constant_p(count) && count == vreal_lanes(dtype))
-        return dtype == GPUD_F16 ? vf32_load_half((const uint16_t *)from)
-                                 : vf32_load((const float *)from);
+        return real_bytes(dtype) == 2 ? vf32_load_16(from, dtype) : vf32_load((const float *)from);
     union {
         vreal v;
         uint16_t halves[2 * LANES];
     } part = {bytes_load(from, count * real_bytes(dtype), dtype)};
-    return dtype == GPUD_F16 ? vf32_load_half(part.halves) : part.v;
+    return real_bytes(dtype) == 2 ? vf32_load_16(part.halves, dtype) : part.v;
 }
 
 SIMD_INLINE void vreal_store(void *row, int64_t at, int64_t count, vreal v, gpud_dtype dtype) {
@@ -166,8 +165,8 @@ SIMD_INLINE void vreal_store(void *row, int64_t at, int64_t count, vreal v, gpud
         vreal v;
         uint16_t halves[2 * LANES];
     } part = {v};
-    if (dtype == GPUD_F16)
-        vf32_store_half(part.halves, v);
+    if (real_bytes(dtype) == 2)
+        vf32_store_16(part.halves, v, dtype);
     if (__builtin_constant_p(count) && count == vreal_lanes(dtype))
         memcpy(to, &part, count * real_bytes(dtype));
     else
@@ -180,7 +179,7 @@ SIMD_INLINE vreal vreal_splat(double value, gpud_dtype dtype) {
 
 /* Element `at` of a row, in every lane. */
 SIMD_INLINE vreal vreal_load_splat(const void *row, int64_t at, gpud_dtype dtype) {
-    if (dtype == GPUD_F16)
+    if (real_bytes(dtype) == 2)
         return vf32_splat(vreal_load(row, at, 1, dtype)[0]);
     return dtype == GPUD_F64 ? (vreal)vf64_splat(((const double *)row)[at])
                              : vf32_splat(((const float *)row)[at]);
@@ -279,7 +278,8 @@ SIMD_INLINE void row_prefetch(uintptr_t row, int64_t bytes) {
     step(__VA_ARGS__, (width) & -2 * (count), count, dtype)
 
 /* Defines `name`, a table of tasks that call function(context, begin, end, thread, few, dtype).
- * There `dtype` is a constant, and so is `few`: the width for 1 to 4 floats, and otherwise 0. */
+ * There `dtype` is a constant, and so is `few`: the width for 1 to 4 floats, and otherwise 0.
+ * An operator with code for bf16 adds that task with ROW_TASK. */
 #define ROW_TASKS(name, function)                                                           \
     ROW_TASK(function##_f32, function, 0, GPUD_F32)                                         \
     ROW_TASK(function##_1_f32, function, 1, GPUD_F32)                                       \

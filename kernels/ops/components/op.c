@@ -8,6 +8,8 @@ static uint64_t infinity_bits(gpud_dtype dtype) {
     switch (dtype) {
     case GPUD_F16:
         return 0x7c00;
+    case GPUD_BF16:
+        return 0x7f80;
     case GPUD_F32:
         return 0x7f800000;
     case GPUD_F64:
@@ -55,8 +57,8 @@ static double cost(const gpud_call *call) {
 
 ISA_DISPATCHER(components_cpu)
 
-static const gpud_dtype dtypes[] = {GPUD_BOOL, GPUD_U8,  GPUD_I16, GPUD_I32, GPUD_I64,
-                                    GPUD_F16,  GPUD_F32, GPUD_F64, 0};
+static const gpud_dtype dtypes[] = {GPUD_BOOL, INTEGER_DTYPES, GPUD_F16, GPUD_BF16,
+                                    GPUD_F32,  GPUD_F64,       0};
 
 static const gpud_input_schema inputs[] = {{"images", dtypes, 2, 3}};
 

@@ -12,7 +12,7 @@ struct flood {
 };
 
 static bool are_equal(const gpud_tensor *images, int64_t a, int64_t b) {
-    if (images->dtype == GPUD_I64) /* A double would round these. */
+    if (images->dtype == GPUD_I64 || images->dtype == GPUD_U64) /* A double would round these. */
         return ((const int64_t *)images->data)[a] == ((const int64_t *)images->data)[b];
     if (images->dtype == GPUD_BOOL)
         return (element_get(images, a) != 0) == (element_get(images, b) != 0);

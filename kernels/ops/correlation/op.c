@@ -1,6 +1,7 @@
 /* Describes correlation_cost and its gradient: arguments, output shapes and cost. */
 #include <math.h>
 
+#include "kernels/common/convert.h"
 #include "kernels/common/operator.h"
 #include "kernels/ops/correlation/correlation.h"
 
@@ -23,6 +24,14 @@ static double cost(const gpud_call *call) {
 ISA_DISPATCHER(correlation_cpu)
 ISA_DISPATCHER(correlation_grad_cpu)
 
+static gpud_dtype native_dtype(gpud_dtype dtype) {
+    (void)dtype;
+    return GPUD_F32;
+}
+
+CONVERTED_CALLBACKS(correlation, native_dtype, 1)
+CONVERTED_CALLBACKS(correlation_grad, native_dtype, 2)
+
 static const gpud_attr_schema attrs[] = {
     [CORRELATION_KERNEL_SIZE] = {"kernel_size", "The side of the patches that are compared; odd.",
                                  GPUD_ATTR_INT, GPUD_ATTR_REQUIRED},
@@ -38,7 +47,7 @@ static const gpud_attr_schema attrs[] = {
     [CORRELATION_DATA_FORMAT] = {"data_format", "Where every input and output has its channels.",
                                  GPUD_ATTR_CHOICE, CHOICES("channels_last", "channels_first")}};
 
-static const gpud_dtype dtypes[] = {GPUD_F32, 0};
+static const gpud_dtype dtypes[] = {GPUD_F16, GPUD_BF16, GPUD_F32, 0};
 
 enum { INPUT_A, INPUT_B, GRAD_OUTPUT };
 
@@ -66,13 +75,13 @@ SCHEMA(correlation_cost, .version = 1,
        INPUTS_BEFORE(inputs, GRAD_OUTPUT), OUTPUTS("output"), ATTRS(attrs),
        .flags = GPUD_OP_JOINABLE, .examples = examples);
 OPERATOR(correlation_cost, .infer = correlation_infer, .cost = cost,
-         .reference = correlation_reference, .run_cpu = correlation_cpu,
-         .run_gpu = correlation_gpu);
+         .reference = converted_correlation_reference, .run_cpu = converted_correlation_cpu,
+         .run_gpu = converted_correlation_gpu);
 
 SCHEMA(correlation_cost_grad, .version = 1,
        .summary = "The gradients of correlation_cost for both inputs.", INPUTS(inputs),
        OUTPUTS("grad_a", "grad_b"), ATTRS(attrs), .flags = GPUD_OP_JOINABLE,
        .examples = grad_examples);
 OPERATOR(correlation_cost_grad, .infer = correlation_infer, .cost = cost,
-         .reference = correlation_grad_reference, .run_cpu = correlation_grad_cpu,
-         .run_gpu = correlation_grad_gpu);
+         .reference = converted_correlation_grad_reference,
+         .run_cpu = converted_correlation_grad_cpu, .run_gpu = converted_correlation_grad_gpu);

@@ -79,7 +79,8 @@ static gpud_status infer_axis(gpud_call *call, int axis, gpud_tensor *costs) {
 gpud_status correlation_infer(gpud_call *call) {
     const gpud_tensor *a = &call->inputs[0], *b = &call->inputs[1];
     gpud_tensor costs = *a;
-    if (require_same_shape(call, "input_b", b, "input_a", a) || check_attributes(call) ||
+    if (require_same_dtype(call, "input_b", b, "input_a", a) ||
+        require_same_shape(call, "input_b", b, "input_a", a) || check_attributes(call) ||
         infer_axis(call, ALONG_Y, &costs) || infer_axis(call, ALONG_X, &costs))
         return GPUD_INVALID;
     costs.shape[channel_axis(call)] = (2 * radius(call) + 1) * (2 * radius(call) + 1);
@@ -87,7 +88,8 @@ gpud_status correlation_infer(gpud_call *call) {
         tensor_copy_layout(&call->outputs[0], &costs);
         return GPUD_OK;
     }
-    if (require_same_shape(call, "grad_output", &call->inputs[2], "the costs", &costs))
+    if (require_same_dtype(call, "grad_output", &call->inputs[2], "input_a", a) ||
+        require_same_shape(call, "grad_output", &call->inputs[2], "the costs", &costs))
         return GPUD_INVALID;
     tensor_copy_layout(&call->outputs[0], a);
     tensor_copy_layout(&call->outputs[1], b);

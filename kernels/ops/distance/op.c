@@ -1,4 +1,5 @@
 /* Describes euclidean_distance_transform: arguments, output shapes and cost. */
+#include "kernels/common/convert.h"
 #include "kernels/common/operator.h"
 #include "kernels/ops/distance/distance.h"
 
@@ -65,19 +66,27 @@ static uint32_t batch(const gpud_call *call, gpud_tensor *inputs) {
 
 ISA_DISPATCHER(distance_cpu)
 
+/* The code asks only whether a byte is zero. */
+static gpud_dtype native_dtype(gpud_dtype dtype) {
+    return dtype_is_float(dtype) || gpud_dtype_bytes(dtype) == 1 ? dtype : GPUD_BOOL;
+}
+
+CONVERTED_CALLBACKS(distance, native_dtype, 1)
+
 static const gpud_attr_schema attrs[] = {[DISTANCE_DTYPE] = {"dtype", "The output's dtype.",
                                                              GPUD_ATTR_CHOICE,
                                                              .choices = dtype_choices}};
 
-static const gpud_input_schema inputs[] = {{"images", DTYPES(GPUD_U8), 2, 4}};
+static const gpud_input_schema inputs[] = {{"images", DTYPES(GPUD_BOOL, INTEGER_DTYPES), 2, 4}};
 
 static const char *const examples[] = {
     "images=uint8[N,N+3]:0..{50|3|256} dtype={float32|float16|float64} ~abs=0",
-    "images=uint8[2,N+1,N,3]:0..20 ~abs=0", NULL};
+    "images=uint8[2,N+1,N,3]:0..20 ~abs=0", "images={bool|uint16|int64}[N,N+3]:0..{2|9|9} ~abs=0",
+    NULL};
 
 SCHEMA(euclidean_distance_transform, .version = 1,
        .summary = "The exact distance from each pixel to the nearest zero of its plane.",
        INPUTS(inputs), OUTPUTS("output"), ATTRS(attrs), .examples = examples);
 OPERATOR(euclidean_distance_transform, .infer = infer, .cost = cost,
-         .reference = distance_reference, .run_cpu = distance_cpu, .run_gpu = distance_gpu,
-         .batch = batch);
+         .reference = converted_distance_reference, .run_cpu = converted_distance_cpu,
+         .run_gpu = converted_distance_gpu, .batch = batch);

@@ -89,6 +89,11 @@ SIMD_INLINE void write_strip(const struct job *job, int64_t item, struct strip s
 /* For strips of whole vectors. */
 ROW_SHARED void write_wide_strip(const struct job *job, int64_t item, int64_t first,
                                  int64_t columns, const vreal *sums) {
+    if (job->embedding.dtype == GPUD_BF16) {
+        write_strip(job, item, (struct strip){first, columns, job->vectors, LANES}, sums,
+                    GPUD_BF16);
+        return;
+    }
     WITH_FLOAT_DTYPE(job->embedding.dtype,
                      write_strip(job, item,
                                  (struct strip){first, columns, job->vectors, vreal_lanes(DTYPE)},
@@ -148,6 +153,7 @@ SIMD_INLINE void sum_items(void *context, int64_t begin, int64_t end, uint32_t t
 }
 
 ROW_TASKS(sum_tasks, sum_items)
+ROW_TASK(sum_items_bf16, sum_items, 0, GPUD_BF16)
 
 static void join_bags(void *context, int64_t begin, int64_t end, uint32_t thread) {
     (void)thread;
@@ -172,8 +178,9 @@ gpud_status ISA_NAME(embedding_cpu)(gpud_call *call) {
         if (!job.piece_sums)
             return GPUD_NO_MEMORY;
     }
-    call->host->parallel(call, e.bags * job.pieces, embedding_grain(&e, e.length / job.pieces + 1),
-                         row_task(sum_tasks, e.width, e.dtype), &job);
+    call->host->parallel(
+        call, e.bags * job.pieces, embedding_grain(&e, e.length / job.pieces + 1),
+        e.dtype == GPUD_BF16 ? sum_items_bf16 : row_task(sum_tasks, e.width, e.dtype), &job);
     if (job.piece_sums && *call->refusal == GPUD_NO_REFUSAL)
         call->host->parallel(call, e.bags, embedding_grain(&e, 8 * job.pieces), join_bags, &job);
     return GPUD_OK;

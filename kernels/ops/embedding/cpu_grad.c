@@ -150,6 +150,7 @@ SIMD_INLINE void sum_items(void *context, int64_t begin, int64_t end, uint32_t t
 }
 
 ROW_TASKS(sum_tasks, sum_items)
+ROW_TASK(sum_items_bf16, sum_items, 0, GPUD_BF16)
 
 /* A long row is joined by the task that has its first piece. */
 static void join_rows(void *context, int64_t begin, int64_t end, uint32_t thread) {
@@ -177,7 +178,7 @@ gpud_status ISA_NAME(embedding_grad_cpu)(gpud_call *call) {
     if (!job.piece_sums)
         return GPUD_NO_MEMORY;
 
-    gpud_task *task = row_task(sum_tasks, e.width, e.dtype);
+    gpud_task *task = e.dtype == GPUD_BF16 ? sum_items_bf16 : row_task(sum_tasks, e.width, e.dtype);
     call->host->parallel(call, pieces, embedding_grain(&e, PIECE_ENTRIES), task, &job);
     call->host->parallel(call, pieces, embedding_grain(&e, 8), join_rows, &job);
     job.items_are_pieces = false;

@@ -266,10 +266,17 @@ extern "C" __global__ void __launch_bounds__(EMBEDDING_THREADS)
     }
 
 EMBEDDING_WARP_KERNEL(f16, gpu::f16)
+EMBEDDING_WARP_KERNEL(bf16, gpu::bf16)
 EMBEDDING_WARP_KERNEL(f32, float)
 EMBEDDING_WARP_KERNEL(f64, double)
 GPU_ROW_KERNELS(embedding_dots, dot_entries, embedding_entries_job, EMBEDDING_THREADS)
 GPU_ROW_KERNELS(embedding_sum_bags, sum_bags, embedding_sum_job, EMBEDDING_THREADS)
 GPU_ROW_KERNELS(embedding_sum_records, sum_records, embedding_sum_job, EMBEDDING_THREADS)
+GPU_ROW_KERNELS_OF(embedding_dots_bf16, dot_entries, gpu::bf16, embedding_entries_job,
+                   EMBEDDING_THREADS)
+GPU_ROW_KERNELS_OF(embedding_sum_bags_bf16, sum_bags, gpu::bf16, embedding_sum_job,
+                   EMBEDDING_THREADS)
+GPU_ROW_KERNELS_OF(embedding_sum_records_bf16, sum_records, gpu::bf16, embedding_sum_job,
+                   EMBEDDING_THREADS)
 
 } // namespace embeddings

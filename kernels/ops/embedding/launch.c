@@ -93,7 +93,9 @@ static gpud_status sum_by_warps(gpud_call *call, const struct embedding *e) {
                                           [8] = "embedding_sum_by_warp_f64"};
     struct embedding_entries_job job = {*e, .refusal = call->refusal,
                                         .team_bits = row_team_bits(e->width, e->dtype, 1)};
-    return LAUNCH_THREADS(call, kernels[gpud_dtype_bytes(e->dtype)], 32 * e->bags, job);
+    const char *kernel =
+        e->dtype == GPUD_BF16 ? "embedding_sum_by_warp_bf16" : kernels[gpud_dtype_bytes(e->dtype)];
+    return LAUNCH_THREADS(call, kernel, 32 * e->bags, job);
 }
 
 gpud_status embedding_gpu(gpud_call *call) {

@@ -1,6 +1,6 @@
 /* One pass over the elements. Each goes through the same vector code wherever it lies. */
 #include "kernels/common/dispatch.h"
-#include "kernels/common/simd/simd.h"
+#include "kernels/common/simd/narrow.h"
 #include "kernels/ops/gelu/gelu.h"
 
 /* A step takes several vectors through each stage together, since one alone is too long a chain
@@ -71,6 +71,23 @@ SIMD_INLINE void step_f16(struct span span, bool approximate, bool is_gradient) 
     }
 }
 
+/* Here a lane holds two elements, which spares the shuffles of widening and narrowing. */
+SIMD_INLINE void step_bf16(struct span span, bool approximate, bool is_gradient) {
+    const uint16_t *x = span.x, *gradients = span.gradients;
+    vf32 y[WAYS];
+    FOR_EACH_WAY(i) {
+        y[i] = vf32_from_16((vi32)vu16_load(x + i / 2 * 2 * LANES), i % 2, GPUD_BF16);
+    }
+    vf32_gelu(y, approximate, is_gradient);
+    FOR_EACH_WAY(i) {
+        if (is_gradient)
+            y[i] *= vf32_from_16((vi32)vu16_load(gradients + i / 2 * 2 * LANES), i % 2, GPUD_BF16);
+        if (i % 2)
+            vu16_store((uint16_t *)span.output + (i - 1) * LANES,
+                       (vu16)vf32_interleave_16(y[i - 1], y[i], GPUD_BF16));
+    }
+}
+
 SIMD_INLINE void step_f32(struct span span, bool approximate, bool is_gradient) {
     const float *x = span.x, *gradients = span.gradients;
     vf32 y[WAYS];
@@ -124,6 +141,7 @@ struct loops {
         step_bytes, {{exact_##type, exact_grad_##type}, {tanh_##type, tanh_grad_##type}}}
 
 DEFINE_LOOPS(f16, sizeof(vf32[WAYS]) / 2);
+DEFINE_LOOPS(bf16, sizeof(vf32[WAYS]) / 2);
 DEFINE_LOOPS(f32, sizeof(vf32[WAYS]));
 DEFINE_LOOPS(f64, sizeof(vf64[WAYS]));
 
@@ -165,7 +183,9 @@ gpud_status ISA_NAME(gelu_cpu)(gpud_call *call) {
     bool is_gradient = call->input_count == 2, approximate = call->args[GELU_APPROXIMATE].integer;
     const gpud_tensor *x = &call->inputs[is_gradient];
     size_t bytes = gpud_tensor_bytes(x);
-    const struct loops *loops = BY_FLOAT_DTYPE(x->dtype, &loops_f16, &loops_f32, &loops_f64);
+    const struct loops *loops = x->dtype == GPUD_BF16
+                                    ? &loops_bf16
+                                    : BY_FLOAT_DTYPE(x->dtype, &loops_f16, &loops_f32, &loops_f64);
     struct work work = {
         loops->forms[approximate][is_gradient],
         loops->step_bytes,

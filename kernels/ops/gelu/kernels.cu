@@ -134,6 +134,7 @@ template <typename T, bool approximate, bool is_gradient> GPU_INLINE void run(co
     GELU_KERNEL(gelu_grad_tanh_##type, T, true, true)
 
 GELU_KERNELS(f16, gpu::f16)
+GELU_KERNELS(bf16, gpu::bf16)
 GELU_KERNELS(f32, float)
 GELU_KERNELS(f64, double)
 

@@ -1,5 +1,6 @@
 #include <stdbool.h>
 
+#include "kernels/common/dispatch.h"
 #include "kernels/common/launch.h"
 #include "kernels/ops/gelu/gelu.h"
 
@@ -11,10 +12,11 @@
     }
 
 gpud_status gelu_gpu(gpud_call *call) {
-    static const char *const kernels[3][2][2] = {FORMS("f16"), FORMS("f32"), FORMS("f64")};
+    static const char *const kernels[4][2][2] = {FORMS("f16"), FORMS("f32"), FORMS("f64"),
+                                                 FORMS("bf16")};
     bool is_gradient = call->input_count == 2, approximate = call->args[GELU_APPROXIMATE].integer;
     const gpud_tensor *x = &call->inputs[is_gradient];
-    int type = x->dtype == GPUD_F16 ? 0 : x->dtype == GPUD_F32 ? 1 : 2;
+    int type = x->dtype == GPUD_BF16 ? 3 : BY_FLOAT_DTYPE(x->dtype, 0, 1, 2);
     struct gelu_job job = {x->data, is_gradient ? call->inputs[0].data : NULL,
                            call->outputs[0].data, gpud_tensor_elements(x)};
     uint32_t blocks =

@@ -33,19 +33,20 @@ static const gpud_attr_schema attrs[] = {
     [GELU_APPROXIMATE] = {"approximate", "Use the tanh form instead of the normal distribution.",
                           GPUD_ATTR_BOOL, .default_int = 1}};
 
-static const gpud_input_schema inputs[] = {{"x", float_dtypes, 0, GPUD_MAX_RANK}};
-static const gpud_input_schema grad_inputs[] = {{"gradients", float_dtypes, 0, GPUD_MAX_RANK},
-                                                {"x", float_dtypes, 0, GPUD_MAX_RANK}};
+static const gpud_input_schema inputs[] = {{"x", all_float_dtypes, 0, GPUD_MAX_RANK}};
+static const gpud_input_schema grad_inputs[] = {{"gradients", all_float_dtypes, 0, GPUD_MAX_RANK},
+                                                {"x", all_float_dtypes, 0, GPUD_MAX_RANK}};
 
 static const char *const examples[] = {
     "x={float32|float16|float64}[N+1]:-6..6 approximate={true|true|true|false|false|false} "
     "~abs={5e-6|5e-6|1e-12} ~rel={1e-5|1e-3|1e-12}",
-    NULL};
+    "x=bfloat16[N+1]:-6..6 approximate={true|false} ~abs=5e-6 ~rel=8e-3", NULL};
 
 static const char *const grad_examples[] = {
     "gradients={float32|float16|float64}[N+1] x={float32|float16|float64}[N+1]:-6..6 "
     "approximate={true|true|true|false|false|false} ~abs={3e-5|3e-5|1e-12} "
     "~rel={1e-5|1e-3|1e-12}",
+    "gradients=bfloat16[N+1] x=bfloat16[N+1]:-6..6 approximate={true|false} ~abs=3e-5 ~rel=8e-3",
     NULL};
 
 SCHEMA(gelu, .version = 1, .summary = "The Gaussian error linear unit, x P(x).", INPUTS(inputs),

@@ -4,6 +4,7 @@
  *
  * A step is three vectors, after which the pattern of channels repeats. A vector's "phase" is the
  * channel of its first lane. */
+#include "kernels/common/simd/narrow.h"
 #include "kernels/ops/hsv/bytes.h"
 #include "kernels/ops/hsv/hsv.h"
 
@@ -68,6 +69,29 @@ SIMD_INLINE vu8 mix_f16(const struct pattern *pattern, int phase, const vu8 chan
     return narrow_halves(mixed);
 }
 
+/* For u16 and bf16, the even elements are mixed as one vector and the odd ones as another. */
+SIMD_INLINE vu8 mix_pairs(const struct pattern *pattern, int phase, const vu8 channels[3],
+                          gpud_dtype dtype) {
+    vf32 mixed[2];
+    UNROLLED(i, 2) {
+        mixed[i] = mix_floats(pattern->weights.f32[(phase + i) % 3],
+                              vf32_from_16((vi32)channels[OWN], i, dtype),
+                              vf32_from_16((vi32)channels[NEXT], i, dtype),
+                              vf32_from_16((vi32)channels[PREVIOUS], i, dtype));
+        if (dtype == GPUD_U16)
+            mixed[i] = vf32_min(vf32_max(mixed[i], vf32_splat(0)), vf32_splat(UINT16_MAX));
+    }
+    return (vu8)vf32_interleave_16(mixed[0], mixed[1], dtype);
+}
+
+SIMD_INLINE vu8 mix_u16(const struct pattern *pattern, int phase, const vu8 channels[3]) {
+    return mix_pairs(pattern, phase, channels, GPUD_U16);
+}
+
+SIMD_INLINE vu8 mix_bf16(const struct pattern *pattern, int phase, const vu8 channels[3]) {
+    return mix_pairs(pattern, phase, channels, GPUD_BF16);
+}
+
 SIMD_INLINE vu8 mix_f32(const struct pattern *pattern, int phase, const vu8 channels[3]) {
     return (vu8)mix_floats(pattern->weights.f32[phase], (vf32)channels[OWN], (vf32)channels[NEXT],
                            (vf32)channels[PREVIOUS]);
@@ -108,6 +132,8 @@ typedef void loop(const struct pattern *pattern, const uint8_t *from, uint8_t *t
     }
 
 DEFINE_LOOP(f16, 2)
+DEFINE_LOOP(u16, 2)
+DEFINE_LOOP(bf16, 2)
 DEFINE_LOOP(f32, 4)
 DEFINE_LOOP(f64, 8)
 
@@ -148,7 +174,10 @@ SIMD_INLINE vu8 mix_u8(const struct pattern *pattern, int phase, const vu8 chann
 DEFINE_LOOP(u8, 1)
 #endif
 
-static void fill_pattern(struct pattern *pattern, const struct hsv_matrix *matrix, int size) {
+static void fill_pattern(struct pattern *pattern, const struct hsv_matrix *matrix,
+                         gpud_dtype dtype) {
+    int size = (int)gpud_dtype_bytes(dtype);
+    int lane_step = dtype == GPUD_U16 || dtype == GPUD_BF16 ? 2 : 1; /* In elements. */
     for (int phase = 0; phase < 3; phase++) {
         for (int byte = 0; byte < SIMD_BYTES; byte++) {
             int channel = (phase + (byte >> __builtin_ctz(size))) % 3;
@@ -156,7 +185,7 @@ static void fill_pattern(struct pattern *pattern, const struct hsv_matrix *matri
             pattern->is_blue[phase][byte] = channel == 2 ? 0xff : 0;
         }
         for (int lane = 0; lane < (size == 8 ? DOUBLE_LANES : LANES); lane++) {
-            int channel = (phase + lane) % 3;
+            int channel = (phase + lane * lane_step) % 3;
             for (int turn = OWN; turn <= PREVIOUS; turn++) {
                 double weight = matrix->weights[channel][(channel + turn) % 3];
                 if (size == 8)
@@ -211,13 +240,15 @@ gpud_status ISA_NAME(hsv_cpu)(gpud_call *call) {
     static loop *const by_size[] = {[1] = loop_u8, [2] = loop_f16, [4] = loop_f32, [8] = loop_f64};
     const gpud_tensor *image = &call->inputs[0];
     int size = (int)gpud_dtype_bytes(image->dtype);
-    struct work work = {.run = by_size[size],
+    struct work work = {.run = image->dtype == GPUD_U16    ? loop_u16
+                               : image->dtype == GPUD_BF16 ? loop_bf16
+                                                           : by_size[size],
                         .image = image->data,
                         .output = call->outputs[0].data,
                         .pixel_bytes = 3 * (size_t)size,
                         .streams = gpud_tensor_bytes(image) >= STREAM_BYTES};
     struct hsv_matrix matrix = hsv_matrix_for(call);
-    fill_pattern(&work.pattern, &matrix, size);
+    fill_pattern(&work.pattern, &matrix, image->dtype);
     call->host->parallel(call, gpud_tensor_elements(image) / 3, GRAIN_BYTES / (3 * size), run_range,
                          &work);
     return GPUD_OK;

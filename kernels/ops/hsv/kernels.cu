@@ -19,14 +19,18 @@ GPU_INLINE float mix(const hsv_job &job, int channel, float red, float green, fl
     return dot(job.rounded[channel], red, green, blue);
 }
 
-GPU_INLINE gpu::f16 mix(const hsv_job &job, int channel, gpu::f16 red, gpu::f16 green,
-                        gpu::f16 blue) {
-    return gpu::narrow<gpu::f16>(
-        mix(job, channel, gpu::widen(red), gpu::widen(green), gpu::widen(blue)));
+/* For f16 and bf16. */
+template <typename T> GPU_INLINE T mix(const hsv_job &job, int channel, T red, T green, T blue) {
+    return gpu::narrow<T>(mix(job, channel, gpu::widen(red), gpu::widen(green), gpu::widen(blue)));
 }
 
 GPU_INLINE uint8_t mix(const hsv_job &job, int channel, uint8_t red, uint8_t green, uint8_t blue) {
     return min(__float2uint_rz(mix(job, channel, (float)red, (float)green, (float)blue)), 255u);
+}
+
+GPU_INLINE uint16_t mix(const hsv_job &job, int channel, uint16_t red, uint16_t green,
+                        uint16_t blue) {
+    return min(__float2uint_rz(mix(job, channel, (float)red, (float)green, (float)blue)), 65535u);
 }
 
 template <typename T> GPU_INLINE void adjust_pixel(const hsv_job &job, const T *from, T *to) {
@@ -80,6 +84,8 @@ template <typename T> GPU_INLINE void run(const hsv_job &job) {
 
 HSV_KERNEL(hsv_u8, uint8_t)
 HSV_KERNEL(hsv_f16, gpu::f16)
+HSV_KERNEL(hsv_u16, uint16_t)
+HSV_KERNEL(hsv_bf16, gpu::bf16)
 HSV_KERNEL(hsv_f32, float)
 HSV_KERNEL(hsv_f64, double)
 

@@ -8,15 +8,16 @@ const double hsv_yiq_from_rgb[3][3] = {
 const double hsv_rgb_from_yiq[3][3] = {
     {1, 0.95617069, 0.62143257}, {1, -0.2726886, -0.64681324}, {1, -1.103744, 1.70062309}};
 
-/* Bytes saturate long before a weight reaches 2^20, so a larger row can shrink to that. */
-static long double byte_scale(const long double row[3]) {
+/* Integers saturate long before a weight reaches `limit`, so a larger row can shrink to that. */
+static long double integer_scale(const long double row[3], double white) {
+    double limit = white == UINT8_MAX ? 0x1p20 : 0x1p40;
     long double largest = fmaxl(fabsl(row[0]), fmaxl(fabsl(row[1]), fabsl(row[2])));
-    return largest > 0x1p20 ? 0x1p20 / largest : 255.5 / 255;
+    return largest > limit ? limit / largest : (white + 0.5) / white;
 }
 
 /* A long double holds the product of any two attributes. */
 struct hsv_matrix hsv_matrix_for(const gpud_call *call) {
-    double hue = call->args[HSV_DELTA_HUE].real;
+    double hue = call->args[HSV_DELTA_HUE].real, white = hsv_white(call->inputs[0].dtype);
     long double saturation = call->args[HSV_SCALE_SATURATION].real;
     long double cosine = saturation * cos(hue), sine = saturation * sin(hue);
     const double *y = hsv_yiq_from_rgb[0], *i = hsv_yiq_from_rgb[1], *q = hsv_yiq_from_rgb[2];
@@ -28,7 +29,7 @@ struct hsv_matrix hsv_matrix_for(const gpud_call *call) {
             row[from] = call->args[HSV_SCALE_VALUE].real *
                         (back[0] * y[from] + back[1] * (cosine * i[from] - sine * q[from]) +
                          back[2] * (sine * i[from] + cosine * q[from]));
-        long double scale = call->inputs[0].dtype == GPUD_U8 ? byte_scale(row) : 1;
+        long double scale = white > 1 ? integer_scale(row, white) : 1;
         for (int from = 0; from < 3; from++)
             matrix.weights[to][from] = (double)(scale * row[from]);
     }

@@ -35,11 +35,14 @@ static const gpud_attr_schema attrs[] = {
                          .default_float = 1}};
 
 static const gpud_input_schema inputs[] = {
-    {"image", DTYPES(GPUD_U8, GPUD_F16, GPUD_F32, GPUD_F64), 3, GPUD_MAX_RANK}};
+    {"image", DTYPES(GPUD_U8, GPUD_U16, GPUD_F16, GPUD_BF16, GPUD_F32, GPUD_F64), 3,
+     GPUD_MAX_RANK}};
 
 static const char *const examples[] = {
     "image={float32|uint8|float16|float64}[N,N+1,3]:0..{1|256|1|1} delta_hue=0.4 "
     "scale_saturation=1.2 scale_value=0.9 ~abs={2e-6|1|2e-6|2e-14} ~rel={0|0|1e-3|0}",
+    "image={uint16|bfloat16}[N,N+1,3]:0..{65536|1} delta_hue=0.4 scale_saturation=1.2 "
+    "scale_value=0.9 ~abs={1|2e-6} ~rel={0|8e-3}",
     NULL};
 
 SCHEMA(adjust_hsv_in_yiq, .version = 1,

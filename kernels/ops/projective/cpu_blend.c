@@ -1,5 +1,6 @@
 /* The samplers of bilinear interpolation. They differ in what a vector holds: one channel of LANES
  * pixels, a pixel in each block, or channels of one pixel. */
+#include "kernels/common/simd/narrow.h"
 #include "kernels/ops/projective/segment.h"
 
 /* As in the reference: exact for equal taps in the first form, and keeping infinities in the other.
@@ -18,6 +19,11 @@ SIMD_INLINE vi32 blend_bytes(const vi32 taps[CORNERS], vf32 across, vf32 down) {
     vf32 bottom =
         mix_integers(vf32_from_i32(taps[BOTTOM_LEFT]), vf32_from_i32(taps[BOTTOM_RIGHT]), across);
     return vi32_truncate(mix_integers(top, bottom, down));
+}
+
+SIMD_INLINE vf32 blend_shorts(const vf32 taps[CORNERS], vf32 across, vf32 down) {
+    return mix_integers(mix_integers(taps[TOP_LEFT], taps[TOP_RIGHT], across),
+                        mix_integers(taps[BOTTOM_LEFT], taps[BOTTOM_RIGHT], across), down);
 }
 
 SIMD_INLINE vf32 blend_floats(const vf32 taps[CORNERS], vf32 across, vf32 down) {
@@ -71,6 +77,22 @@ SIMD_INLINE_BULKY void blend_u8_lanes(const struct segment *segment, int64_t beg
             pixels |= (vi32)((vu32)blend_bytes(values, across, down) << 8 * c);
         }
         vi32_store_low_bytes(to, pixels, channels);
+    }
+}
+
+/* One channel of int16 or uint16. */
+SIMD_INLINE_BULKY void blend_short_lanes(const struct segment *segment, int64_t begin, int64_t end,
+                                         char *to, bool is_inside, gpud_dtype dtype) {
+    const struct addresses taps[] = ALL_TAPS(segment, is_inside);
+    for (int64_t i = begin; i < end; i += LANES, to += 2 * LANES) {
+        vi32 top[2], bottom[2];
+        int is_upper = load_lanes(taps, i, 2, top, bottom) == 2;
+        vf32 values[] = {vf32_from_16(top[0], 0, dtype), vf32_from_16(top[1], is_upper, dtype),
+                         vf32_from_16(bottom[0], 0, dtype),
+                         vf32_from_16(bottom[1], is_upper, dtype)};
+        vf32_store_16(
+            to, blend_shorts(values, vf32_load(segment->across + i), vf32_load(segment->down + i)),
+            dtype);
     }
 }
 
@@ -154,7 +176,7 @@ SIMD_INLINE vf64 mix_doubles(vf64 a, vf64 b, double fraction, gpud_dtype dtype) 
 }
 
 SIMD_INLINE int64_t lanes_of(gpud_dtype dtype) {
-    return dtype == GPUD_U8 || dtype == GPUD_F16 || dtype == GPUD_F32 ? LANES : DOUBLE_LANES;
+    return gpud_dtype_bytes(dtype) <= 2 || dtype == GPUD_F32 ? LANES : DOUBLE_LANES;
 }
 
 /* One vector of channels, `at` bytes into a pixel. */
@@ -166,6 +188,10 @@ SIMD_INLINE_BULKY void blend_vector(const char *const taps[CORNERS], int64_t at,
     if (dtype == GPUD_U8) {
         vi32 values[] = {load_bytes(a), load_bytes(b), load_bytes(c), load_bytes(d)};
         store_bytes(to, blend_bytes(values, vf32_splat(across), vf32_splat(down)));
+    } else if (dtype == GPUD_I16 || dtype == GPUD_U16) {
+        vf32 values[] = {vf32_load_16(a, dtype), vf32_load_16(b, dtype), vf32_load_16(c, dtype),
+                         vf32_load_16(d, dtype)};
+        vf32_store_16(to, blend_shorts(values, vf32_splat(across), vf32_splat(down)), dtype);
     } else if (dtype == GPUD_F16) {
         vf32 values[] = {vf32_load_half(a), vf32_load_half(b), vf32_load_half(c),
                          vf32_load_half(d)};
@@ -202,11 +228,15 @@ DEFINE_SAMPLERS(u8_1, blend_u8_lanes, 1)
 DEFINE_SAMPLERS(u8_2, blend_u8_lanes, 2)
 DEFINE_SAMPLERS(u8_3, blend_u8_lanes, 3)
 DEFINE_SAMPLERS(u8_4, blend_u8_lanes, 4)
+DEFINE_SAMPLERS(i16_1, blend_short_lanes, GPUD_I16)
+DEFINE_SAMPLERS(u16_1, blend_short_lanes, GPUD_U16)
 DEFINE_SAMPLERS(f32_1, blend_f32_lanes, 4)
 DEFINE_SAMPLERS(f32_2, blend_f32_blocks, 2)
 DEFINE_SAMPLERS(f32_3, blend_f32_blocks, 3)
 DEFINE_SAMPLERS(f32_4, blend_f32_blocks, 4)
 DEFINE_SAMPLERS(u8_any, blend_channels, GPUD_U8)
+DEFINE_SAMPLERS(i16_any, blend_channels, GPUD_I16)
+DEFINE_SAMPLERS(u16_any, blend_channels, GPUD_U16)
 DEFINE_SAMPLERS(f16_any, blend_channels, GPUD_F16)
 DEFINE_SAMPLERS(f32_any, blend_channels, GPUD_F32)
 DEFINE_SAMPLERS(f64_any, blend_channels, GPUD_F64)
@@ -225,6 +255,10 @@ struct samplers ISA_NAME(projective_blenders)(gpud_dtype dtype, int64_t channels
         return channels <= 4 ? few_u8[channels - 1] : SAMPLERS(u8_any, reach);
     case GPUD_F32:
         return channels <= 4 ? few_f32[channels - 1] : SAMPLERS(f32_any, reach);
+    case GPUD_I16:
+        return channels == 1 ? SAMPLERS(i16_1, 4) : SAMPLERS(i16_any, reach);
+    case GPUD_U16:
+        return channels == 1 ? SAMPLERS(u16_1, 4) : SAMPLERS(u16_any, reach);
     case GPUD_F16:
         return SAMPLERS(f16_any, reach);
     case GPUD_F64:

@@ -30,7 +30,7 @@ static int64_t unit_bytes_of(const struct projective_job *job, gpud_dtype dtype)
     int64_t element = (int64_t)gpud_dtype_bytes(dtype), pixel = job->channels * element;
     if (!job->is_bilinear)
         return pixel % 16 == 0 ? 16 : pixel & -pixel;
-    if (dtype == GPUD_I32 || dtype == GPUD_I64)
+    if (!dtype_is_float(dtype) && dtype != GPUD_U8)
         return element;
     if (pixel % 16 == 0 && dtype != GPUD_U8) /* Blending 16 bytes takes too many registers. */
         return 16;

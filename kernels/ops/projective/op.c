@@ -1,6 +1,7 @@
 /* Describes projective_transform: arguments, output shapes and cost. */
 #include <inttypes.h>
 
+#include "kernels/common/convert.h"
 #include "kernels/common/element.h"
 #include "kernels/common/operator.h"
 #include "kernels/ops/projective/projective.h"
@@ -112,6 +113,41 @@ static uint32_t batch(const gpud_call *call, gpud_tensor *inputs) {
 
 ISA_DISPATCHER(projective_cpu)
 
+static gpud_dtype blended_dtype(gpud_dtype dtype) {
+    if (dtype == GPUD_BOOL || dtype == GPUD_BF16)
+        return GPUD_F32;
+    return dtype == GPUD_I8 ? GPUD_I16 : dtype == GPUD_U32 ? GPUD_I64 : dtype;
+}
+
+/* Nearest interpolation copies any dtype. For a blend in a wider dtype, the fill value is first
+ * rounded to the images' own. */
+static gpud_status run_in_blended_dtype(gpud_call *call, gpud_callback *run, bool on_gpu) {
+    const gpud_arg *args = call->args;
+    gpud_dtype dtype = call->inputs[0].dtype;
+    if (!args[PROJECTIVE_INTERPOLATION].integer || blended_dtype(dtype) == dtype)
+        return run(call);
+    gpud_arg rounded[PROJECTIVE_FILL_VALUE + 1];
+    memcpy(rounded, args, sizeof rounded);
+    union eight_bytes fill = repeated(args[PROJECTIVE_FILL_VALUE].real, dtype);
+    rounded[PROJECTIVE_FILL_VALUE].real = element_get(&(gpud_tensor){&fill, dtype}, 0);
+    call->args = rounded;
+    gpud_status status = run_converted(call, run, blended_dtype, 1, on_gpu);
+    call->args = args;
+    return status;
+}
+
+static gpud_status run_reference(gpud_call *call) {
+    return run_in_blended_dtype(call, projective_reference, false);
+}
+
+static gpud_status run_cpu(gpud_call *call) {
+    return run_in_blended_dtype(call, projective_cpu, false);
+}
+
+static gpud_status run_gpu(gpud_call *call) {
+    return run_in_blended_dtype(call, projective_gpu, true);
+}
+
 static const gpud_attr_schema attrs[] = {
     [PROJECTIVE_INTERPOLATION] = {"interpolation", "Copy the nearest pixel, or blend four.",
                                   GPUD_ATTR_CHOICE, CHOICES("nearest", "bilinear")},
@@ -125,7 +161,10 @@ static const gpud_attr_schema attrs[] = {
                                GPUD_ATTR_FLOAT, GPUD_ATTR_NONFINITE}};
 
 static const gpud_input_schema inputs[] = {
-    {"images", DTYPES(GPUD_U8, GPUD_I32, GPUD_I64, GPUD_F16, GPUD_F32, GPUD_F64), 2, 4},
+    {"images",
+     DTYPES(GPUD_BOOL, GPUD_I8, GPUD_U8, GPUD_I16, GPUD_U16, GPUD_I32, GPUD_U32, GPUD_I64, GPUD_F16,
+            GPUD_BF16, GPUD_F32, GPUD_F64),
+     2, 4},
     {"transforms", DTYPES(GPUD_F32), 1, 2}};
 
 static const char *const examples[] = {
@@ -136,10 +175,13 @@ static const char *const examples[] = {
     "images={uint8|float32|int32|int64|float16|float64}[N+2,N,{1|4}] "
     "transforms=float32[8]:0.9..1.1,-0.2..0.2,-3..3,-0.2..0.2,0.9..1.1,-3..3,0..1e-5,0..1e-5 "
     "fill_mode={constant|reflect|wrap|nearest} output_shape=N,N+7 ~abs=0",
+    "images={uint16|int16|bfloat16}[N,N+3,{1|3}]:{0..65536|-1024..3072|0..4} "
+    "transforms=float32[8]:0.9..1.1,-0.2..0.2,-3..3,-0.2..0.2,0.9..1.1,-3..3,0..1e-5,0..1e-5 "
+    "interpolation=bilinear ~abs={1|1|1e-6} ~rel={0|0|8e-3}",
     NULL};
 
 SCHEMA(projective_transform, .version = 1,
        .summary = "Warps images by a map from output to input pixels.", INPUTS(inputs),
        OUTPUTS("output"), ATTRS(attrs), .examples = examples);
-OPERATOR(projective_transform, .infer = infer, .cost = cost, .reference = projective_reference,
-         .run_cpu = projective_cpu, .run_gpu = projective_gpu, .batch = batch);
+OPERATOR(projective_transform, .infer = infer, .cost = cost, .reference = run_reference,
+         .run_cpu = run_cpu, .run_gpu = run_gpu, .batch = batch);

@@ -1,6 +1,7 @@
 #include <stdbool.h>
 
 #include "kernels/common/element.h"
+#include "kernels/common/tensor.h"
 #include "kernels/ops/projective/projective.h"
 
 enum { OUTSIDE = -1 };
@@ -53,7 +54,7 @@ static int64_t pixel_at(const struct image *image, int64_t row, int64_t column) 
 
 /* Integers take a form that is exact for equal taps, and floats one that keeps an infinity. */
 static double mix(double a, double b, double fraction, gpud_dtype dtype) {
-    if (dtype == GPUD_U8 || dtype == GPUD_I32 || dtype == GPUD_I64)
+    if (!dtype_is_float(dtype))
         return a + fraction * (b - a);
     return (1 - fraction) * a + fraction * b;
 }

@@ -134,6 +134,14 @@ GPU_INLINE uint8_t blend(uint8_t a, uint8_t b, uint8_t c, uint8_t d, const sampl
     return blend(biased_byte(a, 0), biased_byte(b, 0), biased_byte(c, 0), biased_byte(d, 0), at);
 }
 
+GPU_INLINE int16_t blend(int16_t a, int16_t b, int16_t c, int16_t d, const sample &at) {
+    return __float2int_rz(blend_integers<float>(a, b, c, d, at));
+}
+
+GPU_INLINE uint16_t blend(uint16_t a, uint16_t b, uint16_t c, uint16_t d, const sample &at) {
+    return __float2int_rz(blend_integers<float>(a, b, c, d, at));
+}
+
 GPU_INLINE int32_t blend(int32_t a, int32_t b, int32_t c, int32_t d, const sample &at) {
     return __double2int_rz(blend_integers<double>(a, b, c, d, at));
 }

@@ -1,13 +1,14 @@
 /* Describes resampler and its gradient: arguments, output shapes and cost. */
 #include <inttypes.h>
 
+#include "kernels/common/convert.h"
 #include "kernels/common/operator.h"
 #include "kernels/ops/resampler/resampler.h"
 
 static const gpud_input_schema inputs[] = {
-    [RESAMPLER_DATA] = {"data", float_dtypes, 4, 4},
-    [RESAMPLER_WARP] = {"warp", float_dtypes, 2, GPUD_MAX_RANK},
-    [RESAMPLER_GRAD_OUTPUT] = {"grad_output", float_dtypes, 2, GPUD_MAX_RANK}};
+    [RESAMPLER_DATA] = {"data", all_float_dtypes, 4, 4},
+    [RESAMPLER_WARP] = {"warp", all_float_dtypes, 2, GPUD_MAX_RANK},
+    [RESAMPLER_GRAD_OUTPUT] = {"grad_output", all_float_dtypes, 2, GPUD_MAX_RANK}};
 
 static bool is_gradient(const gpud_call *call) {
     return call->input_count > RESAMPLER_GRAD_OUTPUT;
@@ -86,6 +87,13 @@ static double cost(const gpud_call *call) {
 ISA_DISPATCHER(resampler_cpu)
 ISA_DISPATCHER(resampler_grad_cpu)
 
+static gpud_dtype native_dtype(gpud_dtype dtype) {
+    return dtype == GPUD_BF16 ? GPUD_F32 : dtype;
+}
+
+CONVERTED_CALLBACKS(resampler, native_dtype, 1)
+CONVERTED_CALLBACKS(resampler_grad, native_dtype, 2)
+
 static const char *const examples[] = {
     "data={float32|float16|float64}[1,N,N+5,16] "
     "warp={float32|float16|float64}[1,N,N+5,2]:-3..3@2,-3..3@1 ~abs={5e-7|5e-7|1e-15} "
@@ -105,11 +113,12 @@ static const char *const grad_examples[] = {
 SCHEMA(resampler, .version = 1, .summary = "Bilinear samples of images at given points.",
        INPUTS_BEFORE(inputs, RESAMPLER_GRAD_OUTPUT), OUTPUTS("output"), .flags = GPUD_OP_JOINABLE,
        .examples = examples);
-OPERATOR(resampler, .infer = infer, .cost = cost, .reference = resampler_reference,
-         .run_cpu = resampler_cpu, .run_gpu = resampler_gpu);
+OPERATOR(resampler, .infer = infer, .cost = cost, .reference = converted_resampler_reference,
+         .run_cpu = converted_resampler_cpu, .run_gpu = converted_resampler_gpu);
 
 SCHEMA(resampler_grad, .version = 1,
        .summary = "The gradients of resampler with respect to data and warp.", INPUTS(inputs),
        OUTPUTS("grad_data", "grad_warp"), .flags = GPUD_OP_JOINABLE, .examples = grad_examples);
-OPERATOR(resampler_grad, .infer = infer_grad, .cost = cost, .reference = resampler_grad_reference,
-         .run_cpu = resampler_grad_cpu, .run_gpu = resampler_grad_gpu);
+OPERATOR(resampler_grad, .infer = infer_grad, .cost = cost,
+         .reference = converted_resampler_grad_reference, .run_cpu = converted_resampler_grad_cpu,
+         .run_gpu = converted_resampler_grad_gpu);

@@ -1,6 +1,7 @@
 /* Describes skip_gram: arguments, output shapes and cost. */
 #include <inttypes.h>
 
+#include "kernels/common/convert.h"
 #include "kernels/common/operator.h"
 #include "kernels/ops/skip_gram/skip_gram.h"
 
@@ -95,6 +96,13 @@ static double cost(const gpud_call *call) {
 
 ISA_DISPATCHER(skip_gram_cpu)
 
+/* The code copies tokens of 2, 4 or 8 bytes. */
+static gpud_dtype native_dtype(gpud_dtype dtype) {
+    return gpud_dtype_bytes(dtype) == 1 ? GPUD_I16 : dtype;
+}
+
+CONVERTED_CALLBACKS(skip_gram, native_dtype, 2)
+
 static const gpud_attr_schema attrs[] = {
     [SKIP_GRAM_MIN_SKIPS] = {"min_skips", "The least window.", GPUD_ATTR_INT, .default_int = 1},
     [SKIP_GRAM_MAX_SKIPS] = {"max_skips", "The greatest window.", GPUD_ATTR_INT, .default_int = 5},
@@ -105,8 +113,7 @@ static const gpud_attr_schema attrs[] = {
                              GPUD_ATTR_BOOL},
     [SKIP_GRAM_SEED] = {"seed", "Chooses the windows, the same on every device.", GPUD_ATTR_INT}};
 
-static const gpud_input_schema inputs[] = {
-    {"input_tensor", DTYPES(GPUD_I16, GPUD_I32, GPUD_I64), 1, 1}};
+static const gpud_input_schema inputs[] = {{"input_tensor", integer_dtypes, 1, 1}};
 
 static const char *const examples[] = {
     "input_tensor={int32|int16|int64}[N+2]:0..30000 min_skips={1|2|0} max_skips={5|2|3} "
@@ -116,5 +123,5 @@ static const char *const examples[] = {
 SCHEMA(skip_gram, .version = 1,
        .summary = "Pairs each token with those in a random window around it.", INPUTS(inputs),
        OUTPUTS("tokens", "labels"), ATTRS(attrs), .examples = examples);
-OPERATOR(skip_gram, .infer = infer, .cost = cost, .reference = skip_gram_reference,
-         .run_cpu = skip_gram_cpu, .run_gpu = skip_gram_gpu);
+OPERATOR(skip_gram, .infer = infer, .cost = cost, .reference = converted_skip_gram_reference,
+         .run_cpu = converted_skip_gram_cpu, .run_gpu = converted_skip_gram_gpu);
