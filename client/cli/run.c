@@ -62,10 +62,35 @@ static enum outcome check_arguments(struct job *job) {
     return outcome;
 }
 
+static bool takes_int32(const gpud_schema *schema, size_t index) {
+    for (const gpud_dtype *dtype = schema->inputs[index].dtypes; *dtype; dtype++) {
+        if (*dtype == GPUD_I32)
+            return true;
+    }
+    return false;
+}
+
+/* Release 0.1.0 read 16-bit samples as int32, and what worked then must give the same result. */
+static enum outcome widen_samples(const char *path, gpud_tensor *tensor) {
+    int64_t count = gpud_tensor_elements(tensor);
+    int32_t *wide = calloc((size_t)count, sizeof *wide);
+    if (!wide)
+        return complain(FAILED, "%s: out of memory for its pixels", path);
+    for (int64_t i = 0; i < count; i++)
+        wide[i] = ((const uint16_t *)tensor->data)[i];
+    free(tensor->data);
+    tensor->data = wide;
+    tensor->dtype = GPUD_I32;
+    return DONE;
+}
+
 static enum outcome add_input(struct job *job, size_t index, gpud_value *value) {
     const char *path = job->arguments->words.items[1 + index];
     struct input *input = &job->inputs[index];
     enum outcome outcome = input_load(path, input);
+    if (!outcome && input->is_deep_png && index < job->schema->input_count &&
+        takes_int32(job->schema, index))
+        outcome = widen_samples(path, &input->tensor);
     if (outcome)
         return outcome;
     job->has_deep_png |= input->is_deep_png;
@@ -80,7 +105,7 @@ static enum outcome add_step(struct job *job, const gpud_value *inputs) {
         job->request, job->schema->name, inputs, job->input_count, job->attrs.items,
         job->attrs.count, job->output_values, job->output_count));
     if (outcome == INVALID && job->has_deep_png)
-        say("note: a PNG with 16 bits a sample is read as int32");
+        say("note: a PNG with 16 bits a sample is read as uint16, or as int32 where that is taken");
     return outcome;
 }
 

@@ -2,8 +2,9 @@
 #include <gpud/pack.h>
 #include <string.h>
 
-static const gpud_dtype any_dtype[] = {GPUD_BOOL, GPUD_U8,  GPUD_I16, GPUD_I32,  GPUD_I64, GPUD_F16,
-                                       GPUD_F32,  GPUD_F64, GPUD_C64, GPUD_C128, 0};
+static const gpud_dtype any_dtype[] = {
+    GPUD_BOOL, GPUD_U8,   GPUD_I16, GPUD_I32, GPUD_I64, GPUD_F16, GPUD_F32,  GPUD_F64,
+    GPUD_C64,  GPUD_C128, GPUD_I8,  GPUD_U16, GPUD_U32, GPUD_U64, GPUD_BF16, 0};
 
 static const gpud_input_schema inputs[] = {{"x", any_dtype, 0, GPUD_MAX_RANK},
                                            {"y", any_dtype, 0, GPUD_MAX_RANK}};

@@ -124,7 +124,7 @@ def test_ops_lists_operators_that_it_can_describe(ctl):
 def test_ops_describes(ctl):
     text = ctl.succeed("ops", "mirror_pair").stdout.decode()
     assert text.startswith("mirror_pair(x[, y]) -> first, second\nCopies x")
-    assert "  y: bool | uint8 | " in text and "complex128; any rank\n" in text
+    assert "  y: bool | uint8 | " in text and "bfloat16; any rank\n" in text
     assert ctl.succeed("ops", "mirror_attrs").stdout.decode().splitlines()[4::2] == [
         "  flag: true | false (default: true)",
         "  count: an integer (required)",

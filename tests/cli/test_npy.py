@@ -6,7 +6,7 @@ import io
 import numpy as np
 import pytest
 
-DTYPES = ["?", "u1", "i2", "i4", "i8", "f2", "f4", "f8", "c8", "c16"]
+DTYPES = ["?", "u1", "i2", "i4", "i8", "f2", "f4", "f8", "c8", "c16", "i1", "u2", "u4", "u8"]
 
 
 def encode(array, version=None):
@@ -40,6 +40,12 @@ def test_every_dtype_in_both_orders_of_axes_and_bytes(ctl, dtype):
         for order in "CF":
             stored = array.astype(array.dtype.newbyteorder(byte_order), order=order)
             assert_same(ctl.read(encode(stored)), array)
+
+
+@pytest.mark.parametrize("descr", ["<V2", "|V2"])
+def test_two_raw_bytes_are_bfloat16(ctl, descr):
+    header = f"{{'descr': '{descr}', 'fortran_order': False, 'shape': (2,), }}\n"
+    assert ctl.read(with_header(header, b"\x80\x3f\x49\xc0")).tobytes() == b"\x80\x3f\x49\xc0"
 
 
 @pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
@@ -104,8 +110,8 @@ REFUSALS = {
     "structured": encode(np.zeros(2, [("a", "f4"), ("\N{GREEK SMALL LETTER PI}", "i2")]), (3, 0)),
     "dtype is string": encode(["text"]),
     "dtype is datetime64": encode(np.zeros(2, "M8[ns]")),
-    "dtype is uint16": encode(np.zeros(2, "u2")),
-    "dtype is int8": encode(np.zeros(2, "i1")),
+    "dtype is float128": with_header("{'descr': '<f16'}"),
+    "dtype is raw": encode(np.zeros(2, "V4")),
     "one array": encode([1.0]) * 2,
     "version is 4.0": b"\x93NUMPY\4\0" + bytes(64),
     "header has 4294967295 bytes": b"\x93NUMPY\2\0\xff\xff\xff\xff",

@@ -117,9 +117,18 @@ def test_16_bits_survive_a_round_trip(ctl, channels):
     assert_same(ctl.read((ctl.folder / "deep.png").read_bytes()), samples)
 
 
+def test_16_bits_are_uint16_for_an_operator_that_takes_no_int32(ctl):
+    samples = sample(3, 16)
+    ctl.succeed("run", "adjust_hsv_in_yiq", "-", "-o", "out.npy", feed=encode(samples, 16))
+    assert_same(np.load(ctl.folder / "out.npy"), samples.astype(np.uint16))
+    result = ctl.succeed("run", "mirror", "out.npy", "-o", "deep.png")
+    assert "rescaled" not in result.stderr
+    assert_same(ctl.read((ctl.folder / "deep.png").read_bytes()), samples)
+
+
 def test_an_operator_that_refuses_16_bits_is_explained(ctl):
-    arguments = "run", "euclidean_distance_transform", "-", "-o", "out.npy"
-    assert "16 bits a sample is read as int32" in ctl.fail(
+    arguments = "run", "gelu", "-", "-o", "out.npy"
+    assert "16 bits a sample is read as uint16" in ctl.fail(
         2, *arguments, feed=encode(sample(1), 16)
     )
 

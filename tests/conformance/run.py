@@ -60,6 +60,13 @@ def widen(array: Array) -> Array:
     return array.astype(np.promote_types(array.dtype, np.float64))
 
 
+def numbers(array: Array) -> Array:
+    """NumPy loads bfloat16 as two raw bytes, which are the upper half of a float32."""
+    if array.dtype != "V2":
+        return array
+    return np.asarray(array.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+
+
 def check_elements(got: Array, want: Array, rtol: float, atol: float) -> None:
     is_right = (got == want) | (np.isnan(got) & np.isnan(want))
     if rtol or atol:
@@ -87,6 +94,7 @@ def compare(got: Array, want: Array, check: dict[str, Any]) -> None:
         raise CaseError(f"dtype {got.dtype}, want {want.dtype}")
     if got.shape != want.shape:
         raise CaseError(f"shape {list(got.shape)}, want {list(want.shape)}")
+    got, want = numbers(got), numbers(want)
     if check["kind"] == "exact":
         check_elements(got, want, 0, 0)
     elif check["kind"] == "close":

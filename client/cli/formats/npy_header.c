@@ -8,12 +8,14 @@
 
 enum { LONGEST_STRING = 63 };
 
+/* ml_dtypes saves bfloat16 as "<V2", two raw bytes, and NumPy would save those again as "|V2". */
 static const struct {
     const char *code;
     gpud_dtype dtype;
-} dtypes[] = {{"b1", GPUD_BOOL}, {"u1", GPUD_U8},   {"i2", GPUD_I16}, {"i4", GPUD_I32},
-              {"i8", GPUD_I64},  {"f2", GPUD_F16},  {"f4", GPUD_F32}, {"f8", GPUD_F64},
-              {"c8", GPUD_C64},  {"c16", GPUD_C128}};
+} dtypes[] = {{"b1", GPUD_BOOL}, {"u1", GPUD_U8},    {"i2", GPUD_I16}, {"i4", GPUD_I32},
+              {"i8", GPUD_I64},  {"f2", GPUD_F16},   {"f4", GPUD_F32}, {"f8", GPUD_F64},
+              {"c8", GPUD_C64},  {"c16", GPUD_C128}, {"i1", GPUD_I8},  {"u2", GPUD_U16},
+              {"u4", GPUD_U32},  {"u8", GPUD_U64},   {"V2", GPUD_BF16}};
 
 struct parser {
     const char *path;
@@ -69,7 +71,7 @@ static bool take_length(struct parser *parser, int64_t *length) {
     return true;
 }
 
-/* `code` is a kind and a size in bytes, such as "u2". */
+/* `code` is a kind and a size in bytes, such as "f16". */
 static enum outcome refuse_dtype(const char *path, const char *code) {
     static const struct {
         char kind;
@@ -91,8 +93,8 @@ static enum outcome refuse_dtype(const char *path, const char *code) {
             snprintf(name, sizeof name, "%s%lu", kinds[i].name, 8 * bytes);
     }
     return complain(INVALID,
-                    "%s: its dtype is %s; it must be bool, uint8, int16, int32, int64, float16, "
-                    "float32, float64, complex64 or complex128",
+                    "%s: its dtype is %s; it must be bool, an integer of 8 to 64 bits, float16, "
+                    "bfloat16, float32, float64, complex64 or complex128",
                     path, name);
 }
 

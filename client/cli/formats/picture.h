@@ -6,7 +6,7 @@
 
 #define PICTURE_MAGIC "\x89PNG\r\n\x1a\n"
 
-/* Gives the stored samples: as int32 if they have 16 bits, else as uint8 from 0 to 255. A palette
+/* Gives the stored samples: as uint16 if they have 16 bits, else as uint8 from 0 to 255. A palette
  * is looked up, and a transparent colour becomes an alpha channel. */
 enum outcome picture_read(struct source *source, struct input *input);
 
@@ -19,7 +19,7 @@ struct tones {
     double black, white; /* The values that become 0 and 255. */
 };
 
-/* With `prefers_deep`, int32 values that fit in 16 bits are kept as they are. */
+/* uint16 values are kept as they are, and with `prefers_deep` so are int32 ones that fit. */
 struct tones picture_tones(const gpud_tensor *tensor, bool prefers_deep);
 
 /* Returns false, with errno set, if it fails. */

@@ -71,15 +71,9 @@ static void read_header(png_structp png, png_infop info, struct reader *reader) 
                               reader->path, width, height));
 }
 
-/* The big-endian samples fill the first half of the tensor, so this goes from the end. */
-static void widen_samples(const gpud_tensor *tensor) {
-    const unsigned char *samples = tensor->data;
-    for (int64_t i = gpud_tensor_elements(tensor); i-- > 0;)
-        ((int32_t *)tensor->data)[i] = png_get_uint_16(samples + 2 * i);
-}
-
 static void read_pixels(png_structp png, png_infop info, struct input *input) {
     png_set_expand(png);
+    png_set_swap(png); /* To little-endian. */
     int passes = png_set_interlace_handling(png);
     png_read_update_info(png, info);
 
@@ -87,7 +81,7 @@ static void read_pixels(png_structp png, png_infop info, struct input *input) {
     input->is_deep_png = png_get_bit_depth(png, info) == 16;
     gpud_tensor *tensor = &input->tensor;
     *tensor = (gpud_tensor){NULL,
-                            input->is_deep_png ? GPUD_I32 : GPUD_U8,
+                            input->is_deep_png ? GPUD_U16 : GPUD_U8,
                             channels == 1 ? 2 : 3,
                             {height, png_get_image_width(png, info), channels}};
     tensor->data = calloc((size_t)gpud_tensor_elements(tensor), gpud_dtype_bytes(tensor->dtype));
@@ -100,8 +94,6 @@ static void read_pixels(png_structp png, png_infop info, struct input *input) {
             png_read_row(png, (unsigned char *)tensor->data + y * row_bytes, NULL);
     }
     png_read_end(png, NULL);
-    if (input->is_deep_png)
-        widen_samples(tensor);
 }
 
 /* Has no variables of its own that the jump could clobber. */

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "client/cli/formats/picture.h"
+#include "kernels/common/element.h"
 
 /* Much faster than zlib's default, for slightly larger files. */
 enum { COMPRESSION_LEVEL = 3 };
@@ -39,37 +40,16 @@ enum outcome picture_check(const char *path, const gpud_tensor *tensor) {
                     path, shape);
 }
 
-static double from_half(uint16_t bits) {
-    int exponent = bits >> 10 & 0x1f, fraction = bits & 0x3ff;
-    double size = exponent == 0     ? ldexp(fraction, -24)
-                  : exponent < 0x1f ? ldexp(fraction + 0x400, exponent - 25)
-                  : fraction        ? NAN
-                                    : INFINITY;
-    return bits & 0x8000 ? -size : size;
-}
-
 static double value_at(const gpud_tensor *tensor, int64_t i) {
-    switch (tensor->dtype) {
-    case GPUD_I16:
-        return ((const int16_t *)tensor->data)[i];
-    case GPUD_I32:
-        return ((const int32_t *)tensor->data)[i];
-    case GPUD_I64:
-        return (double)((const int64_t *)tensor->data)[i];
-    case GPUD_F16:
-        return from_half(((const uint16_t *)tensor->data)[i]);
-    case GPUD_F32:
-        return ((const float *)tensor->data)[i];
-    case GPUD_F64:
-        return ((const double *)tensor->data)[i];
-    default:
-        return ((const uint8_t *)tensor->data)[i] != 0;
-    }
+    double value = element_get(tensor, i);
+    return tensor->dtype == GPUD_BOOL ? value != 0 : value;
 }
 
 struct tones picture_tones(const gpud_tensor *tensor, bool prefers_deep) {
     if (tensor->dtype == GPUD_U8)
         return (struct tones){TONES_8_BITS};
+    if (tensor->dtype == GPUD_U16)
+        return (struct tones){TONES_16_BITS};
     if (tensor->dtype == GPUD_BOOL)
         return (struct tones){TONES_BOOL, 0, 1};
 
@@ -102,7 +82,7 @@ static void fill_row(const gpud_tensor *tensor, const struct tones *tones, int64
         if (tones->kind == TONES_8_BITS)
             row[i] = ((const uint8_t *)tensor->data)[first + i];
         else if (tones->kind == TONES_16_BITS)
-            png_save_uint_16(row + 2 * i, (unsigned)((const int32_t *)tensor->data)[first + i]);
+            png_save_uint_16(row + 2 * i, (unsigned)element_get(tensor, first + i));
         else
             row[i] = rescale(value_at(tensor, first + i), tones);
     }
