@@ -6,9 +6,22 @@ static struct element {
     const char *format; /* The buffer protocol's. */
     size_t alignment;
     PyObject *numpy_dtype;
-} elements[] = {{GPUD_F32, "f", 4},  {GPUD_U8, "B", 1},    {GPUD_F64, "d", 8}, {GPUD_F16, "e", 2},
-                {GPUD_I32, "i", 4},  {GPUD_I64, "l", 8},   {GPUD_I64, "q", 8}, {GPUD_I16, "h", 2},
-                {GPUD_C64, "Zf", 4}, {GPUD_C128, "Zd", 8}, {GPUD_BOOL, "?", 1}};
+} elements[] = {{GPUD_F32, "f", 4},  {GPUD_U8, "B", 1},    {GPUD_F64, "d", 8},  {GPUD_F16, "e", 2},
+                {GPUD_I32, "i", 4},  {GPUD_I64, "l", 8},   {GPUD_I64, "q", 8},  {GPUD_I16, "h", 2},
+                {GPUD_C64, "Zf", 4}, {GPUD_C128, "Zd", 8}, {GPUD_BOOL, "?", 1}, {GPUD_U16, "H", 2},
+                {GPUD_I8, "b", 1},   {GPUD_U32, "I", 4},   {GPUD_U64, "L", 8},  {GPUD_U64, "Q", 8}};
+
+/* The buffer protocol has no format for it, and its NumPy dtype is looked up on first use. */
+static struct element bfloat16 = {GPUD_BF16, NULL, 2};
+
+static bool is_bfloat16(PyObject *dtype) {
+    PyObject *answer =
+        dtype ? PyObject_CallFunctionObjArgs(imports.is_bfloat16, dtype, NULL) : NULL;
+    bool is_so = answer == Py_True;
+    Py_XDECREF(answer);
+    PyErr_Clear();
+    return is_so;
+}
 
 /* ---- The owner of memory from the library: an array's `base` ---- */
 
@@ -67,6 +80,11 @@ static PyObject *numpy_dtype_of(gpud_dtype dtype) {
         if (elements[i].dtype == dtype)
             return elements[i].numpy_dtype;
     }
+    if (dtype == GPUD_BF16) {
+        if (!bfloat16.numpy_dtype)
+            bfloat16.numpy_dtype = PyObject_CallNoArgs(imports.bfloat16_dtype);
+        return bfloat16.numpy_dtype;
+    }
     return PyErr_Format(PyExc_TypeError, "this package is too old for the dtype %s",
                         gpud_dtype_name(dtype));
 }
@@ -82,6 +100,8 @@ bool layout_parse(PyObject *shape, PyObject *dtype, gpud_tensor *tensor) {
         if (PyObject_RichCompareBool(elements[i].numpy_dtype, dtype, Py_EQ) == 1)
             tensor->dtype = elements[i].dtype;
     }
+    if (!tensor->dtype && !PyErr_Occurred() && is_bfloat16(dtype))
+        tensor->dtype = GPUD_BF16;
     Py_ssize_t rank = PyTuple_Size(shape);
     if (!tensor->dtype || rank < 0 || rank > GPUD_MAX_RANK) {
         PyErr_Clear();
@@ -135,17 +155,31 @@ static const struct element *element_of(const Py_buffer *view) {
     return NULL;
 }
 
+/* Gets the buffer of an array in C order. Returns NULL, with no exception, if it cannot be used. */
+static const struct element *get_buffer(PyObject *array, int flags, Py_buffer *view) {
+    if (PyObject_GetBuffer(array, view, flags | PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) == 0) {
+        const struct element *element = element_of(view);
+        if (element)
+            return element;
+        PyBuffer_Release(view);
+    }
+    PyErr_Clear();
+    PyObject *dtype = PyObject_GetAttrString(array, "dtype");
+    bool is_borrowed =
+        is_bfloat16(dtype) && PyObject_GetBuffer(array, view, flags | PyBUF_C_CONTIGUOUS) == 0;
+    Py_XDECREF(dtype);
+    PyErr_Clear();
+    return is_borrowed ? &bfloat16 : NULL;
+}
+
 bool array_borrow_in_place(PyObject *array, int flags, Py_buffer *view, gpud_tensor *tensor) {
     if (!PyObject_TypeCheck(array, (PyTypeObject *)imports.ndarray))
         return false;
-    if (PyObject_GetBuffer(array, view, flags | PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) < 0) {
-        PyErr_Clear();
+    const struct element *element = get_buffer(array, flags, view);
+    if (!element)
         return false;
-    }
-    const struct element *element = element_of(view);
     tensor->data = view->len ? view->buf : NULL;
-    if (!element || view->ndim > GPUD_MAX_RANK ||
-        (uintptr_t)tensor->data & (element->alignment - 1)) {
+    if (view->ndim > GPUD_MAX_RANK || (uintptr_t)tensor->data & (element->alignment - 1)) {
         PyBuffer_Release(view);
         return false;
     }

@@ -98,6 +98,8 @@ bool import(const char *module_name, const char *name, PyObject **object) {
 static bool import_all(void) {
     return import("numpy", "ndarray", &imports.ndarray) &&
            import("numpy", "dtype", &imports.dtype) &&
+           import("gpud._bfloat16", "dtype", &imports.bfloat16_dtype) &&
+           import("gpud._bfloat16", "is_bfloat16", &imports.is_bfloat16) &&
            import("gpud._convert", "dense_array", &imports.dense_array) &&
            import("gpud._convert", "plain_value", &imports.plain_value) &&
            import("gpud._convert", "seconds", &imports.seconds) &&

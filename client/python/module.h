@@ -19,6 +19,7 @@ extern struct imports {
     PyObject *ndarray, *dtype;
     PyObject *dense_array, *plain_value, *seconds;
     PyObject *invalid_error, *error_for, *warn_of_fallback;
+    PyObject *bfloat16_dtype, *is_bfloat16;
 } imports;
 
 bool import(const char *module_name, const char *name, PyObject **object);

@@ -68,10 +68,13 @@ def test_shapes(shape):
 @pytest.mark.parametrize(
     ("value", "cause"),
     [
-        ([1, 2], "x is int64; it must be float16, float32 or float64"),
-        (np.zeros(2, np.uint16), "input 1 has dtype uint16"),
-        (np.zeros(2, np.int8), "dtype int8"),
-        (np.zeros(2, np.longdouble), "dtype float128"),
+        ([1, 2], "x is int64; it must be float16, bfloat16, float32 or float64"),
+        (np.zeros(2, np.uint16), "x is uint16"),
+        (np.zeros(2, np.int8), "x is int8"),
+        (
+            np.zeros(2, np.longdouble),
+            "dtype float128; .* only float16, bfloat16, float32, float64 for x$",
+        ),
         (np.zeros(2, "M8[s]"), "dtype datetime64"),
         (np.zeros(2, [("a", "f4")]), "never casts"),
         ({}, "dtype object"),

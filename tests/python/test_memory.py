@@ -130,7 +130,7 @@ def test_empty():
     for shape, dtype in [(3, "f4"), ((), bool), ([2, 0], complex), (np.int8([2, 3]), np.uint8)]:
         ours, theirs = gpud.empty(shape, dtype), np.empty(shape, dtype)
         assert (type(ours), ours.shape, ours.dtype) == (np.ndarray, theirs.shape, theirs.dtype)
-    for arguments in [(-1,), (1, "i1"), (1, ">f4"), ((1,) * 33,)]:
+    for arguments in [(-1,), (1, "V2"), (1, ">f4"), ((1,) * 33,)]:
         with pytest.raises(gpud.InvalidError, match="empty: "):
             gpud.empty(*arguments)
     for shape in [2**50, 2**64, (2**40, 2**40, 0)]:
@@ -165,7 +165,7 @@ def test_a_constant_stays_one_in_a_pickle(protocol):
     for derived in (constant + 1, constant.copy(), copy.deepcopy(constant)):
         again = pickle.loads(pickle.dumps(derived, protocol))
         assert type(again) is np.ndarray and again.flags.writeable
-    assert pickle.loads(pickle.dumps(constant.view(np.int8), protocol)).tobytes() == X.tobytes()
+    assert pickle.loads(pickle.dumps(constant.view("V1"), protocol)).tobytes() == X.tobytes()
     assert type(constant * 2) is np.ndarray and isinstance(constant.sum(), float)
 
 

@@ -42,6 +42,25 @@ def test_adjust_hsv_in_yiq():
     check("adjust_hsv_in_yiq", real(2, 2, 3), delta_hue=0.7, scale_saturation=1.3, scale_value=0.6)
 
 
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [
+        (gt.gelu, (5, 7)),
+        (lambda x: gt.embedding_bag(torch.tensor([[0, 1], [1, 3]], dtype=torch.uint8), x), (4, 9)),
+        (lambda x: gt.adjust_hsv_in_yiq(x, delta_hue=1), (2, 2, 3)),
+        (lambda x: gt.projective_transform(x, torch.tensor([1.0, 0, 1, 0, 1, 0, 0, 0])), (4, 5)),
+    ],
+)
+def test_bfloat16_is_float32_rounded(function, shape):
+    narrow = real(*shape, dtype=torch.bfloat16)
+    wide = narrow.detach().float().requires_grad_()
+    got, want = function(narrow), function(wide)
+    torch.testing.assert_close(got, want.bfloat16())
+    got.sum().backward()
+    want.sum().backward()
+    torch.testing.assert_close(narrow.grad, wide.grad.bfloat16())
+
+
 def test_resampler():
     check("resampler", real(2, 3, 4, 2), (torch.rand(2, 5, 2).double() * 5 - 1).requires_grad_())
 
@@ -169,7 +188,7 @@ def test_inputs_are_guarded_and_outputs_are_not():
     ("function", "value", "cause"),
     [
         (gt.gelu, torch.ones(2, device="meta"), "input 1 is on meta"),
-        (gt.gelu, torch.ones(2, dtype=torch.bfloat16), "(?i)bfloat16"),
+        (gt.gelu, torch.ones(2, dtype=torch.float8_e5m2), "(?i)float8"),
         (gt.gelu, torch.ones(2).to_sparse(), "(?i)sparse"),
         (lambda x: gt.gelu(x, out=x), torch.ones(2), "takes no out"),
         (gpud.gelu, torch.ones(2, requires_grad=True), "detach"),

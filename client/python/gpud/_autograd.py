@@ -6,9 +6,10 @@
 import copy
 from typing import Any
 
+import numpy as np
 import torch
 
-from . import _convert, _gpud, _gradients
+from . import _bfloat16, _convert, _gpud, _gradients
 from ._errors import InvalidError
 from ._job import given_inputs
 from ._types import Array, Input, Place
@@ -30,7 +31,15 @@ def _array(op: str, index: int, value: object) -> Array:
                 "call .cpu() first"
             )
         value = value.detach().resolve_conj().resolve_neg()
+        if value.dtype == torch.bfloat16 and value.layout == torch.strided:
+            value = value.view(torch.int16).numpy().view(_bfloat16.dtype())
     return _convert.input_array(op, index, value)
+
+
+def _tensor(array: Array) -> Any:
+    if _bfloat16.is_bfloat16(array.dtype):
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
 
 
 class _Operator(torch.autograd.Function):
@@ -39,8 +48,8 @@ class _Operator(torch.autograd.Function):
         arrays = [_array(call.op, index, value) for index, value in enumerate(inputs)]
         outputs = _gpud.run(call.op, *arrays, **call.keywords)
         if isinstance(outputs, tuple):
-            return tuple(map(torch.from_numpy, outputs))
-        return torch.from_numpy(outputs)
+            return tuple(map(_tensor, outputs))
+        return _tensor(outputs)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -61,7 +70,7 @@ class _Gradient(torch.autograd.Function):
     def forward(call: _Call, needed: tuple[bool, ...], grad: Any, *inputs: Any) -> Any:
         *arrays, incoming = [_array(call.op, *item) for item in enumerate([*inputs, grad])]
         found = _gradients.gradients(call.op, arrays, incoming, call.keywords, needed)
-        return tuple(None if x is None else torch.from_numpy(x) for x in found)
+        return tuple(None if x is None else _tensor(x) for x in found)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:

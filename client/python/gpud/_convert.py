@@ -10,14 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from ._errors import InvalidError
+from ._bfloat16 import is_bfloat16
+from ._errors import Error, InvalidError
 from ._types import Array
 
 MAX_RANK = 32
 MAX_INTS = 64
 
 _INT64 = range(-(2**63), 2**63)
-DTYPES = tuple(map(np.dtype, ("?", "u1", "i2", "i4", "i8", "f2", "f4", "f8", "c8", "c16")))
+_CODES = ("?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16")
+_DTYPES = tuple(map(np.dtype, _CODES))
 
 # DLPack's device types: ordinary memory, and what CUDA or ROCm has pinned.
 _HOST_DEVICES = (1, 3, 11)
@@ -69,11 +71,28 @@ def _convert(what: str, value: object, view: Callable[[Any], Array]) -> Array:
         raise InvalidError(f"{what} is not an array that gpud can use: {error}") from error
 
 
-def checked_dtype(what: str, dtype: np.dtype[Any], rank: int) -> np.dtype[Any]:
+def is_known(dtype: np.dtype[Any]) -> bool:
+    return dtype in _DTYPES or is_bfloat16(dtype)
+
+
+def _accepted_dtypes(caller: str, index: int) -> str:
+    """Those of an input, if the caller is an operator of this process, or else all of gpud's."""
+    from . import _gpud  # The extension imports this module as it loads.
+
+    try:
+        name, dtypes, *_ = _gpud.describe(caller, "local")[1][index]
+    except (Error, IndexError):
+        return ", ".join([*map(str, _DTYPES), "bfloat16"])
+    return f"{', '.join(dtypes)} for {name}"
+
+
+def checked_dtype(
+    what: str, dtype: np.dtype[Any], rank: int, caller: str = "", index: int = 0
+) -> np.dtype[Any]:
     """The dtype in native byte order."""
     dtype = dtype if dtype.isnative else dtype.newbyteorder()
-    if dtype not in DTYPES:
-        names = ", ".join(map(str, DTYPES))
+    if not is_known(dtype):
+        names = _accepted_dtypes(caller, index)
         raise InvalidError(f"{what} has dtype {dtype}; gpud never casts, and takes only {names}")
     if rank > MAX_RANK:
         raise InvalidError(f"{what} has rank {rank}; the most is {MAX_RANK}")
@@ -86,7 +105,7 @@ def input_array(caller: str, index: int, value: object) -> Array:
     if value is None:
         raise InvalidError(f"{what} is None; it must be an array")
     array = _convert(what, value, _view)
-    checked_dtype(what, array.dtype, array.ndim)
+    checked_dtype(what, array.dtype, array.ndim, caller, index)
     return array
 
 

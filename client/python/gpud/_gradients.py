@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._bfloat16 import astype
 from ._gpud import run
 from ._operators import _Schema, builtin_schema, find_schema
 from ._types import Array
@@ -48,14 +49,14 @@ def _by_operator(op: str) -> Callable[[_Call, Array], _Gradients]:
 
 def _embedding_bag(call: _Call, grad: Array) -> _Gradients:
     indices, params, *given = call.inputs
-    weights = given[0] if given else np.ones(indices.shape, params.dtype)
+    weights = given[0] if given else astype(np.ones(indices.shape, np.float32), params.dtype)
     return [None, *run("embedding_bag_grad", indices, params, weights, grad, **call.keywords)]
 
 
 def _adjust_hsv_in_yiq(call: _Call, grad: Array) -> _Gradients:
     matrix = run("adjust_hsv_in_yiq", np.eye(3)[None], **{**call.keywords, "on": "local"})[0]
-    wide = np.promote_types(grad.dtype, np.float32)
-    return [(grad.astype(wide, copy=False) @ matrix.T.astype(wide)).astype(grad.dtype, copy=False)]
+    wide = np.dtype(np.float64 if grad.itemsize == 8 else np.float32)
+    return [astype(astype(grad, wide) @ matrix.T.astype(wide), grad.dtype)]
 
 
 # ---- Warps ----
@@ -100,7 +101,7 @@ def _projective_transform(call: _Call, grad: Array) -> _Gradients:
     pixels, weights = _taps(call, height, width)
     rows = height * width + 1
     indices = pixels + rows * np.arange(count).reshape(-1, 1, 1, 1)
-    weights = np.broadcast_to(weights.astype(grad.dtype), indices.shape)
+    weights = np.broadcast_to(astype(weights, grad.dtype), indices.shape)
     bags = math.prod(indices.shape[:3])
     table, _ = run(
         "embedding_bag_grad",

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _gpud
-from ._convert import DTYPES, checked_dtype
+from ._convert import checked_dtype, is_known
 from ._errors import InvalidError, TooLargeError
 from ._types import Array, Input
 
@@ -21,7 +21,7 @@ class _Constant(np.ndarray[Any, np.dtype[Any]]):
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         plain = self.view(np.ndarray)
         # NumPy gives copies this class too, but those are writable.
-        if self.flags.writeable or self.dtype not in DTYPES:
+        if self.flags.writeable or not is_known(self.dtype):
             return plain.__reduce_ex__(protocol)
         return constant, (plain,)
 

@@ -123,11 +123,7 @@ def _comparable(images: _Tensor) -> _Tensor:
     if images.dtype == _tf.string:
         numbers = _tf.unique(_tf.concat([[""], _tf.reshape(images, [-1])], 0)).idx
         return _tf.reshape(numbers[1:], _tf.shape(images))
-    if images.dtype == _tf.bfloat16:
-        return _tf.cast(images, _tf.float32)
-    same_size = {"int8": "uint8", "uint16": "int16"}
-    dtype = same_size.get(images.dtype.name)
-    return _tf.bitcast(images, dtype) if dtype else images
+    return images
 
 
 @_symbolic.on_gpud
