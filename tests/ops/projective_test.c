@@ -348,7 +348,7 @@ static void refuses_bad_requests(void **state) {
         {{OP, {batch, TENSOR(GPUD_F32, 2, 8)}}, "transforms has shape [2, 8]"},
         {{OP, {image, TENSOR(GPUD_F32, 3, 8)}}, "[3, 4, 5] holds 1"},
         {{OP, {batch, TENSOR(GPUD_F64, 8)}}, "float64"},
-        {{OP, {TENSOR(GPUD_I16, 4, 5), transform}}, "int16"},
+        {{OP, {TENSOR(GPUD_U64, 4, 5), transform}}, "uint64"},
         {{OP, {TENSOR(GPUD_U8, 4), transform}}, "rank"},
         {{OP, {batch, transform}, {ATTR_CHOICE("fill_mode", "mirror")}}, "mirror"},
         {{OP, {batch, transform}, {ATTR_INT("output_shape", 4)}}, "output_shape has length 1"},

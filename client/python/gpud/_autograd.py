@@ -23,7 +23,7 @@ class _Call:
         self.keywords = keywords
 
 
-def _array(op: str, index: int, value: object) -> Array:
+def _array(op: str, index: int, value: Any) -> Array:
     if isinstance(value, torch.Tensor):
         if value.device.type != "cpu":
             raise InvalidError(
