@@ -1,7 +1,6 @@
 """Each release's programs, pack and saved files work with today's, and today's client with its."""
 
 import json
-import shutil
 import sys
 from pathlib import Path
 
@@ -38,15 +37,15 @@ check(gpud.gelu(x, on="auto"), once)
 
 
 def build_release(commit, folder):
-    """Builds the product in folder/build, and its example pack, as a user would, in folder/pack."""
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.mkdir(parents=True)
+    """Builds the product and simgpu in folder/build, and the example pack in folder/pack."""
+    folder.mkdir(parents=True, exist_ok=True)
     output_of("git", "-C", ROOT, "archive", "--output", folder / "source.tar", commit)
     output_of("tar", "-xf", "source.tar", cwd=folder)
     flags = ["-GNinja", "-DGPUD_CUDA=ON", "-DGPUD_CUDA_ARCHITECTURES=90"]
+    targets = ["gpud-manual", "gpudctl-manual", "gpud-python", "simgpu"]
     for command in (
-        ["-B", "build", *flags, "-DGPUD_TESTS=OFF", "-DGPUD_PYTHON=ON"],
-        ["--build", "build", "--parallel", 2],
+        ["-B", "build", *flags, "-DGPUD_TESTS=ON", "-DGPUD_PYTHON=ON"],
+        ["--build", "build", "--parallel", 2, "--target", *targets],
         ["--install", "build", "--prefix", folder / "installed"],
         ["-S", "examples/pack", "-B", "pack", *flags, f"-DCMAKE_PREFIX_PATH={folder}/installed"],
         ["--build", "pack"],
@@ -70,12 +69,14 @@ def place(request):
 
 
 @pytest.fixture
-def start(place, start_daemon, request, monkeypatch):
+def start(place, start_daemon, monkeypatch):
     """start(build, **variables) gives the socket of that build's daemon, on its CPU or simgpu."""
 
     def start_from(build, **variables):
         monkeypatch.setattr(programs, "GPUD", build / "bin/gpud")
-        driver = request.getfixturevalue("simgpu") if place == "gpu" else None
+        # Each daemon gets its own simgpu. Today's reads pageable memory after an asynchronous copy
+        # has returned, as the API allows, which 0.1.0's daemon does not expect.
+        driver = build / "simgpu/libcuda.so.1" if place == "gpu" else None
         return start_daemon(driver, **variables).socket
 
     return start_from
