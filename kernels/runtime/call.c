@@ -50,6 +50,13 @@ static void *host_plan_memory(gpud_call *api, size_t bytes, int on_device) {
     return plan_alloc(call, bytes, on_device);
 }
 
+static void *host_builder_scratch(gpud_call *api, size_t bytes) {
+    struct call *call = (struct call *)api;
+    if (!permit(call, call->building, "builder_scratch"))
+        return NULL;
+    return call_alloc(call, &call->holdings, HELD_HOST_MEMORY, bytes);
+}
+
 static gpud_status host_read(gpud_call *api, void *host, const void *device, size_t bytes) {
     struct call *call = (struct call *)api;
     if (permit(call, call->backend, "read") && bytes)
@@ -103,7 +110,8 @@ static const gpud_host host = {.size = sizeof host,
                                .fill = host_fill,
                                .launch = host_launch,
                                .fetch_input = host_fetch_input,
-.should_stop = call_should_stop};
+                               .should_stop = call_should_stop,
+                               .builder_scratch = host_builder_scratch};
 
 static void view(gpud_tensor *tensor, const struct value *value, const struct backend *backend) {
     tensor_copy_layout(tensor, &value->tensor);
@@ -141,6 +149,8 @@ void call_init(struct call *call, const struct program *program, const struct st
 
 gpud_status call_settle(struct call *call, gpud_status returned) {
     const char *name = call->step->schema->name;
+    if (call->is_stopped && !call->status)
+        call->status = call->program->stop(call->program->stop_context, call->error);
     if (call->status || !returned)
         return call->status;
     if (returned == GPUD_NO_MEMORY)

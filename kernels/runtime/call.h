@@ -24,8 +24,8 @@ struct call {
     gpud_status status; /* The first failure. */
     struct holding *holdings;
     atomic_bool is_stopped;
-    jmp_buf *exit; /* Where a stopped built-in operator returns to. */
-    double cost;   /* Of the step, once `parallel` has needed it; negative before. */
+    jmp_buf *exit;         /* Where a stopped built-in operator returns to. */
+    double cost;           /* Of the step, once `parallel` has needed it; negative before. */
     struct plan *building; /* Set while a plan builder runs. */
     /* On a GPU, for an input that a builder has been shown: the plan's copy of it, which the call
      * holds. The input's `data` has the same bytes. Only those in `snapshot_inputs` are set. */
@@ -47,7 +47,7 @@ gpud_status call_invoke(struct call *call, gpud_callback *run, gpud_plan_builder
 void call_parallel(gpud_call *api, int64_t count, int64_t grain, gpud_task *task, void *context);
 int call_should_stop(const gpud_call *api);
 
-/* Combines what a callback returned with what the host functions recorded. */
+/* Combines what a callback returned with what the host functions recorded, a stop included. */
 gpud_status call_settle(struct call *call, gpud_status returned);
 
 /* Fails the call with the operator's message for a refusal that it raised. */
@@ -60,6 +60,9 @@ void *run_alloc(const struct program *program, const struct call *call, struct b
 /* Allocates for the owner of `holdings`. On failure, records it in the call and returns NULL. */
 void *call_alloc(struct call *call, struct holding **holdings, enum holding_kind kind,
                  size_t bytes);
+
+/* Frees the host memory that the call has taken since its newest holding was `mark`. */
+void call_free_host_memory(struct call *call, const struct holding *mark);
 
 void holdings_release(struct holding *holdings, struct backend *backend);
 

@@ -1,4 +1,5 @@
-/* The memory of a run: its values between steps, its calls' scratch, and the plans that they hold. */
+/* The memory of a run: its values between steps, its calls' scratch, and the plans that they hold.
+ */
 #include <stdlib.h>
 
 #include "kernels/runtime/call.h"
@@ -71,9 +72,22 @@ void *call_alloc(struct call *call, struct holding **holdings, enum holding_kind
         call->status = call->error->status;
         return NULL;
     }
-    *holding = (struct holding){*holdings, kind, memory, kind == HELD_HOST_MEMORY || !call->backend->is_gpu ? bytes : 0};
+    *holding = (struct holding){*holdings, kind, memory,
+                                kind == HELD_HOST_MEMORY || !call->backend->is_gpu ? bytes : 0};
     *holdings = holding;
     return memory;
+}
+
+void call_free_host_memory(struct call *call, const struct holding *mark) {
+    for (struct holding **link = &call->holdings, *holding; (holding = *link) != mark;) {
+        if (holding->kind != HELD_HOST_MEMORY) {
+            link = &holding->next;
+            continue;
+        }
+        *link = holding->next;
+        host_free(holding->pointer);
+        free(holding);
+    }
 }
 
 void holdings_release(struct holding *holdings, struct backend *backend) {

@@ -4,11 +4,16 @@
  * return: it jumps back to call_invoke(). The operator's next pass would otherwise read what the
  * skipped ranges never wrote. That is safe because built-in operators hold nothing across
  * `parallel` but what the host gave them. A pack may, so it stops only by `should_stop`. */
+#include <math.h>
+
 #include "kernels/runtime/call.h"
 #include "kernels/runtime/threads.h"
 
 /* Steps and ranges that are estimated to be shorter than this are not interrupted. */
 enum { CHECK_NANOSECONDS = 25000000 };
+
+/* An estimate cannot see the data, so a range is also at most this many grains of some 50 us. */
+enum { CHECK_GRAINS = 512 };
 
 int call_should_stop(const gpud_call *api) {
     struct call *call = (struct call *)api;
@@ -35,37 +40,49 @@ static void run_checked(void *context, int64_t begin, int64_t end, uint32_t thre
     }
 }
 
-void call_parallel(gpud_call *api, int64_t count, int64_t grain, gpud_task *task, void *context) {
-    struct call *call = (struct call *)api;
-    if (call->exit && count > grain && call->cost < 0)
+/* The items between two checks; `count` or more if none is needed. */
+static int64_t checked_range(struct call *call, int64_t count, int64_t grain) {
+    if (count <= grain)
+        return count;
+    if (call->cost < 0)
         call->cost = step_cost(call->program, call->step);
-    if (call->exit && call->cost > CHECK_NANOSECONDS) {
-        grain = grain > 1 ? grain : 1;
-        int64_t grains = (int64_t)((double)count * (CHECK_NANOSECONDS / call->cost)) / grain + 1;
-        threads_run(api->threads, count, grain, run_checked,
-                    &(struct checked_task){api, task, context, grains * grain});
-    } else {
-        threads_run(api->threads, count, grain, task, context);
-    }
-    if (call->exit && call->is_stopped)
-        longjmp(*call->exit, 1);
+    double grains = (double)count / (double)grain * (CHECK_NANOSECONDS / (call->cost + 1));
+    return grains >= CHECK_GRAINS && count / CHECK_GRAINS < grain
+               ? count
+               : ((int64_t)fmin(grains, CHECK_GRAINS) + 1) * grain;
 }
 
-static void settle_stop(struct call *call) {
-    if (call->is_stopped && !call->status)
-        call->status = call->program->stop(call->program->stop_context, call->error);
+/* Only the calling thread can notice its interrupt, so it must ask while it waits for the others.
+ */
+static void poll_while_waiting(const void *call) {
+    call_should_stop(call);
+}
+
+void call_parallel(gpud_call *api, int64_t count, int64_t grain, gpud_task *task, void *context) {
+    struct call *call = (struct call *)api;
+    grain = grain > 1 ? grain : 1;
+    struct checked_task checked = {api, task, context,
+                                   call->exit ? checked_range(call, count, grain) : count};
+    if (checked.range < count || (call->exit && call->is_stopped)) {
+        task = run_checked;
+        context = &checked;
+    }
+    threads_run_polling(api->threads, count, grain, task, context, poll_while_waiting, api);
+    if (call->exit && call->is_stopped)
+        longjmp(*call->exit, 1);
 }
 
 gpud_status call_invoke(struct call *call, gpud_callback *run, gpud_plan_builder *builder,
                         const void *key, void **plan) {
     jmp_buf exit, *const outer = call->exit;
+    const struct holding *const mark = call->holdings;
     call->exit = call->program->stop && call->step->entry->is_builtin ? &exit : NULL;
     if (setjmp(exit) == 0) {
         gpud_status returned = builder ? builder(&call->api, key, plan) : run(&call->api);
-        settle_stop(call);
         call_settle(call, returned);
     }
     call->exit = outer;
-    settle_stop(call);
-    return call->status;
+    if (builder)
+        call_free_host_memory(call, mark);
+    return call_settle(call, GPUD_OK);
 }

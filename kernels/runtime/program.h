@@ -32,8 +32,8 @@ struct step {
     uint8_t inputs[GPUD_MAX_OPERANDS];
 };
 
-/* Returns a status other than GPUD_OK, with a message, to stop a program. Any of a run's threads may
- * call it, and often. Once it has failed it must go on failing. */
+/* Returns a status other than GPUD_OK, with a message, to stop a program. Any of a run's threads
+ * may call it, and often. Once it has failed it must go on failing. */
 typedef gpud_status stop_check(void *context, struct error *error);
 
 /* Must not move. A short program fits in `first_block`, so that a small call allocates nothing. */
@@ -41,7 +41,7 @@ struct program {
     uint32_t value_count, step_count;
     struct value *values[PROGRAM_MAX_VALUES];
     struct step *steps[PROGRAM_MAX_STEPS];
-    stop_check *stop; /* During a run on the CPU; it may be NULL. */
+    stop_check *stop; /* For `infer` and for a run on the CPU; it may be NULL. */
     void *stop_context;
     char *free_memory;
     size_t free_bytes;

@@ -7,6 +7,8 @@
 #include <time.h>
 
 enum {
+    POLL_NANOSECONDS = 50000000,
+    LEAST_STACK_BYTES = 1 << 20,
     RANGES_PER_THREAD = 8,     /* Several for each thread even out cores of unequal speed. */
     LINGER_NANOSECONDS = 50000 /* About what it costs to sleep and be woken. */
 };
@@ -86,8 +88,12 @@ static void *help(void *unused) {
 
 /* A forked child has none of the helpers, so it starts over. */
 static void reset_pool(void) {
-    pool = (struct pool){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
-                         PTHREAD_COND_INITIALIZER};
+    pool = (struct pool){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER};
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(&pool.finished, &attributes);
+    pthread_condattr_destroy(&attributes);
 }
 
 static void start_pool(void) {
@@ -112,7 +118,24 @@ static bool post(struct job *job) {
     return is_free;
 }
 
+static void await_helpers(void (*poll)(const void *argument), const void *argument) {
+    while (pool.working > 0) {
+        int64_t end = nanoseconds() + POLL_NANOSECONDS;
+        struct timespec until = {end / 1000000000, end % 1000000000};
+        if (pthread_cond_timedwait(&pool.finished, &pool.lock, &until) != 0 && poll) {
+            pthread_mutex_unlock(&pool.lock);
+            poll(argument);
+            pthread_mutex_lock(&pool.lock);
+        }
+    }
+}
+
 void threads_run(uint32_t threads, int64_t count, int64_t grain, gpud_task *task, void *context) {
+    threads_run_polling(threads, count, grain, task, context, NULL, NULL);
+}
+
+void threads_run_polling(uint32_t threads, int64_t count, int64_t grain, gpud_task *task,
+                         void *context, void (*poll)(const void *argument), const void *argument) {
     if (count <= 0)
         return;
     if (grain < 1)
@@ -136,19 +159,25 @@ void threads_run(uint32_t threads, int64_t count, int64_t grain, gpud_task *task
     job.seats = 0;
     if (pool.working > 0)
         linger(&pool.working);
-    while (pool.working > 0)
-        pthread_cond_wait(&pool.finished, &pool.lock);
+    await_helpers(poll, argument);
     pool.job = NULL;
     pthread_mutex_unlock(&pool.lock);
 }
 
 bool thread_start(void *(*run)(void *), void *argument, const char *name) {
+    pthread_attr_t attributes;
+    size_t stack_bytes;
+    pthread_attr_init(&attributes);
+    if (pthread_attr_getstacksize(&attributes, &stack_bytes) != 0 ||
+        stack_bytes < LEAST_STACK_BYTES)
+        pthread_attr_setstacksize(&attributes, LEAST_STACK_BYTES);
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    bool started = pthread_create(&thread, NULL, run, argument) == 0;
+    bool started = pthread_create(&thread, &attributes, run, argument) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
     if (started) {
         pthread_setname_np(thread, name);
         pthread_detach(thread);

@@ -77,9 +77,9 @@ typedef struct gpud_launch {
 } gpud_launch;
 
 /* What gpud does for operators. Call these only from the thread that runs the callback, never
- * from a task. `infer` and `cost` may use `refuse` alone. A failure is recorded in the call with
- * its message, and fails the request whatever the callback returns. Once there is one, the GPU
- * functions do nothing, so a run of them needs no checks in between. */
+ * from a task. `infer` and `cost` may use `refuse` alone, and `infer` also `should_stop`. A failure
+ * is recorded in the call with its message, and fails the request whatever the callback returns.
+ * Once there is one, the GPU functions do nothing, so a run of them needs no checks in between. */
 struct gpud_host {
     uint32_t size;
 
@@ -128,6 +128,10 @@ struct gpud_host {
      * every few milliseconds. Once it is true it stays so: return at once, with any status, and
      * leave the outputs as they are. The daemon kills a worker whose operator goes on. */
     int (*should_stop)(const gpud_call *call);
+
+    /* In a plan builder only: like `scratch`, but always host memory, and freed when the builder
+     * returns. */
+    void *(*builder_scratch)(gpud_call *call, size_t bytes);
 };
 
 typedef gpud_status gpud_callback(gpud_call *call);

@@ -2,6 +2,7 @@
  * fills them. A tile walks down the rows of input_b. Each is packed once, channel by channel, and
  * meets the last few rows of input_a, which wait in a ring. */
 #include "kernels/ops/correlation/cpu.h"
+#include "kernels/common/stop.h"
 
 /* A block keeps the sums for this many rows of input_a and shifts along x in registers. Its rows
  * share each load from input_b, and its shifts each load from input_a. */
@@ -74,6 +75,7 @@ static block_function *const block_functions[][BLOCK_ROWS] = {BLOCKS_OF(1), BLOC
 
 struct work {
     struct correlation_job job;
+    const gpud_call *call;
     int64_t pitch;
     /* A thread's scratch is a row of input_b, the ring of input_a and the rows of sums. */
     int64_t feature_floats, sum_floats, thread_floats;
@@ -89,6 +91,7 @@ struct pass {
     struct line lines[2][2]; /* By input, then by axis. */
     struct run channels;
     bool is_first, is_last;
+    struct stop_poll poll;
 };
 
 static float *ring_row(const struct pass *pass, int row) {
@@ -196,6 +199,8 @@ static void run_tile(struct pass *pass) {
             pass->channels = comb_run(&job->channels, run);
             pass->is_first = tap == 0 && run == 0;
             pass->is_last = tap == taps - 1 && run == job->channels.runs - 1;
+            if (should_stop_after(&pass->poll, PASS_UNITS))
+                return;
             run_pass(pass);
         }
     }
@@ -203,7 +208,8 @@ static void run_tile(struct pass *pass) {
 
 static void run_tiles(void *context, int64_t begin, int64_t end, uint32_t thread) {
     const struct work *work = context;
-    struct pass pass = {.work = work, .b = work->scratch + thread * work->thread_floats};
+    struct pass pass = {
+        .work = work, .b = work->scratch + thread * work->thread_floats, .poll = {work->call}};
     pass.ring = pass.b + work->feature_floats;
     pass.sums = pass.ring + work->ring_rows * work->feature_floats;
     for (int64_t index = begin; index < end; index++) {
@@ -215,7 +221,7 @@ static void run_tiles(void *context, int64_t begin, int64_t end, uint32_t thread
 gpud_status ISA_NAME(correlation_cpu)(gpud_call *call) {
     if (correlation_fill_if_empty(call))
         return GPUD_OK;
-    struct work work = {correlation_job_for(call, &limits)};
+    struct work work = {correlation_job_for(call, &limits), call};
     const struct correlation_job *job = &work.job;
     int rows = job->places[ALONG_Y].length, columns = round_up(job->places[ALONG_X].length, LANES);
     int shifts = job->shifts[ALONG_Y].length * job->shifts[ALONG_X].length;

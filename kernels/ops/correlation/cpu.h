@@ -3,6 +3,7 @@
 #define GPUD_CORRELATION_CPU_H
 
 #include "kernels/common/simd/simd.h"
+#include "kernels/common/stop.h"
 #include "kernels/ops/correlation/tiles.h"
 
 #if SIMD_BYTES == 64 || !defined(SIMD_X86)
@@ -22,6 +23,9 @@
 #endif
 
 enum { LINE_FLOATS = 16 };
+
+/* What one pass over a tile counts for, toward a poll. The longest take a few milliseconds. */
+enum { PASS_UNITS = STOP_POLL_UNITS / 16 };
 
 /* Element (pixel, channel) is at data[pixel `pixel` + channel `channel`]. */
 struct view {

@@ -96,6 +96,7 @@ static block_function *const block_functions[] = {gather_1, gather_2};
 
 struct work {
     struct correlation_job job;
+    const gpud_call *call;
     /* A thread's scratch is the tile's sums, the two rings and one more row of weights. */
     int64_t sum_floats, other_floats, weight_floats, thread_floats; /* The first three, of a row. */
     int ring_rows;
@@ -108,6 +109,7 @@ struct pass {
     struct gradient_tile tile;
     float *sums, *others, *weights, *addend;
     struct gradient_term terms[2];
+    struct stop_poll *poll;
 };
 
 static float *other_row(const struct pass *pass, int row) {
@@ -190,7 +192,7 @@ static void pack_weights(const struct pass *pass, int row) {
         load_incoming(pass, line_at(&y->weights, row), &x->weights, to + x->weights.begin * pitch);
     } else if (is_inside) {
         struct range outputs = gradient_windows(y, row, pass->work->job.shape.outputs[ALONG_Y]);
-        for (int64_t i = 0; i < outputs.count; i++)
+        for (int64_t i = 0; i < outputs.count && !should_stop_after(pass->poll, x->windows); i++)
             add_windows(pass, outputs.first + i, to);
     }
 }
@@ -262,6 +264,8 @@ static void run_tile(struct pass *pass) {
         if (!gradient_term_find(job, &pass->tile, ALONG_Y, y, &pass->terms[ALONG_Y]))
             continue;
         for (int64_t x = 0; x < job->shifts[ALONG_X].runs; x++) {
+            if (should_stop_after(pass->poll, PASS_UNITS))
+                return;
             if (gradient_term_find(job, &pass->tile, ALONG_X, x, &pass->terms[ALONG_X]))
                 run_pass(pass);
         }
@@ -271,7 +275,9 @@ static void run_tile(struct pass *pass) {
 
 static void run_tiles(void *context, int64_t begin, int64_t end, uint32_t thread) {
     const struct work *work = context;
-    struct pass pass = {.work = work, .sums = work->scratch + thread * work->thread_floats};
+    struct pass pass = {.work = work,
+                        .sums = work->scratch + thread * work->thread_floats,
+                        .poll = &(struct stop_poll){work->call}};
     pass.others = pass.sums + work->job.places[ALONG_Y].length * work->sum_floats;
     pass.weights = pass.others + work->ring_rows * work->other_floats;
     pass.addend = pass.weights + work->ring_rows * work->weight_floats;
@@ -284,7 +290,7 @@ static void run_tiles(void *context, int64_t begin, int64_t end, uint32_t thread
 gpud_status ISA_NAME(correlation_grad_cpu)(gpud_call *call) {
     if (correlation_fill_if_empty(call))
         return GPUD_OK;
-    struct work work = {correlation_job_for(call, &limits)};
+    struct work work = {correlation_job_for(call, &limits), call};
     const struct correlation_job *job = &work.job;
     int rows = job->places[ALONG_Y].length,
         columns = round_up(job->places[ALONG_X].length, BLOCK_PIXELS);

@@ -1,6 +1,7 @@
 /* The definition, one cost at a time and in double precision. */
 #include <string.h>
 
+#include "kernels/common/stop.h"
 #include "kernels/ops/correlation/correlation.h"
 
 enum { PADDING = -1 }; /* As the offset of a pixel. */
@@ -13,6 +14,14 @@ struct windows {
 
 static int64_t cost_count(const struct correlation_shape *shape) {
     return shape->batch * shape->costs.image;
+}
+
+/* Roughly; it is at least 1, and at most the elements of an image. */
+static int64_t products_per_cost(const struct correlation_shape *shape) {
+    int64_t products = shape->channels;
+    for (int axis = ALONG_Y; axis <= ALONG_X; axis++)
+        products *= shape->kernel_size < shape->size[axis] ? shape->kernel_size : shape->size[axis];
+    return products;
 }
 
 static struct windows windows_of(const struct correlation_shape *shape, int64_t index) {
@@ -89,7 +98,10 @@ gpud_status correlation_reference(gpud_call *call) {
         return GPUD_OK;
     struct correlation_shape shape = correlation_shape_of(call);
     float *costs = call->outputs[0].data;
+    struct stop_poll poll = {call};
     for (int64_t index = 0; index < cost_count(&shape); index++) {
+        if (should_stop_after(&poll, products_per_cost(&shape)))
+            return GPUD_CANCELLED;
         struct windows windows = windows_of(&shape, index);
         costs[windows.cost] = (float)(sum_products(call, &shape, &windows) / divisor(&shape));
     }
@@ -123,7 +135,10 @@ gpud_status correlation_grad_reference(gpud_call *call) {
     if (!sums)
         return GPUD_NO_MEMORY;
     memset(sums, 0, 2 * count * sizeof *sums);
+    struct stop_poll poll = {call};
     for (int64_t index = 0; index < cost_count(&shape); index++) {
+        if (should_stop_after(&poll, products_per_cost(&shape)))
+            return GPUD_CANCELLED;
         struct windows windows = windows_of(&shape, index);
         add_gradients(call, &shape, &windows, sums, sums + count);
     }

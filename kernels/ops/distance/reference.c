@@ -2,6 +2,7 @@
  * of its column. Within a row, column i then offers the squared distance (x - i)^2 + gap(i)^2 to
  * pixel x, and the answer is the lower envelope of these parabolas. */
 #include "kernels/common/element.h"
+#include "kernels/common/stop.h"
 #include "kernels/ops/distance/distance.h"
 
 #define NO_ZERO INT32_MAX
@@ -81,13 +82,17 @@ gpud_status distance_reference(gpud_call *call) {
     if (!gaps || !pieces)
         return GPUD_NO_MEMORY;
 
+    struct stop_poll poll = {call};
     for (int64_t image = 0; image < shape.images; image++) {
         for (int64_t channel = 0; channel < shape.channels; channel++) {
             struct plane plane = {shape.height, shape.width,
                                   image * pixels * shape.channels + channel, shape.channels};
             find_gaps(&plane, call->inputs[0].data, gaps);
-            for (int64_t y = 0; y < shape.height; y++)
+            for (int64_t y = 0; y < shape.height; y++) {
+                if (should_stop_after(&poll, shape.width))
+                    return GPUD_CANCELLED;
                 write_row(&plane, y, gaps + y * shape.width, pieces, &call->outputs[0]);
+            }
         }
     }
     return GPUD_OK;

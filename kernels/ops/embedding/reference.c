@@ -1,5 +1,6 @@
 /* The definitions, summed in double precision. */
 #include "kernels/common/element.h"
+#include "kernels/common/stop.h"
 #include "kernels/ops/embedding/embedding.h"
 
 /* A private copy of the indices. A bad one is raised, and is the last to be copied. */
@@ -30,7 +31,8 @@ gpud_status embedding_reference(gpud_call *call) {
     if (*call->refusal != GPUD_NO_REFUSAL)
         return GPUD_OK;
 
-    for (int64_t i = 0; i < e.bags * e.width; i++) {
+    struct stop_poll poll = {call};
+    for (int64_t i = 0; i < e.bags * e.width && !should_stop_after(&poll, e.length + 1); i++) {
         int64_t bag = i / e.width, column = i % e.width;
         double sum = 0;
         for (int64_t position = bag * e.length; position < (bag + 1) * e.length; position++)
@@ -52,7 +54,10 @@ gpud_status embedding_grad_reference(gpud_call *call) {
         return GPUD_OK;
 
     memset(sums, 0, e.rows * e.width * sizeof *sums);
+    struct stop_poll poll = {call};
     for (int64_t position = 0; position < e.bags * e.length; position++) {
+        if (should_stop_after(&poll, e.width + 1))
+            return GPUD_CANCELLED;
         int64_t bag = position / e.length;
         double dot = 0;
         for (int64_t column = 0; column < e.width; column++) {

@@ -48,6 +48,7 @@ enum fft_use {
 /* A transform that is ready to run. Its members are private. */
 struct fft {
     struct fft_grid grid;
+    const gpud_call *call;
     gpud_isa isa;
     const void *plans[FFT_MAX_RANK];
     char *scratch;

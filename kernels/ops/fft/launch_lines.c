@@ -1,7 +1,6 @@
 /* One launch of the FFT: the passes over a line, and how a block shares out lines and butterflies.
  * The arithmetic depends on the line's length alone, so a line's result is the same in any batch.
  */
-#include <stdlib.h>
 
 #include "kernels/common/launch.h"
 #include "kernels/ops/fft/gpu.h"
@@ -36,7 +35,7 @@ static void choose_powers_of_two(int32_t length, gpud_dtype dtype, struct fft_pa
 static const void *keep_twiddles(gpud_call *call, gpud_dtype dtype, int64_t radix, int64_t span) {
     int64_t block = (radix - 1) * FFT_TWIDDLE_COLUMNS;
     int64_t count = blocks_for(span, FFT_TWIDDLE_COLUMNS) * block;
-    struct fft_complex *values = calloc((size_t)count, sizeof *values);
+    struct fft_complex *values = fft_new_values(call, count);
     if (!values)
         return NULL;
     for (int64_t i = 0; i < count; i++) {

@@ -148,7 +148,7 @@ gpud_status fft_prepare_cpu(gpud_call *call, enum fft_use use, struct fft *fft) 
 
 gpud_status fft_prepare(gpud_call *call, const struct fft_grid *grid, int64_t count,
                         enum fft_use use, struct fft *fft) {
-    *fft = (struct fft){.grid = *grid, .isa = call->isa};
+    *fft = (struct fft){.grid = *grid, .call = call, .isa = call->isa};
     for (int axis = 0; axis < grid->rank && grid->pruning == FFT_WHOLE; axis++)
         fft->grid.band[axis] = grid->length[axis];
     return use == FFT_ON_GPU ? fft_prepare_gpu(call, count, fft) : fft_prepare_cpu(call, use, fft);

@@ -4,9 +4,11 @@
 #include <math.h>
 #include <string.h>
 
+#include "kernels/common/stop.h"
 #include "kernels/ops/fft/plan.h"
 
 struct tables {
+    struct stop_poll *poll;
     int64_t length, power; /* `power` of two is the length, or at least twice it. */
     double complex *roots, *chirp, *filter, *line;
 };
@@ -14,7 +16,7 @@ struct tables {
 /* roots[k] is exp(sign 2 pi i k / power). */
 static void radix_2(const struct tables *tables, double complex *x) {
     int64_t power = tables->power;
-    for (int64_t i = 0, reversed = 0; i < power; i++) {
+    for (int64_t i = 0, reversed = 0; i < power && !should_stop_after(tables->poll, 1); i++) {
         if (i < reversed) {
             double complex kept = x[i];
             x[i] = x[reversed];
@@ -27,6 +29,8 @@ static void radix_2(const struct tables *tables, double complex *x) {
     }
     for (int64_t half = 1, step = power / 2; half < power; half *= 2, step /= 2) {
         for (int64_t start = 0; start < power; start += 2 * half) {
+            if (should_stop_after(tables->poll, half))
+                return;
             for (int64_t k = 0; k < half; k++) {
                 double complex odd = x[start + half + k];
                 odd = k ? odd * tables->roots[k * step] : odd;
@@ -66,13 +70,14 @@ static bool make_tables(gpud_call *call, int64_t length, double sign, struct tab
     if (!memory)
         return false;
     *tables = (struct tables){
-        length, power, memory, memory + power, memory + 2 * power, memory + 3 * power};
-    for (int64_t k = 0; k < power / 2; k++)
+        tables->poll,      length, power, memory, memory + power, memory + 2 * power,
+        memory + 3 * power};
+    for (int64_t k = 0; k < power / 2 && !should_stop_after(tables->poll, 1); k++)
         tables->roots[k] = half_turns(sign * 2 * (double)k / (double)power);
     if (power == length)
         return true;
     memset(tables->filter, 0, (size_t)power * sizeof *memory);
-    for (int64_t n = 0; n < length; n++) {
+    for (int64_t n = 0; n < length && !should_stop_after(tables->poll, 1); n++) {
         int64_t square = (int64_t)(((__int128)n * n + length) % ((__int128)2 * length)) - length;
         tables->chirp[n] = half_turns(sign * (double)square / (double)length);
         tables->filter[n] = tables->filter[(power - n) % power] = conj(tables->chirp[n]);
@@ -99,11 +104,13 @@ gpud_status fft_reference(gpud_call *call) {
     int64_t elements = gpud_tensor_elements(from), stride = 1;
     for (int64_t done = 0; done < call->args[FFT_RANK].integer && elements > 0; done++) {
         int64_t length = to->shape[to->rank - 1 - done];
-        struct tables tables;
+        struct tables tables = {&(struct stop_poll){call}};
         if (!make_tables(call, length, call->args[FFT_DIRECTION].integer ? 1 : -1, &tables))
             return GPUD_NO_MEMORY;
         for (int64_t line = 0; line < elements / length; line++) {
             int64_t first = line / stride * stride * length + line % stride;
+            if (should_stop_after(tables.poll, length))
+                return GPUD_CANCELLED;
             for (int64_t n = 0; n < length; n++)
                 tables.line[n] = get(from, first + n * stride);
             transform_line(&tables);

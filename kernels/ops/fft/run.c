@@ -6,12 +6,14 @@
 #include <string.h>
 
 #include "kernels/common/simd/isa.h"
+#include "kernels/common/stop.h"
 #include "kernels/ops/fft/plan.h"
 
 enum {
     CHUNK_BYTES = 256 << 10, /* Small grids go through all their axes in groups of this size. */
     TASK_BYTES = 256 << 10,
-    STRIP_LINES = 32 /* Threads take lines in multiples of this, which whole tiles fill. */
+    POLL_BYTES = 8 << 20, /* Between two checks for a stopped call, without `parallel`. */
+    STRIP_LINES = 32      /* Threads take lines in multiples of this, which whole tiles fill. */
 };
 
 struct worker {
@@ -51,11 +53,15 @@ static char *tile_scratch(const struct fft *fft, uint32_t thread) {
 /* Runs items of `item_bytes` each, on all threads unless the worker is in a task already. */
 static void share(const struct worker *worker, int64_t count, int64_t item_bytes, gpud_task *task,
                   void *context) {
-    if (worker->call)
+    if (worker->call) {
         worker->call->host->parallel(worker->call, count, divide_up(TASK_BYTES, item_bytes), task,
                                      context);
-    else
-        task(context, 0, count, worker->thread);
+        return;
+    }
+    int64_t range = count * item_bytes > POLL_BYTES ? divide_up(POLL_BYTES, item_bytes) : count;
+    for (int64_t begin = 0; begin < count && !(count > range && should_stop(worker->fft->call));
+         begin += range)
+        task(context, begin, smaller(count, begin + range), worker->thread);
 }
 
 /* Whether threads should take `count` equal pieces whole, rather than work together on each. */

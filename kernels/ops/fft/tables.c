@@ -1,8 +1,9 @@
 #include "kernels/ops/fft/tables.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
+
+#include "kernels/common/stop.h"
 
 struct fft_complex fft_root(int64_t numerator, int64_t denominator) {
     /* Whole quarter turns are taken out exactly, which leaves an angle of at most pi / 4. */
@@ -15,17 +16,13 @@ struct fft_complex fft_root(int64_t numerator, int64_t denominator) {
     return turned[quarters % 4];
 }
 
-static struct fft_complex *new_values(int64_t count) {
-    return calloc((size_t)count + 1, sizeof(struct fft_complex));
+struct fft_complex *fft_new_values(gpud_call *call, int64_t count) {
+    return call->host->builder_scratch(call, (size_t)count * sizeof(struct fft_complex));
 }
 
-/* Moves `bytes` from the heap into the plan. */
-static const void *keep_bytes(gpud_call *call, void *heap, size_t bytes) {
+static const void *keep_bytes(gpud_call *call, const void *table, size_t bytes) {
     void *kept = call->host->plan_memory(call, bytes ? bytes : 1, 1);
-    if (kept && bytes && call->host->write(call, kept, heap, bytes) != GPUD_OK)
-        kept = NULL;
-    free(heap);
-    return kept;
+    return kept && call->host->write(call, kept, table, bytes) == GPUD_OK ? kept : NULL;
 }
 
 const void *fft_keep_values(gpud_call *call, gpud_dtype dtype, struct fft_complex *values,
@@ -39,27 +36,35 @@ const void *fft_keep_values(gpud_call *call, gpud_dtype dtype, struct fft_comple
 
 const void *fft_keep_products(gpud_call *call, gpud_dtype dtype, int64_t rows, int64_t columns,
                               int64_t step, int64_t length) {
-    struct fft_complex *values = new_values(rows * columns);
+    struct fft_complex *values = fft_new_values(call, rows * columns);
     if (!values)
         return NULL;
-    for (int64_t row = 0; row < rows; row++)
+    struct stop_poll poll = {call};
+    for (int64_t row = 0; row < rows; row++) {
+        if (should_stop_after(&poll, columns))
+            return NULL;
         for (int64_t column = 0; column < columns; column++)
             values[row * columns + column] = fft_root(row * column * step, length);
+    }
     return fft_keep_values(call, dtype, values, rows * columns);
 }
 
 const void *fft_keep_roots(gpud_call *call, gpud_dtype dtype, int64_t count, int64_t step,
                            int64_t length) {
-    struct fft_complex *values = new_values(count);
+    struct fft_complex *values = fft_new_values(call, count);
     if (!values)
         return NULL;
-    for (int64_t k = 0; k < count; k++)
+    for (int64_t k = 0; k < count; k++) {
+        if (should_stop_at(call, k))
+            return NULL;
         values[k] = fft_root(k * step, length);
+    }
     return fft_keep_values(call, dtype, values, count);
 }
 
 static const void *keep_twiddles(gpud_call *call, gpud_dtype dtype, struct fft_passes *passes) {
-    struct fft_complex *values = new_values(passes->length + FFT_MOST_PASSES * FFT_LARGEST_RADIX);
+    struct fft_complex *values =
+        fft_new_values(call, passes->length + FFT_MOST_PASSES * FFT_LARGEST_RADIX);
     if (!values)
         return NULL;
     int32_t count = 0, span = 1;
@@ -77,9 +82,11 @@ static const void *keep_twiddles(gpud_call *call, gpud_dtype dtype, struct fft_p
 }
 
 const int32_t *fft_keep_positions(gpud_call *call, int sign, const struct fft_passes *passes) {
-    int32_t length = passes->length, *position = calloc((size_t)length, sizeof *position);
+    int32_t length = passes->length,
+            *position = call->host->builder_scratch(call, (size_t)length * sizeof *position);
     if (!position)
         return NULL;
+    memset(position, 0, (size_t)length * sizeof *position);
     for (int32_t n = 1; n < length; n++) {
         int32_t digits = sign < 0 ? n : length - n;
         for (int p = passes->count - 1; p >= 0; p--) {
@@ -102,13 +109,13 @@ static struct fft_complex times(struct fft_complex a, struct fft_complex b) {
 }
 
 /* One self-sorting pass over `interleaved` transforms of length `rest`, with a radix up to 7. */
-static void plain_pass(const struct fft_complex *from, struct fft_complex *to, int64_t rest,
-                       int64_t interleaved, int radix) {
+static void plain_pass(struct stop_poll *poll, const struct fft_complex *from,
+                       struct fft_complex *to, int64_t rest, int64_t interleaved, int radix) {
     struct fft_complex roots[7];
     for (int q = 0; q < radix; q++)
         roots[q] = fft_root(-q, radix);
     int64_t part = rest / radix;
-    for (int64_t j = 0; j < part; j++) {
+    for (int64_t j = 0; j < part && !should_stop_after(poll, interleaved); j++) {
         for (int k = 0; k < radix; k++) {
             struct fft_complex *sums = to + (j * radix + k) * interleaved;
             struct fft_complex twiddle = k ? fft_root(-j * k, rest) : roots[0];
@@ -124,45 +131,45 @@ static void plain_pass(const struct fft_complex *from, struct fft_complex *to, i
     }
 }
 
-/* A forward transform of a fast length, in double whatever the plan's dtype and device. It takes
- * `values` over, and returns the result on the heap. */
-static struct fft_complex *plain_transform(struct fft_complex *values, int64_t length) {
-    struct fft_complex *spare = new_values(length);
-    if (!spare) {
-        free(values);
+/* A forward transform of a fast length, in double whatever the plan's dtype and device. It
+ * overwrites `values`, and returns the result. */
+static struct fft_complex *plain_transform(gpud_call *call, struct fft_complex *values,
+                                           int64_t length) {
+    struct fft_complex *spare = fft_new_values(call, length);
+    if (!spare)
         return NULL;
-    }
+    struct stop_poll poll = {call};
     static const int radices[] = {4, 2, 3, 5, 7};
     int64_t rest = length;
     for (size_t r = 0; r < sizeof radices / sizeof *radices; r++) {
         for (; rest % radices[r] == 0; rest /= radices[r]) {
             struct fft_complex *result = spare;
-            plain_pass(values, result, rest, length / rest, radices[r]);
+            plain_pass(&poll, values, result, rest, length / rest, radices[r]);
             spare = values;
             values = result;
         }
     }
-    free(spare);
-    return values;
+    return should_stop(call) ? NULL : values;
 }
 
 bool fft_keep_chirp(gpud_call *call, gpud_dtype dtype, int sign, int64_t length,
                     struct fft_chirp *chirp) {
     int64_t padded = chirp->padded = fft_fast_length(2 * length - 1);
-    struct fft_complex *values = new_values(length), *filter = new_values(padded);
-    if (!values || !filter) {
-        free(values);
-        free(filter);
+    struct fft_complex *values = fft_new_values(call, length),
+                       *filter = fft_new_values(call, padded);
+    if (!values || !filter)
         return false;
-    }
+    memset(filter, 0, (size_t)padded * sizeof *filter);
     for (int64_t n = 0, square = 0; n < length; n++) {
+        if (should_stop_at(call, n))
+            return false;
         values[n] = fft_root(sign * square, 2 * length);
         filter[n] = filter[n ? padded - n : 0] =
             (struct fft_complex){values[n].re / (double)padded, -values[n].im / (double)padded};
         square = (square + 2 * n + 1) % (2 * length);
     }
     chirp->chirp = fft_keep_values(call, dtype, values, length);
-    filter = plain_transform(filter, padded);
+    filter = plain_transform(call, filter, padded);
     chirp->spectrum = filter ? fft_keep_values(call, dtype, filter, padded) : NULL;
     return chirp->chirp && chirp->spectrum;
 }

@@ -54,7 +54,11 @@ void fft_choose_radices(int32_t length, enum fft_radix_set set, struct fft_passe
 /* exp(2 pi i numerator / denominator), to the last bit or so. */
 struct fft_complex fft_root(int64_t numerator, int64_t denominator);
 
-/* The rest are for plan builders, and return NULL or false if memory runs out. */
+/* The rest are for plan builders, and return NULL or false if memory runs out or the call is
+ * stopped. */
+
+/* Uninitialised, and freed when the builder returns. */
+struct fft_complex *fft_new_values(gpud_call *call, int64_t count);
 
 /* Entry [row][column] is fft_root(row * column * step, length). */
 const void *fft_keep_products(gpud_call *call, gpud_dtype dtype, int64_t rows, int64_t columns,
@@ -64,7 +68,7 @@ const void *fft_keep_products(gpud_call *call, gpud_dtype dtype, int64_t rows, i
 const void *fft_keep_roots(gpud_call *call, gpud_dtype dtype, int64_t count, int64_t step,
                            int64_t length);
 
-/* Moves `values` from the heap into the plan. */
+/* Copies `values` into the plan, and may overwrite them. */
 const void *fft_keep_values(gpud_call *call, gpud_dtype dtype, struct fft_complex *values,
                             int64_t count);
 

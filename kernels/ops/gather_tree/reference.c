@@ -1,5 +1,6 @@
 #include <stdbool.h>
 
+#include "kernels/common/stop.h"
 #include "kernels/ops/gather_tree/gather_tree.h"
 
 static void walk(gpud_call *call, const struct gather_tree *tree, int64_t batch, int64_t beam) {
@@ -26,7 +27,9 @@ static void walk(gpud_call *call, const struct gather_tree *tree, int64_t batch,
 
 gpud_status gather_tree_reference(gpud_call *call) {
     struct gather_tree tree = gather_tree_of(call);
-    for (int64_t i = 0; tree.steps > 0 && i < tree.row; i++)
+    struct stop_poll poll = {call};
+    for (int64_t i = 0; tree.steps > 0 && i < tree.row && !should_stop_after(&poll, tree.steps);
+         i++)
         walk(call, &tree, i / tree.width, i % tree.width);
     return GPUD_OK;
 }

@@ -1,6 +1,7 @@
 #include <stdbool.h>
 
 #include "kernels/common/element.h"
+#include "kernels/common/stop.h"
 #include "kernels/ops/gelu/gelu.h"
 
 /* Past this, P is 0 or 1 and x P' is 0 in a double. Clamping keeps infinity times 0 out. */
@@ -21,7 +22,8 @@ static struct gate gate_at(double x, bool approximate) {
 gpud_status gelu_reference(gpud_call *call) {
     bool is_gradient = call->input_count == 2;
     const gpud_tensor *input = &call->inputs[is_gradient];
-    for (int64_t i = 0, count = gpud_tensor_elements(input); i < count; i++) {
+    for (int64_t i = 0, count = gpud_tensor_elements(input); i < count && !should_stop_at(call, i);
+         i++) {
         double x = element_get(input, i);
         double clamped = x < -FLAT_BEYOND ? -FLAT_BEYOND : x > FLAT_BEYOND ? FLAT_BEYOND : x;
         struct gate gate = gate_at(clamped, call->args[GELU_APPROXIMATE].integer);

@@ -1,4 +1,5 @@
 #include "kernels/common/element.h"
+#include "kernels/common/stop.h"
 #include "kernels/ops/hsv/hsv.h"
 
 static void multiply(const double matrix[3][3], const double from[3], double to[3]) {
@@ -12,7 +13,8 @@ gpud_status hsv_reference(gpud_call *call) {
     double hue = call->args[HSV_DELTA_HUE].real, value = call->args[HSV_SCALE_VALUE].real;
     double cosine = call->args[HSV_SCALE_SATURATION].real * cos(hue);
     double sine = call->args[HSV_SCALE_SATURATION].real * sin(hue);
-    for (int64_t at = 0, count = gpud_tensor_elements(image); at < count; at += 3) {
+    for (int64_t at = 0, count = gpud_tensor_elements(image);
+         at < count && !should_stop_at(call, at); at += 3) {
         double rgb[3], yiq[3];
         for (int c = 0; c < 3; c++)
             rgb[c] = element_get(image, at + c) / white;

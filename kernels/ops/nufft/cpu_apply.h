@@ -6,6 +6,7 @@
 #ifndef GPUD_NUFFT_CPU_APPLY_H
 #define GPUD_NUFFT_CPU_APPLY_H
 
+#include "kernels/common/stop.h"
 #include "kernels/ops/nufft/cpu_grid.h"
 
 enum { GRID_SLOT, BOX_SLOT, ARRIVALS_SLOT };
@@ -64,8 +65,20 @@ static void flush_box(const struct one_transform *one, const struct view *box,
     }
 }
 
+/* One strip can hold all the points, so this polls. Returns false if the call is stopped. */
+static bool spread_points(const struct one_transform *one, struct weights *weights,
+                          const struct view *view, int64_t first, int64_t end) {
+    for (int64_t next; first < end; first = next) {
+        next = lesser(end, (first | (STOP_POLL_UNITS - 1)) + 1);
+        visit_points(&one->work->kernel, weights, true, view, one->values, first, next);
+        if (should_stop_at(one->work->call, next - 1))
+            return false;
+    }
+    return true;
+}
+
 /* A long sum would lose too much to rounding, so a crowded bin goes in parts through a box. */
-static void spread_crowd(const struct one_transform *one, struct weights *weights, int64_t bin,
+static bool spread_crowd(const struct one_transform *one, struct weights *weights, int64_t bin,
                          uint32_t thread) {
     const struct work *work = one->work;
     const struct sorted *sorted = work->kernel.sorted;
@@ -80,10 +93,11 @@ static void spread_crowd(const struct one_transform *one, struct weights *weight
     int64_t first = one->first_point + one->starts[bin];
     for (int64_t end = one->first_point + one->starts[bin + 1]; first < end;
          first += work->longest_sum) {
-        visit_points(&work->kernel, weights, true, &box, one->values, first,
-                     lesser(end, first + work->longest_sum));
+        if (!spread_points(one, weights, &box, first, lesser(end, first + work->longest_sum)))
+            return false;
         flush_box(one, &box, corner);
     }
+    return true;
 }
 
 static void spread_strip(const struct one_transform *one, struct weights *weights, int64_t strip,
@@ -95,10 +109,10 @@ static void spread_strip(const struct one_transform *one, struct weights *weight
         int64_t first = bin;
         while (bin < end && starts[bin + 1] - starts[bin] <= work->longest_sum)
             bin++;
-        visit_points(&work->kernel, weights, true, &one->view, one->values,
-                     one->first_point + starts[first], one->first_point + starts[bin]);
-        if (bin < end)
-            spread_crowd(one, weights, bin, thread);
+        if (!spread_points(one, weights, &one->view, one->first_point + starts[first],
+                           one->first_point + starts[bin]) ||
+            (bin < end && !spread_crowd(one, weights, bin, thread)))
+            return;
     }
 }
 
@@ -135,13 +149,18 @@ static void interpolate_points(void *context, int64_t begin, int64_t end, uint32
                  one->first_point + begin, one->first_point + end);
 }
 
+enum { GRAINS_PER_POLL = 32 };
+
 static void for_items(const struct one_transform *one, int64_t count, double nanoseconds,
                       gpud_task *task, void *context) {
     gpud_call *call = one->work->call;
-    if (one->work->splits_batch)
-        task(context, 0, count, one->thread);
-    else
+    if (!one->work->splits_batch) {
         call->host->parallel(call, count, grain_for(nanoseconds), task, context);
+        return;
+    }
+    int64_t range = GRAINS_PER_POLL * grain_for(nanoseconds);
+    for (int64_t begin = 0; begin < count && !(count > range && should_stop(call)); begin += range)
+        task(context, begin, lesser(count, begin + range), one->thread);
 }
 
 static void run_fft(const struct one_transform *one) {

@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "kernels/common/stop.h"
 #include "kernels/ops/nufft/cpu_real.h"
 
 struct phasors {
@@ -78,7 +79,8 @@ SIMD_INLINE void add_terms(struct phasors *total, const cell *values, const doub
 
 enum { DIRECT_VECTORS = 8, DIRECT_OUTPUTS = DIRECT_VECTORS * DOUBLE_LANES };
 
-static void sum_outputs(const struct nufft_direct_job *job, int64_t transform, int64_t first) {
+static void sum_outputs(const gpud_call *call, const struct nufft_direct_job *job,
+                        int64_t transform, int64_t first) {
     const cell *source = job->source;
     cell *target = job->target;
     source += nufft_batch_index(&job->batch, transform, NUFFT_SOURCE) * job->from.count;
@@ -88,6 +90,8 @@ static void sum_outputs(const struct nufft_direct_job *job, int64_t transform, i
     struct phasors sums[DIRECT_VECTORS] = {0};
     read_side(job, &job->to, transform, first, outputs, to, DIRECT_OUTPUTS);
     for (int64_t term = 0; term < job->from.count; term += DIRECT_BLOCK) {
+        if (should_stop_at(call, term + DIRECT_BLOCK - 1))
+            return;
         int64_t terms = lesser(DIRECT_BLOCK, job->from.count - term);
         read_side(job, &job->from, transform, term, terms, from, DIRECT_BLOCK);
         for (int i = 0; i < outputs; i += DOUBLE_LANES) {
@@ -102,12 +106,18 @@ static void sum_outputs(const struct nufft_direct_job *job, int64_t transform, i
         store_phasors(target + i, sums[i / DOUBLE_LANES], lesser(DOUBLE_LANES, outputs - i));
 }
 
+struct direct_work {
+    const gpud_call *call;
+    const struct nufft_direct_job *job;
+};
+
 static void sum_directly(void *context, int64_t begin, int64_t end, uint32_t thread) {
     (void)thread;
-    const struct nufft_direct_job *job = context;
+    const struct direct_work *work = context;
+    const struct nufft_direct_job *job = work->job;
     int64_t groups = pieces(job->to.count, DIRECT_OUTPUTS);
     for (int64_t item = begin; item < end; item++)
-        sum_outputs(job, job->first + item / groups, item % groups * DIRECT_OUTPUTS);
+        sum_outputs(work->call, job, job->first + item / groups, item % groups * DIRECT_OUTPUTS);
 }
 
 #define TERM_TIME (6.0 / DOUBLE_LANES)
@@ -115,7 +125,8 @@ static void sum_directly(void *context, int64_t begin, int64_t end, uint32_t thr
 static gpud_status direct(gpud_call *call, const struct nufft_direct_job *job) {
     double terms = (double)job->from.count * (double)lesser(DIRECT_OUTPUTS, job->to.count);
     call->host->parallel(call, job->count * pieces(job->to.count, DIRECT_OUTPUTS),
-                         grain_for(100 + terms * TERM_TIME), sum_directly, (void *)job);
+                         grain_for(100 + terms * TERM_TIME), sum_directly,
+                         &(struct direct_work){call, job});
     return GPUD_OK;
 }
 

@@ -2,6 +2,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "kernels/common/stop.h"
 #include "kernels/ops/nufft/layout.h"
 
 enum { LEGENDRE_TERMS = 48, NODES = 24 };
@@ -160,6 +161,8 @@ static const void *build_corrections(gpud_call *call, const struct nufft_layout 
     double step = 2 * M_PI / (double)layout->fine[axis];
     char *corrections = call->host->plan_memory(call, count * bytes, 1);
     for (int64_t first = 0; corrections && first < count; first += PIECE) {
+        if (should_stop_at(call, first + PIECE - 1))
+            return NULL;
         union {
             float f32[PIECE];
             double f64[PIECE];

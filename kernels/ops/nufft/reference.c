@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "kernels/common/stop.h"
 #include "kernels/ops/nufft/nufft.h"
 
 struct reference {
@@ -138,11 +139,15 @@ static gpud_status sum_over_grid(struct reference *r) {
         if (!(r->factors[axis] = zeros(r->call, r->shape[axis])))
             return GPUD_NO_MEMORY;
     }
+    struct stop_poll poll = {r->call};
     for (int64_t set = 0; set < batch->sets; set++) {
         for (int64_t point = 0; point < problem->points.count; point++) {
             set_factors(r, set, point);
-            for (int64_t member = 0; member < batch->members; member++)
+            for (int64_t member = 0; member < batch->members; member++) {
+                if (should_stop_after(&poll, problem->mode_count + 100))
+                    return GPUD_CANCELLED;
                 add_terms(r, set * batch->members + member, set, point);
+            }
         }
     }
     return GPUD_OK;
@@ -176,6 +181,8 @@ static gpud_status sum_type3(struct reference *r, int64_t transform) {
 
     for (int64_t k = 0; k < frequencies->count; k++) {
         for (int64_t p = 0; p < points->count; p++) {
+            if (should_stop_at(r->call, (transform * frequencies->count + k) * points->count + p))
+                return GPUD_CANCELLED;
             long double angle = 0;
             for (int axis = 0; axis < points->dimensions; axis++)
                 angle += (long double)coordinate(points, at[NUFFT_POINTS], p, axis) *

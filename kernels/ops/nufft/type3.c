@@ -6,6 +6,7 @@
  * kernel's spectrum is divided out. Each set has its own grid, so it does not depend on others. */
 #include <math.h>
 
+#include "kernels/common/stop.h"
 #include "kernels/ops/nufft/nufft.h"
 
 /* Above 2 is for the finest tolerances, where dividing by the spectrum magnifies rounding. */
@@ -203,7 +204,7 @@ static gpud_status build_plan(gpud_call *call, const void *key, void **result) {
     if (!builder.scaled || !plans)
         return GPUD_NO_MEMORY;
     for (int64_t set = 0; !status && set < problem->batch.sets; set++)
-        status = build_set(&builder, set, &plans[set]);
+        status = set && should_stop(call) ? GPUD_CANCELLED : build_set(&builder, set, &plans[set]);
     return status;
 }
 
@@ -292,7 +293,9 @@ gpud_status nufft_run_type3(struct nufft_run *run, const struct nufft_problem *p
             continue;
         }
         for (int64_t member = 0; !status && member < members; member++)
-            status = run_through_grid(run, problem, &plans[set], set * members + member);
+            status = should_stop(run->call)
+                         ? GPUD_CANCELLED
+                         : run_through_grid(run, problem, &plans[set], set * members + member);
     }
     return status;
 }

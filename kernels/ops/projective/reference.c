@@ -1,6 +1,7 @@
 #include <stdbool.h>
 
 #include "kernels/common/element.h"
+#include "kernels/common/stop.h"
 #include "kernels/common/tensor.h"
 #include "kernels/ops/projective/projective.h"
 
@@ -119,6 +120,7 @@ gpud_status projective_reference(gpud_call *call) {
     element_set(&pixel, 0, call->args[PROJECTIVE_FILL_VALUE].real);
     image.fill = element_get(&pixel, 0);
 
+    struct stop_poll poll = {call};
     for (int64_t n = 0; n < job.batch; n++) {
         const volatile float *shared = job.transforms + n * job.transform_stride;
         float transform[8];
@@ -127,6 +129,8 @@ gpud_status projective_reference(gpud_call *call) {
         image.first = n * job.height * job.width * job.channels;
         for (int64_t y = 0; y < job.output_height; y++) {
             for (int64_t x = 0; x < job.output_width; x++) {
+                if (should_stop_after(&poll, job.channels))
+                    return GPUD_CANCELLED;
                 sample(&image, transform, (float)x, (float)y, job.is_bilinear, &pixel);
                 pixel.data = (char *)pixel.data + job.channels * gpud_dtype_bytes(pixel.dtype);
             }

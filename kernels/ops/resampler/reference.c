@@ -1,5 +1,6 @@
 /* The definitions, in double precision. */
 #include "kernels/common/element.h"
+#include "kernels/common/stop.h"
 #include "kernels/ops/resampler/resampler.h"
 
 struct tap {
@@ -40,7 +41,10 @@ gpud_status resampler_reference(gpud_call *call) {
     if (resampler_clear_if_empty(call))
         return GPUD_OK;
     struct resampler r = resampler_of(call);
+    struct stop_poll poll = {call};
     for (int64_t point = 0; point < r.images * r.points; point++) {
+        if (should_stop_after(&poll, r.channels))
+            return GPUD_CANCELLED;
         struct cell cell;
         bool is_in_range = find_cell(call, &r, point, &cell);
         for (int64_t channel = 0; channel < r.channels; channel++) {
@@ -63,7 +67,10 @@ gpud_status resampler_grad_reference(gpud_call *call) {
         return GPUD_NO_MEMORY;
     memset(sums, 0, elements * sizeof *sums);
 
+    struct stop_poll poll = {call};
     for (int64_t point = 0; point < r.images * r.points; point++) {
+        if (should_stop_after(&poll, r.channels))
+            return GPUD_CANCELLED;
         struct cell cell;
         bool is_in_range = find_cell(call, &r, point, &cell);
         double by_x = 0, by_y = 0;

@@ -10,6 +10,7 @@ enum {
     SHORT_SIDE = 64,
     PREFETCH_BYTES = 2048,
     PART_BYTES = 1 << 20,
+    LARGEST_PART_BYTES = 128 << 20, /* A stopped call ends between parts. */
     PARTS_PER_THREAD = 8,
     COUNTING_GRAIN = 1 << 16
 };
@@ -150,7 +151,8 @@ gpud_status ISA_NAME(skip_gram_cpu)(gpud_call *call) {
 
     /* With one part, nothing needs counting. */
     int64_t most_parts = call->threads > 1 ? call->threads * PARTS_PER_THREAD : 1;
-    int64_t parts = skip_gram_min(2 * pairs * work.bytes / PART_BYTES + 1, most_parts);
+    int64_t parts = skip_gram_min(2 * pairs * work.bytes / PART_BYTES + 1, most_parts) +
+                    2 * pairs * work.bytes / LARGEST_PART_BYTES;
     work.part_tokens = (work.gram.count - 1) / parts + 1;
     parts = (work.gram.count - 1) / work.part_tokens + 1;
     work.offsets = call->host->scratch(call, (parts + 1) * sizeof *work.offsets);

@@ -3,6 +3,7 @@
 
 #include "kernels/common/convert.h"
 #include "kernels/common/operator.h"
+#include "kernels/common/stop.h"
 #include "kernels/ops/skip_gram/skip_gram.h"
 
 /* Random windows are drawn to find the outputs' length, before any memory vouches for the input's
@@ -47,7 +48,7 @@ int64_t skip_gram_pairs(const struct skip_gram *gram, int64_t begin, int64_t end
 }
 
 /* Stops with some number above MAX_PAIRS as soon as there are known to be more. */
-static int64_t count_pairs(const struct skip_gram *gram) {
+static int64_t count_pairs(const gpud_call *call, const struct skip_gram *gram) {
     __int128 window = gram->min_skips;
     __int128 least = window * (2 * gram->count - window - 1) + gram->count * gram->self;
     if (least > MAX_PAIRS)
@@ -55,8 +56,11 @@ static int64_t count_pairs(const struct skip_gram *gram) {
     if (gram->choices == 1)
         return (int64_t)least;
     int64_t pairs = 0;
-    for (int64_t begin = 0; begin < gram->count && pairs <= MAX_PAIRS; begin += COUNTING_BATCH)
+    for (int64_t begin = 0; begin < gram->count && pairs <= MAX_PAIRS; begin += COUNTING_BATCH) {
+        if (begin > 0 && should_stop(call))
+            break;
         pairs += skip_gram_pairs(gram, begin, skip_gram_min(begin + COUNTING_BATCH, gram->count));
+    }
     return pairs;
 }
 
@@ -78,7 +82,7 @@ static gpud_status infer(gpud_call *call) {
                                   " tokens are in use; with random windows at most %" PRId64
                                   " may be, so set start and limit",
                                   gram.count, MAX_RANDOM_TOKENS);
-    int64_t pairs = count_pairs(&gram);
+    int64_t pairs = count_pairs(call, &gram);
     if (pairs > MAX_PAIRS)
         return call->host->refuse(call,
                                   "%" PRId64 " tokens with windows of %" PRId64 " to %" PRId64
