@@ -8,8 +8,10 @@
 #include <sys/mman.h>
 
 #include "base/machine.h"
+#include "base/resource_limit.h"
 
 #if __has_include(<sanitizer/asan_interface.h>)
+#include <errno.h>
 #include <sanitizer/asan_interface.h>
 #else
 #define ASAN_POISON_MEMORY_REGION(start, bytes)
@@ -41,10 +43,11 @@ uint64_t host_memory_in_use(void) {
 static gpud_status reserve(size_t bytes, struct error *error) {
     for (uint64_t used = in_use; limit != UINT64_MAX;) {
         if (bytes > limit - used)
-            return fail(error, GPUD_BUSY,
-                        "the request needs %zu more bytes of memory, and requests are using %" PRIu64
-                        " of the %" PRIu64 " that --max-memory allows",
-                        bytes, used, limit);
+            return fail(
+                error, GPUD_BUSY,
+                "the request needs %zu more bytes of memory, and requests are using %" PRIu64
+                " of the %" PRIu64 " that --max-memory allows",
+                bytes, used, limit);
         if (atomic_compare_exchange_weak(&in_use, &used, used + bytes))
             break;
     }
@@ -66,7 +69,8 @@ void *host_alloc(size_t bytes, struct error *error) {
     uint8_t *block = malloc(sizeof(struct header) + bytes + ALIGNMENT);
     if (!block) {
         unreserve(bytes);
-        fail(error, GPUD_NO_MEMORY, "out of memory: cannot allocate %zu bytes", bytes);
+        fail(error, GPUD_NO_MEMORY, "out of memory: cannot allocate %zu bytes%s", bytes,
+             limit_note(ENOMEM));
         return NULL;
     }
     size_t padding = -((uintptr_t)block + sizeof(struct header)) % ALIGNMENT;

@@ -8,6 +8,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/resource_limit.h"
+
 enum {
     HEADER_BYTES = 8,
     LEAST_BUFFER = 4096,
@@ -78,7 +80,8 @@ static gpud_status attach(struct channel *channel, int descriptor, struct error 
     attachment->is_borrowed = channel->borrows;
     attachment->descriptor = channel->borrows ? descriptor : duplicate(descriptor);
     if (attachment->descriptor < 0) {
-        fail(error, GPUD_NO_MEMORY, "cannot pass on a descriptor: %s", strerror(errno));
+        fail(error, GPUD_NO_MEMORY, "cannot pass on a descriptor: %s%s", strerror(errno),
+             limit_note(errno));
         free(attachment);
         return GPUD_NO_MEMORY;
     }
@@ -155,7 +158,9 @@ gpud_status channel_flush(struct channel *channel, struct error *error) {
         if (count < 0 && errno == EINTR)
             continue;
         if (count < 0)
-            return errno == EAGAIN ? GPUD_OK : fail(error, GPUD_UNAVAILABLE, "%s", strerror(errno));
+            return errno == EAGAIN
+                       ? GPUD_OK
+                       : fail(error, GPUD_UNAVAILABLE, "%s%s", strerror(errno), limit_note(errno));
         channel->out.start += (size_t)count;
         channel->sent += (uint64_t)count;
     }

@@ -1,8 +1,12 @@
 /* gpudctl: runs operators on files, and asks the daemon how it is. */
 #include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/resource_limit.h"
 #include "client/cli/commands.h"
 #include "client/cli/packs.h"
 
@@ -26,7 +30,7 @@ static const struct command {
      "  -a, --attr NAME=VALUE  an attribute, such as true, 3, 0.5, bilinear or 23,29\n"
      "  -o, --output OUT       a .npy or .png file; give one -o for each output\n"
      "  --on PLACE             auto, local, daemon or gpu (default: GPUD_ON, else auto)\n"
-     "  --timeout SECONDS      give up on a run that takes longer\n"
+     "  --timeout SECONDS      give up if finding and running OP take longer\n"
      "  -q, --quiet            print only warnings and errors\n"},
     {"ops", command_ops, 0, 1, 0, "[OP]", "List the operators, or describe one.",
      "Includes those that only a running daemon has, but never waits for a daemon.\n\n"},
@@ -151,12 +155,27 @@ static enum outcome dispatch(struct arguments *arguments) {
     return refuse_unknown("command", arguments->command, names, "see gpudctl --help");
 }
 
+/* No file may take the number of a standard stream that is closed. Each placeholder is opened for
+ * the other direction, so that using the stream still fails. */
+static void hold_closed_streams(void) {
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
+        if (fcntl(stream, F_GETFD) < 0 &&
+            open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY) < 0)
+            open("/", O_PATH);
+    }
+}
+
 int main(int argc, char **argv) {
+    hold_closed_streams();
+    /* These become failed writes. */
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     struct arguments arguments = {0};
     enum outcome outcome = arguments_parse(argv + (argc > 0), &arguments);
     if (!outcome)
         outcome = dispatch(&arguments);
     if (fflush(stdout) != 0 || ferror(stdout))
-        outcome = complain(FAILED, "cannot write to standard output: %s", strerror(errno));
+        outcome = complain(FAILED, "cannot write to standard output: %s%s", strerror(errno),
+                           limit_note(errno));
     return outcome;
 }

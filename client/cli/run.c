@@ -1,4 +1,5 @@
 /* The run command. Whatever can be refused is refused before the operator runs. */
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -42,8 +43,12 @@ static enum outcome check_extension(const struct output *output) {
 
 static enum outcome check_arguments(struct job *job) {
     const struct arguments *arguments = job->arguments;
-    enum outcome outcome = outcome_of(
-        gpud_describe(job->client, arguments->place, arguments->words.items[0], &job->schema));
+    gpud_options options = {sizeof options, .timeout = arguments->timeout,
+                            .place = arguments->place};
+    enum outcome outcome = outcome_of(gpud_request_new(job->client, &options, &job->request));
+    if (!outcome)
+        outcome = outcome_of(
+            gpud_request_describe(job->request, arguments->words.items[0], &job->schema));
     if (outcome)
         return outcome;
     if (job->output_count < job->schema->output_count)
@@ -109,26 +114,55 @@ static enum outcome add_step(struct job *job, const gpud_value *inputs) {
     return outcome;
 }
 
+/* A schema does not name axes, so this goes by the convention in docs/packs.md. */
+static bool takes_pictures(const gpud_schema *schema, size_t index) {
+    if (index >= schema->input_count)
+        return false;
+    const gpud_input_schema *input = &schema->inputs[index];
+    return input->max_rank >= 4 &&
+           (strcmp(input->name, "image") == 0 || strcmp(input->name, "images") == 0);
+}
+
+static void warn_of_input_channels(const struct job *job, size_t index) {
+    const gpud_tensor *tensor = &job->inputs[index].tensor;
+    if (job->inputs[index].is_picture && tensor->rank == 3 && !takes_pictures(job->schema, index))
+        say("warning: %s has %" PRId64 " channels, but %s takes its shape [%" PRId64 ", %" PRId64
+            ", %" PRId64 "] as three axes like any others; a grey picture has no channels",
+            job->arguments->words.items[1 + index], tensor->shape[2], job->schema->name,
+            tensor->shape[0], tensor->shape[1], tensor->shape[2]);
+}
+
+static void warn_of_output_channels(const struct job *job, size_t index,
+                                    const gpud_tensor *layout) {
+    int64_t channels = layout->rank > 2 ? layout->shape[layout->rank - 1] : 1;
+    if (channels > 1 && !takes_pictures(job->schema, 0))
+        say("warning: %s gets the last axis of \"%s\" as its %" PRId64
+            " channels, which %s may not mean it to be; .npy keeps the axes",
+            job->outputs[index].path, job->schema->outputs[index], channels, job->schema->name);
+}
+
 static enum outcome add_output(struct job *job, size_t index) {
     gpud_tensor layout;
     enum outcome outcome =
         outcome_of(gpud_request_shape(job->request, job->output_values[index], &layout));
     if (!outcome && is_picture(&job->outputs[index]))
         outcome = picture_check(job->outputs[index].path, &layout);
+    if (!outcome && is_picture(&job->outputs[index]))
+        warn_of_output_channels(job, index, &layout);
     if (!outcome)
         outcome = outcome_of(gpud_request_output(job->request, job->output_values[index], NULL));
     return outcome;
 }
 
 static enum outcome build_request(struct job *job) {
-    gpud_options options = {sizeof options, .timeout = job->arguments->timeout,
-                            .place = job->arguments->place};
     gpud_value inputs[LONGEST_LIST];
-    enum outcome outcome = outcome_of(gpud_request_new(job->client, &options, &job->request));
+    enum outcome outcome = DONE;
     for (size_t i = 0; i < job->input_count && !outcome; i++)
         outcome = add_input(job, i, &inputs[i]);
     if (!outcome)
         outcome = add_step(job, inputs);
+    for (size_t i = 0; i < job->input_count && !outcome; i++)
+        warn_of_input_channels(job, i);
     for (size_t i = 0; i < job->output_count && !outcome; i++)
         outcome = add_output(job, i);
     return outcome;

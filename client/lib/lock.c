@@ -37,12 +37,16 @@ void lock_release(void) {
 void lock_wait(pthread_cond_t *condition, double until) {
     if (take_completions())
         pthread_cond_broadcast(&completion);
+    condition_wait(condition, &lock, until);
+}
+
+void condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, double until) {
     if (until >= FARTHEST_SECONDS) {
-        pthread_cond_wait(condition, &lock);
+        pthread_cond_wait(condition, mutex);
         return;
     }
     struct timespec time = {(time_t)until, (long)(1e9 * (until - floor(until)))};
-    pthread_cond_timedwait(condition, &lock, &time);
+    pthread_cond_timedwait(condition, mutex, &time);
 }
 
 void condition_init(pthread_cond_t *condition) {

@@ -13,6 +13,9 @@ void lock_release(void);
 /* Releases the lock until the condition is signalled or the time comes. */
 void lock_wait(pthread_cond_t *condition, double until);
 
+/* The same for any mutex. */
+void condition_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, double until);
+
 /* Makes a condition whose times are those of clock_now(). */
 void condition_init(pthread_cond_t *condition);
 

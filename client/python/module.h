@@ -96,7 +96,7 @@ struct client {
 struct client *client_acquire(gpud_place place);
 void client_release(struct client *client);
 
-/* Between these two, other threads run, and a wait for the daemon answers Ctrl-C. */
+/* Between these two, other threads run, and a long call answers Ctrl-C. */
 PyThreadState *leave_python(void);
 void return_to_python(PyThreadState *thread);
 

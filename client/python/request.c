@@ -7,7 +7,6 @@ struct request {
     PyObject base;
     gpud_request *handle;
     struct client *client;
-    gpud_place place;
     PyObject *arrays; /* A list of those whose memory the library has borrowed. */
 };
 
@@ -32,7 +31,6 @@ PyObject *python_request(PyObject *module, PyObject *arguments) {
     struct request *request = options.user = PyType_GenericAlloc(request_type, 0);
     if (!request)
         return NULL;
-    request->place = options.place;
     if ((request->arrays = PyList_New(0)) && (request->client = client_acquire(options.place)) &&
         succeeded(gpud_request_new(request->client->handle, &options, &request->handle)))
         return &request->base;
@@ -107,7 +105,7 @@ static bool parse_step(struct step *step, PyObject *op, PyObject *inputs, PyObje
 
 static gpud_status append_step(const struct request *request, struct step *step) {
     const gpud_schema *schema;
-    gpud_status status = gpud_describe(request->client->handle, request->place, step->op, &schema);
+    gpud_status status = gpud_request_describe(request->handle, step->op, &schema);
     if (status != GPUD_OK)
         return status;
     step->output_count = schema->output_count;
@@ -122,16 +120,19 @@ static PyObject *make_value(const void *item) {
 
 static PyObject *request_step(PyObject *object, PyObject *arguments) {
     PyObject *op, *inputs, *attrs, *outputs = NULL;
-    struct step step;
-    step.output_count = step.attrs.count = 0;
+    struct step *step = malloc(sizeof *step); /* It is too large for a small thread's stack. */
+    if (!step)
+        return PyErr_NoMemory();
+    step->output_count = step->attrs.count = 0;
     if (PyArg_ParseTuple(arguments, "OO!O!", &op, &PyList_Type, &inputs, &PyDict_Type, &attrs) &&
-        parse_step(&step, op, inputs, attrs)) {
+        parse_step(step, op, inputs, attrs)) {
         gpud_status status;
-        WITHOUT_GIL(status = append_step((struct request *)object, &step));
+        WITHOUT_GIL(status = append_step((struct request *)object, step));
         if (succeeded(status))
-            outputs = TUPLE_OF(step.outputs, step.output_count, make_value);
+            outputs = TUPLE_OF(step->outputs, step->output_count, make_value);
     }
-    attrs_release(&step.attrs);
+    attrs_release(&step->attrs);
+    free(step);
     return outputs;
 }
 

@@ -84,18 +84,46 @@ static bool borrow_out(struct call *call) {
     return true;
 }
 
-/* Runs without the GIL: even finding the operator may mean waiting for the daemon. */
+/* What gpud_run() does, in a request that has already spent some of its timeout. */
+static gpud_status run_in(gpud_request *request, struct call *call, size_t attr_count) {
+    gpud_value inputs[GPUD_MAX_OPERANDS], outputs[GPUD_MAX_OPERANDS];
+    gpud_status status = GPUD_OK;
+    for (size_t i = 0; !status && i < call->input_count; i++)
+        status = gpud_request_input(request, &call->inputs[i], &inputs[i]);
+    if (!status)
+        status = gpud_request_step(request, call->op, inputs, call->input_count, call->attrs.items,
+                                   attr_count, outputs, call->output_count);
+    for (size_t i = 0; !status && i < call->output_count; i++)
+        status = gpud_request_output(request, outputs[i], call->out ? &call->outputs[i] : NULL);
+    if (!status)
+        status = gpud_request_run(request);
+    for (size_t i = call->out_count; !status && i < call->output_count; i++)
+        status = gpud_request_take(request, outputs[i], &call->outputs[i]);
+    return status ? status : gpud_wait(request, 0, record_begin());
+}
+
+/* Runs without the GIL: even finding the operator may mean waiting for the daemon. For a timeout to
+ * cover that, the call needs a request. */
 static gpud_status execute(struct call *call, gpud_client *client) {
-    const gpud_schema *schema;
-    gpud_status status = gpud_describe(client, call->options.place, call->op, &schema);
-    if (status != GPUD_OK)
-        return status;
-    call->output_count = call->out ? call->out_count : schema->output_count;
-    for (size_t i = call->out_count; i < call->output_count; i++)
-        call->outputs[i].dtype = 0;
-    return gpud_run(client, call->op, call->inputs, call->input_count, call->attrs.items,
-                    attrs_select(&call->attrs, schema), call->outputs, call->output_count,
-                    &call->options, record_begin());
+    gpud_request *request = NULL;
+    const gpud_schema *schema = NULL;
+    gpud_status status = call->options.timeout > 0
+                             ? gpud_request_new(client, &call->options, &request)
+                             : gpud_describe(client, call->options.place, call->op, &schema);
+    if (request)
+        status = gpud_request_describe(request, call->op, &schema);
+    if (schema) {
+        call->output_count = call->out ? call->out_count : schema->output_count;
+        for (size_t i = call->out_count; i < call->output_count; i++)
+            call->outputs[i].dtype = 0;
+        size_t attr_count = attrs_select(&call->attrs, schema);
+        status = request ? run_in(request, call, attr_count)
+                         : gpud_run(client, call->op, call->inputs, call->input_count,
+                                    call->attrs.items, attr_count, call->outputs,
+                                    call->output_count, &call->options, record_begin());
+    }
+    gpud_request_free(request);
+    return status;
 }
 
 static PyObject *adopt_outputs(const struct call *call) {
@@ -171,18 +199,27 @@ static PyObject *run_slowly(PyObject *const *arguments, Py_ssize_t count, PyObje
 PyObject *python_run(PyObject *module, PyObject *const *arguments, Py_ssize_t count,
                      PyObject *keywords) {
     (void)module;
-    struct call call;
-    memset(&call, 0, offsetof(struct call, input_views));
-    call.options.size = sizeof call.options;
-    call.attrs.count = 0;
+    /* A call is too large for a small thread's stack. The GIL guards the one that is kept. */
+    static struct call *spare;
+    struct call *call = spare ? spare : malloc(sizeof *call);
+    if (!call)
+        return PyErr_NoMemory();
+    spare = NULL;
+    memset(call, 0, offsetof(struct call, input_views));
+    call->options.size = sizeof call->options;
+    call->attrs.count = 0;
 
-    bool is_parsed = parse_call(&call, arguments, count, keywords);
-    bool is_direct = is_parsed && (!call.out || borrow_out(&call));
-    PyObject *outputs = is_direct ? run_call(&call) : NULL;
-    release(&call);
+    bool is_parsed = parse_call(call, arguments, count, keywords);
+    bool is_direct = is_parsed && (!call->out || borrow_out(call));
+    PyObject *outputs = is_direct ? run_call(call) : NULL;
+    release(call);
     if (is_parsed && !is_direct)
         outputs = run_slowly(arguments, count, keywords);
     if (!outputs)
-        record_end(call.op, false);
+        record_end(call->op, false);
+    if (spare)
+        free(call);
+    else
+        spare = call;
     return outputs;
 }

@@ -18,9 +18,7 @@ struct launch {
 };
 
 static bool set_descriptors(int log) {
-    /* dup2() onto itself would leave it to be closed by exec. */
-    if ((log == STDERR_FILENO ? fcntl(log, F_SETFD, 0) : dup2(log, STDERR_FILENO)) < 0 ||
-        dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
+    if (dup2(log, STDERR_FILENO) < 0 || dup2(STDERR_FILENO, STDOUT_FILENO) < 0)
         return false;
     close(STDIN_FILENO);
 #ifdef SYS_close_range

@@ -196,3 +196,14 @@ def test_shapes_without_a_picture_are_refused_before_the_run(ctl, shape):
 def test_complex_is_refused(ctl):
     ctl.save("array.npy", np.zeros((2, 2), np.complex64))
     assert "complex64" in ctl.fail(2, "run", "mirror", "array.npy", "-o", "out.png")
+
+
+def test_channels_are_never_taken_for_another_axis_without_a_warning(ctl):
+    ctl.save("colour.npy", np.ones((8, 8, 3), "u1"))
+    assert not ctl.succeed("run", "adjust_hsv_in_yiq", "colour.npy", "-o", "in.png", "-q").stderr
+    distances = ("run", "euclidean_distance_transform", "in.png", "-o", "out.png", "-q")
+    assert not ctl.succeed(*distances).stderr
+    reading = ctl.succeed("run", "connected_components", "in.png", "-o", "out.npy", "-q")
+    assert "warning: in.png has 3 channels" in reading.stderr
+    writing = ctl.succeed("run", "connected_components", "colour.npy", "-o", "out.png", "-q")
+    assert "warning: out.png gets the last axis" in writing.stderr

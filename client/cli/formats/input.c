@@ -5,13 +5,14 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/resource_limit.h"
 #include "client/cli/formats/npy.h"
 #include "client/cli/formats/picture.h"
 
 enum { FIRST_CAPACITY = 1 << 16 };
 
 static enum outcome refuse_unreadable(const char *path) {
-    return complain(INVALID, "%s: cannot read it: %s", path, strerror(errno));
+    return complain(INVALID, "%s: cannot read it: %s%s", path, strerror(errno), limit_note(errno));
 }
 
 /* Fails for a pipe, whose length is not known ahead. */
@@ -34,7 +35,8 @@ static enum outcome read_at_most(struct source *source, size_t limit, void **dat
         capacity = capacity < limit ? capacity : limit;
         char *grown = realloc(*data, capacity);
         if (!grown)
-            return complain(FAILED, "%s: out of memory for %zu bytes", source->path, capacity);
+            return complain(FAILED, "%s: out of memory for %zu bytes%s", source->path, capacity,
+                            limit_note(ENOMEM));
         *data = grown;
         *bytes += fread(grown + *bytes, 1, capacity - *bytes, source->file);
         if (ferror(source->file))
@@ -96,6 +98,7 @@ static enum outcome read_any_format(struct source *source, struct input *input) 
     if (bytes < SIGNATURE_BYTES)
         return complain(INVALID, "%s: the file is truncated: it ends within its signature",
                         source->path);
+    input->is_picture = !is_npy;
     return is_npy ? npy_read(source, &input->tensor) : picture_read(source, input);
 }
 

@@ -11,7 +11,8 @@ enum { SIGNATURE_BYTES = 8 };
 
 struct input {
     gpud_tensor tensor; /* Release `data` with free(), after a failure too. */
-    bool is_deep_png;   /* It had 16 bits a sample. */
+    bool is_picture;
+    bool is_deep_png; /* It had 16 bits a sample. */
 };
 
 /* `input` starts as zeros. */

@@ -10,6 +10,8 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "base/resource_limit.h"
+
 enum { MOST_LINKS = 40, NAMING_ATTEMPTS = 1000 };
 
 static const int fatal_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
@@ -20,7 +22,8 @@ static size_t planned_count;
 static pthread_t main_thread;
 
 static enum outcome refuse(const struct output *output) {
-    return complain(FAILED, "%s: cannot write it: %s", output->path, strerror(errno));
+    return complain(FAILED, "%s: cannot write it: %s%s", output->path, strerror(errno),
+                    limit_note(errno));
 }
 
 /* ---- Signals ---- */
@@ -61,9 +64,6 @@ static void watch_signals(struct output *outputs, size_t count) {
         if (signal(fatal_signals[i], on_fatal_signal) == SIG_IGN)
             signal(fatal_signals[i], SIG_IGN); /* As under nohup. */
     }
-    /* These become failed writes. */
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 

@@ -53,7 +53,7 @@ GPUD_API gpud_status gpud_client_open(const char *socket_path, gpud_client **cli
 /* Its requests stay usable and keep the connection until they are freed. */
 GPUD_API void gpud_client_close(gpud_client *client);
 
-/* From now on, a call of this thread that has waited a while for a daemon calls `check` about 20
+/* From now on, a call of this thread that has waited or computed for a while calls `check` about 20
  * times a second, and ends with GPUD_CANCELLED once that returns non-zero. This is how a program
  * answers Ctrl-C. NULL removes it. `check` may call the library. If it forks, the child must not
  * return from it. gpud_wait() and gpud_queue_next() do not call it: give them a short limit. */
@@ -110,7 +110,7 @@ GPUD_API void gpud_free(void *data);
 typedef struct gpud_options {
     uint32_t size;
     uint32_t flags; /* None yet. */
-    double timeout; /* Seconds from the start of the run; 0 for none. See gpud_cancel(). */
+    double timeout; /* Seconds for adding the steps and for the run together; 0 for none. */
     void *user;     /* Handed back in gpud_result. */
     gpud_place place;
     uint32_t reserved; /* Zero. */
@@ -165,6 +165,10 @@ GPUD_API gpud_status gpud_request_new(gpud_client *client, const gpud_options *o
 GPUD_API gpud_status gpud_request_input(gpud_request *request, const gpud_tensor *tensor,
                                         gpud_value *value);
 
+/* gpud_describe() with the request's client and place, and within its timeout. New in 0.2. */
+GPUD_API gpud_status gpud_request_describe(gpud_request *request, const char *op,
+                                           const gpud_schema **schema);
+
 /* Checks and appends a step, and names its outputs. Blocks only to ask the daemon about an operator
  * that this process lacks. */
 GPUD_API gpud_status gpud_request_step(gpud_request *request, const char *op,
@@ -199,8 +203,8 @@ GPUD_API gpud_status gpud_submit(gpud_request *const *requests, size_t count, gp
 GPUD_API gpud_status gpud_wait(gpud_request *request, double seconds, gpud_result *result);
 
 /* Asks a request to complete soon, or as soon as it is started, with GPUD_CANCELLED unless it gets
- * there first. Like a timeout, it waits for no daemon, but does not interrupt a step that runs in
- * this process. */
+ * there first. Like a timeout, it waits for no daemon, and ends a step that runs in this process
+ * within about a second. A pack's operator ends early only if it polls `should_stop`. */
 GPUD_API void gpud_cancel(gpud_request *request);
 
 /* After success, hands over an output that the library allocated; release its `data` with

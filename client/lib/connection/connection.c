@@ -169,19 +169,37 @@ size_t connections_to_poll(struct pollfd *polled) {
     return count;
 }
 
-double connections_ping_seconds(void) {
-    return SILENCE_BEFORE_PING * settings()->answer_timeout;
+static bool is_watched(const gpud_client *client) {
+    /* Requests may be waiting for a starting GPU without having been sent. */
+    return !list_is_empty(&client->exchanges) || client_gpu_is_starting(client);
+}
+
+/* When to ping the daemon or, if that has been done, to give it up. */
+static double liveness_due(const gpud_client *client) {
+    double timeout = settings()->answer_timeout;
+    return client->pinged_at > client->quiet_since
+               ? client->pinged_at + (1 - SILENCE_BEFORE_PING) * timeout
+               : client->quiet_since + SILENCE_BEFORE_PING * timeout;
+}
+
+double connections_next_check(double now) {
+    double next = now + SILENCE_BEFORE_PING * settings()->answer_timeout; /* For new questions. */
+    LIST_FOR_EACH (link, &clients) {
+        if (is_watched(client_at(link)))
+            next = fmin(next, liveness_due(client_at(link)));
+    }
+    return next;
 }
 
 /* A daemon that is only busy still answers a ping, and one that is stuck does not. */
 static void check_liveness(gpud_client *client, double now) {
+    if (now < liveness_due(client))
+        return;
     if (client->pinged_at > client->quiet_since) {
-        if (now < client->pinged_at + settings()->answer_timeout)
-            return;
         read_some(client, now);
         if (client->state == CONNECTION_UP && client->pinged_at > client->quiet_since)
             disconnect(client, OUTAGE_UNRESPONSIVE, "it does not answer");
-    } else if (now >= client->quiet_since + connections_ping_seconds()) {
+    } else {
         Gpud__Empty empty = GPUD__EMPTY__INIT;
         client_send(client, &ENVELOPE(++client->last_id, PING, ping, &empty));
         client->pinged_at = now;
@@ -200,8 +218,7 @@ void connections_serve(const struct pollfd *polled, size_t count) {
             if (polled[i].fd == client->channel.socket && polled[i].revents & POLLOUT)
                 connection_flush(client);
         }
-        /* Requests may be waiting for a starting GPU without having been sent. */
-        if (!list_is_empty(&client->exchanges) || client_gpu_is_starting(client))
+        if (is_watched(client))
             check_liveness(client, now);
     }
 }
@@ -248,6 +265,13 @@ bool connection_check(gpud_client *client) {
     return client->state != CONNECTION_DOWN && !is_unresponsive(client, now);
 }
 
+bool connection_confirm(gpud_client *client) {
+    while (client->state == CONNECTION_UP &&
+           poll(&(struct pollfd){client->channel.socket, POLLRDHUP}, 1, 0) > 0)
+        read_some(client, clock_now());
+    return client->state == CONNECTION_UP;
+}
+
 static double wait_limit(const gpud_client *client, unsigned awaited, double since) {
     if (client->outage == OUTAGE_FULL || client->outage == OUTAGE_PERMANENT)
         return client->outage == OUTAGE_FULL && awaited & AWAIT_CAPACITY ? NEVER : 0;
@@ -270,6 +294,9 @@ enum await_result connection_await(gpud_client *client, unsigned awaited, double
         client->wait_until = now + settings()->wait;
     if (client->state != CONNECTION_UP)
         refresh(client, now, retry_seconds(client));
+    /* A daemon that is there from the start, and silent, is not one that has yet to come. */
+    if (!client->has_been_awaited && client->state == CONNECTION_HANDSHAKE)
+        client->wait_until = fmin(client->wait_until, client->handshake_until);
 
     double limit = client->state == CONNECTION_UP ? 0 : wait_limit(client, awaited, *since);
     if (now < limit) {

@@ -28,6 +28,10 @@ enum await_result connection_await(gpud_client *client, unsigned awaited, double
  * false if no daemon is to be had. */
 bool connection_check(gpud_client *client);
 
+/* Finds out now whether the daemon has closed the connection, and returns whether it is still up.
+ */
+bool connection_confirm(gpud_client *client);
+
 /* Counts changes to any client's state. */
 uint64_t connections_changes(void);
 
@@ -37,10 +41,10 @@ void connections_flush(void);
 /* Drops a reference. The last one closes the connection and frees the client. */
 void client_release(gpud_client *client);
 
-/* For the reactor, which must serve the connections at least every connections_ping_seconds(). */
+/* For the reactor, which must serve the connections again by connections_next_check(). */
 size_t connections_to_poll(struct pollfd *polled);
 void connections_serve(const struct pollfd *polled, size_t count);
-double connections_ping_seconds(void);
+double connections_next_check(double now);
 
 void connections_after_fork(void);
 

@@ -7,7 +7,9 @@
 #include <unistd.h>
 
 #include "base/access.h"
+#include "base/resource_limit.h"
 #include "client/lib/connection/waiter.h"
+#include "client/lib/descriptor.h"
 
 static void advise_on_permission(const char *socket_path, char *why) {
     struct obstacle file;
@@ -33,7 +35,11 @@ static void explain(const char *path, int cause, enum outage *outage, char *why)
                          : cause == EAGAIN       ? "it is not accepting connections"
                          : cause == EACCES       ? "permission denied"
                                                  : strerror(cause);
-    text_format(why, MESSAGE_BYTES, "no daemon at %s: %s", path, detail);
+    if (cause == EMFILE || cause == ENFILE || cause == ENOMEM)
+        text_format(why, MESSAGE_BYTES, "cannot connect to %s: %s%s", path, detail,
+                    limit_note(cause));
+    else
+        text_format(why, MESSAGE_BYTES, "no daemon at %s: %s", path, detail);
     if (cause == EACCES)
         advise_on_permission(path, why);
 }
@@ -42,7 +48,7 @@ int socket_connect(const char path[SOCKET_PATH_BYTES], enum outage *outage,
                    char why[MESSAGE_BYTES]) {
     struct sockaddr_un address = {AF_UNIX};
     memcpy(address.sun_path, path, sizeof address.sun_path);
-    int descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int descriptor = descriptor_socket();
     if (descriptor >= 0 && connect(descriptor, (struct sockaddr *)&address, sizeof address) == 0 &&
         waiters_start())
         return descriptor;

@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "client/lib/descriptor.h"
 #include "client/lib/lock.h"
 
 static struct waiter *leader;
@@ -13,7 +14,7 @@ static bool is_polling;
 
 bool waiters_start(void) {
     if (wakeup < 0)
-        wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+        wakeup = descriptor_eventfd();
     return wakeup >= 0;
 }
 

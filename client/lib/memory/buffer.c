@@ -97,7 +97,7 @@ void *buffer_allocate(size_t bytes, uint64_t region_limit, struct error *error) 
         fail_no_memory(error);
         return NULL;
     }
-    struct block *block = pool_allocate(POOL_BUFFERS, bytes, region_limit, error);
+    struct block *block = pool_allocate(POOL_BUFFERS, bytes, region_limit, NULL, NULL, error);
     if (!block) {
         free(buffer);
         return NULL;

@@ -19,7 +19,8 @@ enum {
     ARENAS_WITHIN_LIMIT = 4,
     LEAST_USE_DIVISOR = 8,
     STAGING_ALIGNMENT = 64,
-    PAGES_AT_ONCE = 64 << 10 /* In bytes. */
+    PAGES_AT_ONCE = 64 << 10, /* In bytes. */
+    BYTES_PER_POLL = 32 << 20
 };
 
 struct arena {
@@ -46,6 +47,7 @@ static size_t round_up(size_t bytes, size_t unit) {
  * limit / ARENAS_WITHIN_LIMIT unless it needs more, so that others fit beside it. */
 static size_t arena_bytes(enum pool_kind kind, size_t needed, uint64_t limit) {
     size_t pool_bytes = 0;
+    uint64_t largest = region_largest_bytes();
     LIST_FOR_EACH (link, &arenas) {
         const struct arena *other = LIST_ITEM(link, struct arena, link);
         pool_bytes += other->kind == kind && other->taken > 0 ? other->region->bytes : 0;
@@ -54,6 +56,8 @@ static size_t arena_bytes(enum pool_kind kind, size_t needed, uint64_t limit) {
     bytes = round_up(bytes, SMALL_ARENA);
     if (bytes > limit / ARENAS_WITHIN_LIMIT)
         bytes = limit / ARENAS_WITHIN_LIMIT;
+    if (bytes > largest)
+        bytes = largest - largest % (size_t)getpagesize();
     return round_up(bytes > needed ? bytes : needed, (size_t)getpagesize());
 }
 
@@ -105,37 +109,50 @@ static struct block *first_fit(enum pool_kind kind, size_t bytes, uint64_t limit
     return NULL;
 }
 
+static gpud_status make_some_pages(const struct arena *arena, size_t offset, size_t bytes,
+                                   struct error *error) {
+    int result;
+    do {
+        result = fallocate(arena->region->descriptor, 0, (off_t)offset, (off_t)bytes);
+    } while (result != 0 && errno == EINTR);
+    if (result != 0 && errno != EOPNOTSUPP)
+        return fail(error, GPUD_NO_MEMORY, "cannot get %zu bytes of shared memory: %s",
+                    offset + bytes, strerror(errno));
+#ifdef MADV_POPULATE_WRITE
+    if (result == 0 && arena->kind == POOL_STAGING) /* One call instead of a fault a page. */
+        madvise(arena->region->start + offset, bytes, MADV_POPULATE_WRITE);
+#endif
+    return GPUD_OK;
+}
+
 /* Makes the pages here: they are charged to whoever touches them first, and the daemon must not
- * pay for its clients. A full machine is then an error and not a SIGBUS. */
-static gpud_status make_pages(struct arena *arena, const struct block *block, struct error *error) {
-    size_t offset = (size_t)(block->start - arena->region->start), end = offset + block->bytes;
-    if (end <= arena->resident)
+ * pay for its clients. A full machine is then an error and not a SIGBUS. This starts where the
+ * pages end, not at the block, because another thread may fail to make those in between. */
+static gpud_status make_pages(struct arena *arena, const struct block *block, stop_check *stop,
+                              void *context, struct error *error) {
+    size_t end = (size_t)(block->start - arena->region->start) + block->bytes;
+    size_t first = arena->resident;
+    if (end <= first)
         return GPUD_OK;
-    offset -= offset % PAGES_AT_ONCE;
     end = round_up(end, PAGES_AT_ONCE);
     if (end > arena->region->bytes)
         end = arena->region->bytes;
     lock_release();
-    int result;
-    do {
-        result = fallocate(arena->region->descriptor, 0, (off_t)offset, (off_t)(end - offset));
-    } while (result != 0 && errno == EINTR);
-    int cause = errno;
-#ifdef MADV_POPULATE_WRITE
-    if (result == 0 && arena->kind == POOL_STAGING) /* One call instead of a fault a page. */
-        madvise(arena->region->start + offset, end - offset, MADV_POPULATE_WRITE);
-#endif
+    gpud_status status = GPUD_OK;
+    for (size_t at = first; !status && at < end; at += BYTES_PER_POLL) {
+        status = stop && at > first ? stop(context, error) : GPUD_OK;
+        if (!status)
+            status = make_some_pages(arena, at,
+                                     end - at < BYTES_PER_POLL ? end - at : BYTES_PER_POLL, error);
+    }
     lock_acquire();
-    if (result != 0 && cause != EOPNOTSUPP)
-        return fail(error, GPUD_NO_MEMORY, "cannot get %zu bytes of shared memory: %s",
-                    block->bytes, strerror(cause));
-    if (end > arena->resident)
+    if (!status && end > arena->resident)
         arena->resident = end;
-    return GPUD_OK;
+    return status;
 }
 
-struct block *pool_allocate(enum pool_kind kind, size_t bytes, uint64_t limit,
-                            struct error *error) {
+struct block *pool_allocate(enum pool_kind kind, size_t bytes, uint64_t limit, stop_check *stop,
+                            void *context, struct error *error) {
     if (machine_check_memory(bytes, "shared memory", error))
         return NULL;
     bytes = round_up(bytes ? bytes : 1,
@@ -160,7 +177,7 @@ struct block *pool_allocate(enum pool_kind kind, size_t bytes, uint64_t limit,
         list_remove(&source->link);
         free(source);
     }
-    if (make_pages(arena, block, error)) {
+    if (make_pages(arena, block, stop, context, error)) {
         pool_release(block);
         return NULL;
     }

@@ -4,6 +4,7 @@
 #define GPUD_CLIENT_POOL_H
 
 #include "client/lib/memory/region.h"
+#include "kernels/runtime/program.h"
 
 enum pool_kind {
     POOL_STAGING, /* Copies of ordinary memory, for the length of a request. */
@@ -22,8 +23,9 @@ struct block {
 
 /* Aligned to 64 bytes, or for buffers to whole pages. Releases the lock for a while if the pages
  * have to be made. Its region has at most `limit` bytes, unless the block's own pages are more.
- * NULL on failure. */
-struct block *pool_allocate(enum pool_kind kind, size_t bytes, uint64_t limit, struct error *error);
+ * NULL on failure. `stop` may be NULL; it is called without the lock. */
+struct block *pool_allocate(enum pool_kind kind, size_t bytes, uint64_t limit, stop_check *stop,
+                            void *context, struct error *error);
 
 /* Accepts NULL. */
 void pool_release(struct block *block);

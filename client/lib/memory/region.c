@@ -6,7 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
+
+#include "base/resource_limit.h"
+#include "client/lib/descriptor.h"
 
 /* The library lives within a limit of 1,024 descriptors, and leaves most to the application. */
 enum { MAX_SHARED_CONSTANTS = 256 };
@@ -22,10 +26,20 @@ static struct region *region_new(size_t bytes, bool is_constant) {
     return region;
 }
 
+uint64_t region_largest_bytes(void) {
+    return resource_limit(RLIMIT_FSIZE);
+}
+
 static bool map_writable(struct region *region, struct error *error) {
-    int descriptor = memfd_create("gpud-arena", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (region->bytes > region_largest_bytes()) {
+        fail(error, GPUD_TOO_LARGE, "cannot make %zu bytes of shared memory%s", region->bytes,
+             limit_note(EFBIG));
+        return false;
+    }
+    int descriptor = descriptor_memfd("gpud-arena");
     if (descriptor < 0) {
-        fail(error, GPUD_NO_MEMORY, "cannot make shared memory: %s", strerror(errno));
+        fail(error, GPUD_NO_MEMORY, "cannot make shared memory: %s%s", strerror(errno),
+             limit_note(errno));
         return false;
     }
     if (ftruncate(descriptor, (off_t)region->bytes) == 0 &&
@@ -33,8 +47,8 @@ static bool map_writable(struct region *region, struct error *error) {
         region->start =
             mmap(NULL, region->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
     if (region->start == MAP_FAILED) {
-        fail(error, GPUD_NO_MEMORY, "cannot map %zu bytes of shared memory: %s", region->bytes,
-             strerror(errno));
+        fail(error, GPUD_NO_MEMORY, "cannot map %zu bytes of shared memory: %s%s", region->bytes,
+             strerror(errno), limit_note(errno));
         close(descriptor);
         return false;
     }
@@ -67,7 +81,8 @@ static bool write_all(int descriptor, const char *data, size_t bytes) {
 
 static bool map_shared_constant(struct region *region, const void *data) {
     const int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL;
-    int descriptor = memfd_create("gpud-constant", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    int descriptor =
+        region->bytes <= region_largest_bytes() ? descriptor_memfd("gpud-constant") : -1;
     if (descriptor < 0)
         return false;
     /* Older kernels refuse even a read-only shared mapping of a write-sealed file. */

@@ -16,11 +16,15 @@ struct region {
     struct list link; /* Among the closed regions. */
 };
 
+/* Needs no lock. A memfd is a file, and growing one past RLIMIT_FSIZE would raise SIGXFSZ. */
+uint64_t region_largest_bytes(void);
+
 /* A writable region, whose pages do not exist yet. NULL on failure. */
 struct region *region_open(size_t bytes, struct error *error);
 
 /* Needs no lock. A read-only copy of `data`, or NULL if there is no memory for it. If no descriptor
- * can be spared, the copy is private and travels like ordinary memory. */
+ * can be spared, or it is too large for a memfd, the copy is private and travels like ordinary
+ * memory. */
 struct region *region_open_constant(const void *data, size_t bytes);
 
 /* Unmaps it and closes it. Its id is kept for region_pop_closed(). */

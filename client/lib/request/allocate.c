@@ -1,7 +1,10 @@
 /* The public functions that allocate and free memory. They are in this layer because the daemons'
  * limits decide the size of a region, and freeing one concerns the daemons and the I/O thread. */
+#include <errno.h>
+
 #include "base/host_memory.h"
 #include "base/machine.h"
+#include "base/resource_limit.h"
 #include "client/lib/connection/quota.h"
 #include "client/lib/memory/buffer.h"
 #include "client/lib/request/library.h"
@@ -33,8 +36,8 @@ gpud_status gpud_constant(const gpud_tensor *source, gpud_tensor *constant) {
 
     struct region *region = region_open_constant(source->data, bytes);
     if (!region)
-        return fail(error, GPUD_NO_MEMORY, "out of memory: cannot keep a constant of %zu bytes",
-                    bytes);
+        return fail(error, GPUD_NO_MEMORY, "out of memory: cannot keep a constant of %zu bytes%s",
+                    bytes, limit_note(ENOMEM));
     library_enter();
     void *data = buffer_adopt_constant(region, error);
     library_leave();

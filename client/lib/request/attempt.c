@@ -6,9 +6,10 @@
 #include "client/lib/lock.h"
 #include "client/lib/request/layout.h"
 #include "client/lib/request/placement.h"
+#include "client/lib/request/stop.h"
 #include "proto/convert.h"
 
-enum { LARGE_COPY_BYTES = 64 << 10 };
+enum { LARGE_COPY_BYTES = 64 << 10, BYTES_PER_POLL = 32 << 20 };
 
 static bool is_staged(const struct operand *operand) {
     return operand->value->bytes && !operand->region;
@@ -18,25 +19,39 @@ static bool is_written_in_place(const struct operand *operand) {
     return operand->region && operand->value->role == VALUE_OUTPUT;
 }
 
-static void copy_staged(gpud_request *request, const struct block *staging, enum role role) {
+static bool copy_input(gpud_request *request, char *to, const struct value *value) {
+    for (size_t at = 0; at < value->bytes; at += BYTES_PER_POLL) {
+        if (at > 0 && request_poll_stop(request, &(struct error){0}))
+            return false;
+        size_t bytes = value->bytes - at < BYTES_PER_POLL ? value->bytes - at : BYTES_PER_POLL;
+        memcpy(to + at, (const char *)value->tensor.data + at, bytes);
+    }
+    return true;
+}
+
+/* Returns false only if the request is stopped while its inputs are being copied. */
+static bool copy_staged(gpud_request *request, const struct block *staging, enum role role) {
     if (!staging)
-        return;
+        return true;
     bool is_large = staging->bytes >= LARGE_COPY_BYTES;
     if (is_large) {
         connection_flush(request->client);
         lock_release();
     }
-    for (struct operand *operand = request->operands; operand; operand = operand->next) {
+    bool is_whole = true;
+    for (struct operand *operand = request->operands; operand && is_whole;
+         operand = operand->next) {
         const struct value *value = operand->value;
         if (!is_staged(operand) || value->role != role)
             continue;
         if (role == VALUE_INPUT)
-            memcpy(staging->start + operand->offset, value->tensor.data, value->bytes);
+            is_whole = copy_input(request, staging->start + operand->offset, value);
         else
             memcpy(value->tensor.data, staging->start + operand->offset, value->bytes);
     }
     if (is_large)
         lock_acquire();
+    return is_whole;
 }
 
 static Gpud__Tensor *operand_to_wire(gpud_request *request, const struct operand *operand,
@@ -154,15 +169,20 @@ static enum attempt open_exchange(gpud_request *request, struct region_set *regi
 
 enum attempt attempt_send(gpud_request *request, gpud_place place) {
     struct layout layout;
-    if (layout_choose(request, &layout))
-        return ATTEMPT_FAILED;
+    if (layout_choose(request, &layout)) {
+        if (connection_confirm(request->client))
+            return ATTEMPT_FAILED;
+        request->error.status = GPUD_OK; /* Those were the limits of a daemon that has gone. */
+        return ATTEMPT_MADE;
+    }
     if (!quota_has_turn(request->client, &request->ticket))
         return wait_for_quota(request);
 
     uint64_t changes = connections_changes();
     struct block *staging = NULL;
-    if (layout.staged_bytes && !(staging = pool_allocate(POOL_STAGING, layout.staged_bytes,
-                                                         layout.largest_arena, &request->error)))
+    if (layout.staged_bytes &&
+        !(staging = pool_allocate(POOL_STAGING, layout.staged_bytes, layout.largest_arena,
+                                  request_poll_stop, request, &request->error)))
         return ATTEMPT_FAILED;
     enum attempt attempt = changes == connections_changes()
                                ? open_exchange(request, &layout.in_place, staging)
@@ -172,10 +192,11 @@ enum attempt attempt_send(gpud_request *request, gpud_place place) {
         return attempt;
     }
 
-    copy_staged(request, staging, VALUE_INPUT);
+    /* Placing a request again is also what reports that it has been stopped. */
+    bool is_stopped = !copy_staged(request, staging, VALUE_INPUT);
     if (request->exchange->state != EXCHANGE_OPEN)
         return ATTEMPT_MADE;
-    bool must_start_again = !quota_is_intact(request->exchange->reservation);
+    bool must_start_again = is_stopped || !quota_is_intact(request->exchange->reservation);
     if (must_start_again)
         exchange_withdraw(request->client, request->exchange);
     else if (!queue_run(request, place))

@@ -1,5 +1,8 @@
 #include "client/lib/request/background.h"
 
+#include <errno.h>
+
+#include "base/resource_limit.h"
 #include "client/lib/clock.h"
 #include "client/lib/connection/connection.h"
 #include "client/lib/connection/reactor.h"
@@ -155,7 +158,8 @@ gpud_status background_start(struct error *error) {
         threads.has_runner = thread_start(runner, NULL, "gpud-runner");
     }
     if (!threads.has_runner || !start_io_thread())
-        return fail(error, GPUD_NO_MEMORY, "cannot start a thread for asynchronous requests");
+        return fail(error, GPUD_NO_MEMORY, "cannot start a thread for asynchronous requests%s",
+                    limit_note(EAGAIN));
     return GPUD_OK;
 }
 

@@ -6,9 +6,12 @@
 #include "base/sized.h"
 #include "client/lib/clock.h"
 #include "client/lib/connection/connection.h"
+#include "client/lib/interrupt.h"
 #include "client/lib/request/catalog.h"
 #include "client/lib/request/library.h"
+#include "client/lib/request/stop.h"
 #include "client/lib/settings.h"
+#include "client/lib/stack.h"
 #include "client/lib/thread_error.h"
 #include "kernels/common/tensor.h"
 #include "kernels/runtime/backend.h"
@@ -142,6 +145,60 @@ gpud_status gpud_request_input(gpud_request *request, const gpud_tensor *tensor,
     return GPUD_OK;
 }
 
+/* A timeout runs during the building calls that can take long, and then during the run. */
+static void start_timeout(gpud_request *request) {
+    request->deadline = timeout_deadline(request->timeout) - request->seconds_spent;
+}
+
+static gpud_status pause_timeout(gpud_request *request, gpud_status status) {
+    if (!status && request->deadline != NEVER)
+        request->seconds_spent = request->timeout - (request->deadline - clock_now());
+    return status;
+}
+
+gpud_status gpud_request_describe(gpud_request *request, const char *op,
+                                  const gpud_schema **schema) {
+    struct error *error = thread_error();
+    if (check_building(request, __func__))
+        return error->status;
+    if (!op || !schema)
+        return refuse_null(__func__, op ? "schema" : "op");
+    *schema = NULL;
+    start_timeout(request);
+    return pause_timeout(request, catalog_describe(request->client, request->place,
+                                                   request->deadline, op, schema, error));
+}
+
+struct new_step {
+    gpud_request *request;
+    const char *op;
+    struct step_arguments arguments;
+    double interrupt_at;
+    bool is_interrupted;
+};
+
+/* An interrupt ends the building call alone, which must leave the request as it was. */
+static gpud_status poll_during_infer(void *context, struct error *error) {
+    struct new_step *step = context;
+    step->is_interrupted = step->is_interrupted || interrupt_poll(&step->interrupt_at);
+    if (step->is_interrupted)
+        return fail(error, GPUD_CANCELLED, "the call was interrupted");
+    return request_check_stop(step->request, error);
+}
+
+static NOINLINE gpud_status add_step(void *context) {
+    struct new_step *step = context;
+    gpud_request *request = step->request;
+    request->program.stop = poll_during_infer;
+    request->program.stop_context = step;
+    start_timeout(request);
+    gpud_status status =
+        catalog_add_step(request->client, request->place, request->deadline, &request->program,
+                         step->op, &step->arguments, thread_error());
+    request->program.stop = NULL;
+    return pause_timeout(request, status);
+}
+
 gpud_status gpud_request_step(gpud_request *request, const char *op, const gpud_value *inputs,
                               size_t input_count, const gpud_attr *attrs, size_t attr_count,
                               gpud_value *outputs, size_t output_count) {
@@ -153,9 +210,8 @@ gpud_status gpud_request_step(gpud_request *request, const char *op, const gpud_
     if ((attr_count && !attrs) || (output_count && !outputs))
         return refuse_null(__func__, attr_count && !attrs ? "attrs" : "outputs");
     uint32_t first = request->program.value_count;
-    struct step_arguments arguments = {inputs, input_count, attrs, attr_count, output_count};
-    if (catalog_add_step(request->client, request->place, request->timeout, &request->program, op,
-                         &arguments, error))
+    struct new_step step = {request, op, {inputs, input_count, attrs, attr_count, output_count}};
+    if (stack_call(add_step, &step))
         return error->status;
     for (uint32_t i = 0; i < output_count; i++)
         outputs[i] = first + i;
@@ -222,7 +278,7 @@ gpud_status request_prepare(gpud_request *request) {
             !(tensor->data = host_alloc(operand->value->bytes, error)))
             return error->status;
     }
-    request->deadline = timeout_deadline(request->timeout);
+    start_timeout(request);
     return GPUD_OK;
 }
 

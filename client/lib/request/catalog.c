@@ -99,8 +99,8 @@ static gpud_status update_op_names(gpud_client *client, gpud_place place, double
 
 /* Sets *entry to this process's operator, or to NULL if the name is left to the daemon. A pack that
  * only the daemon has comes before a built-in whose name is not reserved. */
-static gpud_status find_local(gpud_client *client, gpud_place place, const char *op, double timeout,
-                              const struct op_entry **entry, struct error *error) {
+static gpud_status find_local(gpud_client *client, gpud_place place, const char *op,
+                              double deadline, const struct op_entry **entry, struct error *error) {
     *entry = registry_find(op);
     if (!*entry || place == GPUD_ON_LOCAL || !entry_name_is_ambiguous(*entry, op))
         return GPUD_OK;
@@ -108,7 +108,7 @@ static gpud_status find_local(gpud_client *client, gpud_place place, const char 
     gpud_status status = client_retain(&client, error);
     if (!status) {
         struct error failure;
-        status = update_op_names(client, place, timeout_deadline(timeout), &failure);
+        status = update_op_names(client, place, deadline, &failure);
         if (status)
             *error = failure;
         if (client->op_names && lists_operator(client->op_names->names, op))
@@ -147,16 +147,15 @@ static gpud_status infer_remotely(gpud_client *client, double deadline, struct p
     return status;
 }
 
-gpud_status catalog_add_step(gpud_client *client, gpud_place place, double timeout,
+gpud_status catalog_add_step(gpud_client *client, gpud_place place, double deadline,
                              struct program *program, const char *op,
                              const struct step_arguments *arguments, struct error *error) {
     const struct op_entry *entry;
-    if (find_local(client, place, op, timeout, &entry, error))
+    if (find_local(client, place, op, deadline, &entry, error))
         return error->status;
     if (entry)
         return program_add_step(program, entry, arguments, error);
 
-    double deadline = timeout_deadline(timeout);
     struct remote_schema *remote = find_remote(&client, place, op, deadline, error);
     struct step step;
     if (!remote || program_check_step(program, &remote->schema, arguments, &step, error))
@@ -171,6 +170,22 @@ gpud_status catalog_add_step(gpud_client *client, gpud_place place, double timeo
     return status ? status : program_append_step(program, &step, outputs, error);
 }
 
+gpud_status catalog_describe(gpud_client *client, gpud_place place, double deadline, const char *op,
+                             const gpud_schema **schema, struct error *error) {
+    const struct op_entry *entry;
+    if (find_local(client, place, op, deadline, &entry, error))
+        return error->status;
+    if (entry) {
+        *schema = &entry->schema;
+        return GPUD_OK;
+    }
+    const struct remote_schema *remote = find_remote(&client, place, op, deadline, error);
+    if (!remote)
+        return error->status;
+    *schema = &remote->schema;
+    return GPUD_OK;
+}
+
 gpud_status gpud_describe(gpud_client *client, gpud_place place, const char *op,
                           const gpud_schema **schema) {
     struct error *error = thread_error();
@@ -179,18 +194,7 @@ gpud_status gpud_describe(gpud_client *client, gpud_place place, const char *op,
     *schema = NULL;
     if (place_resolve(&place, error))
         return error->status;
-    const struct op_entry *entry;
-    if (find_local(client, place, op, 0, &entry, error))
-        return error->status;
-    if (entry) {
-        *schema = &entry->schema;
-        return GPUD_OK;
-    }
-    const struct remote_schema *remote = find_remote(&client, place, op, NEVER, error);
-    if (!remote)
-        return error->status;
-    *schema = &remote->schema;
-    return GPUD_OK;
+    return catalog_describe(client, place, NEVER, op, schema, error);
 }
 
 static int compare_names(const void *a, const void *b) {

@@ -4,6 +4,7 @@
 #include "client/lib/lock.h"
 #include "client/lib/request/background.h"
 #include "client/lib/request/queue.h"
+#include "client/lib/stack.h"
 #include "kernels/runtime/backend.h"
 
 static void before_fork(void) {
@@ -24,9 +25,16 @@ static void after_fork_in_child(void) {
     lock_release();
 }
 
+static NOINLINE gpud_status start_cpu(void *unused) {
+    (void)unused;
+    cpu_backend(&(struct error){0});
+    return GPUD_OK;
+}
+
 static void start_library(void) {
     /* Starting the CPU registers fork handlers, which under the lock could deadlock with a fork. */
-    cpu_backend(&(struct error){0});
+    if (stack_call(start_cpu, NULL))
+        start_cpu(NULL);
     completion_init();
     pthread_atfork(before_fork, lock_release, after_fork_in_child);
 }

@@ -6,6 +6,7 @@
 #include "client/lib/connection/connection.h"
 #include "client/lib/request/attempt.h"
 #include "client/lib/request/placement.h"
+#include "client/lib/request/stop.h"
 #include "kernels/runtime/backend.h"
 #include "proto/convert.h"
 
@@ -13,16 +14,6 @@
 #define GRACE_SECONDS 0.25
 
 enum { MAX_LOSSES = 3 };
-
-static gpud_status check_stop(void *context, struct error *error) {
-    const gpud_request *request = context;
-    if (request->is_cancelled)
-        return fail(error, GPUD_CANCELLED, "the request was cancelled");
-    if (request->deadline != NEVER && clock_now() >= request->deadline)
-        return fail(error, GPUD_DEADLINE, "the request did not complete within its timeout of %g s",
-                    request->timeout);
-    return GPUD_OK;
-}
 
 static void end_attempt(gpud_request *request) {
     exchange_release(request->exchange);
@@ -76,7 +67,7 @@ static bool take_refusal(gpud_request *request, const Gpud__Outcome *outcome) {
     gpud_reason reason = is_about_a_limit(outcome->status) ? GPUD_REASON_LIMIT
                          : outcome->reason                 ? outcome->reason
                                                            : GPUD_REASON_GPU_FAILED;
-    if (!check_stop(request, &request->error) && falls_back(request, reason))
+    if (!request_check_stop(request, &request->error) && falls_back(request, reason))
         return false;
     /* An old daemon's refusal does not say whether it is of a step or of the data. */
     if (request->error.status == GPUD_INVALID &&
@@ -108,6 +99,7 @@ static bool take_answer(gpud_request *request) {
 
 static bool take_loss(gpud_request *request) {
     const envelope *answer = request->exchange->answer;
+    request->waiting_since = request->client->quiet_since; /* That silence counts as waiting. */
     if (++request->losses < MAX_LOSSES)
         return false;
     fail(&request->error, answer ? GPUD_FAILED : GPUD_UNAVAILABLE,
@@ -147,9 +139,10 @@ static bool take_result(gpud_request *request) {
     return !request->exchange;
 }
 
+/* Unless it was stopped, it has met a limit: the daemon's, or one of this process. */
 static bool take_failure_to_send(gpud_request *request) {
-    if (!is_about_a_limit(request->error.status))
-        return !falls_back(request, GPUD_REASON_GPU_FAILED);
+    if (request_check_stop(request, &request->error))
+        return true;
     placement_explain(request, GPUD_REASON_LIMIT, request->error.message);
     return !falls_back(request, GPUD_REASON_LIMIT);
 }
@@ -157,7 +150,7 @@ static bool take_failure_to_send(gpud_request *request) {
 /* For a request that the daemon still has. Returns whether it has been stopped and abandoned. */
 static bool abandon_if_stopped(gpud_request *request) {
     struct error stop;
-    if (!check_stop(request, &stop))
+    if (!request_check_stop(request, &stop))
         return false;
     double now = clock_now();
     if (request->give_up_at == 0) {
@@ -176,7 +169,7 @@ static bool abandon_if_stopped(gpud_request *request) {
 
 static enum route choose_route(gpud_request *request) {
     struct error *error = &request->error;
-    if (check_stop(request, error)) {
+    if (request_check_stop(request, error)) {
         if (error->status == GPUD_DEADLINE && request->result.reason == GPUD_REASON_LIMIT)
             text_append(error->message, MESSAGE_BYTES, ": %s", request->result.why);
         return ROUTE_NOWHERE;
@@ -232,5 +225,5 @@ void request_run_locally(gpud_request *request) {
         return;
     request->result.device = GPUD_DEVICE_LOCAL_CPU;
     memcpy(request->result.device_name, "local cpu", sizeof "local cpu");
-    error->status = program_execute(&request->program, cpu, check_stop, request, error);
+    error->status = program_execute(&request->program, cpu, request_poll_stop, request, error);
 }

@@ -103,6 +103,7 @@ static envelope *query_until_answered(gpud_client *client, struct query *query,
             (query->awaits_exit ? query_and_await_exit : query_once)(client, query, &answer, error))
             return NULL;
         if (!answer) {
+            query->waiting_since = client->quiet_since; /* That silence counts as waiting. */
             losses++;
             continue;
         }

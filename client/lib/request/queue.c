@@ -7,7 +7,9 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/resource_limit.h"
 #include "client/lib/clock.h"
+#include "client/lib/descriptor.h"
 #include "client/lib/lock.h"
 #include "client/lib/request/request.h"
 
@@ -58,7 +60,9 @@ void queues_after_fork(void) {
     LIST_FOR_EACH (link, &queues) {
         gpud_queue *queue = LIST_ITEM(link, gpud_queue, link);
         close(queue->descriptor);
-        int fresh = eventfd(!list_is_empty(&queue->done), EFD_CLOEXEC | EFD_NONBLOCK);
+        int fresh = descriptor_eventfd();
+        if (!list_is_empty(&queue->done))
+            eventfd_write(fresh, 1);
         if (fresh != queue->descriptor) {
             queue->descriptor = dup3(fresh, queue->descriptor, O_CLOEXEC);
             close(fresh);
@@ -72,9 +76,10 @@ gpud_queue *queue_new(struct error *error) {
         fail_no_memory(error);
         return NULL;
     }
-    *queue = (gpud_queue){.references = 1, .descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    *queue = (gpud_queue){.references = 1, .descriptor = descriptor_eventfd()};
     if (queue->descriptor < 0) {
-        fail(error, GPUD_NO_MEMORY, "cannot make an eventfd: %s", strerror(errno));
+        fail(error, GPUD_NO_MEMORY, "cannot make an eventfd: %s%s", strerror(errno),
+             limit_note(errno));
         free(queue);
         return NULL;
     }

@@ -35,6 +35,7 @@ struct gpud_request {
     gpud_place place;
     enum phase phase;
     double timeout;
+    double seconds_spent; /* Of the timeout, by the calls that built it. */
     struct operand *operands, **operands_end;
     bool has_buffers;
     bool is_async;
@@ -44,6 +45,7 @@ struct gpud_request {
     uint32_t steps_to_probe; /* Not 0 while the exchange is a probe: see attempt_probe(). */
 
     double deadline;
+    double interrupt_at;  /* For interrupt_poll(). */
     double wake_at;       /* When to advance it even without an event. */
     double give_up_at;    /* Set once the daemon has been asked to cancel it. */
     double waiting_since; /* When it began to wait for the daemon. */

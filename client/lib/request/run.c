@@ -11,6 +11,7 @@
 #include "client/lib/request/library.h"
 #include "client/lib/request/progress.h"
 #include "client/lib/request/queue.h"
+#include "client/lib/stack.h"
 #include "client/lib/thread_error.h"
 #include "kernels/common/tensor.h"
 
@@ -63,9 +64,21 @@ static gpud_status report(const gpud_request *request, gpud_result *result) {
     return request->error.status;
 }
 
-static gpud_status build_one_step(gpud_request *request, const char *op, const gpud_tensor *inputs,
-                                  size_t input_count, const gpud_attr *attrs, size_t attr_count,
-                                  const gpud_tensor *outputs, size_t output_count) {
+/* The arguments of gpud_run(). */
+struct one_step {
+    gpud_client *client;
+    const char *op;
+    const gpud_tensor *inputs;
+    const gpud_attr *attrs;
+    gpud_tensor *outputs;
+    size_t input_count, attr_count, output_count;
+    const gpud_options *options;
+    gpud_result *result;
+};
+
+static gpud_status build_one_step(gpud_request *request, const struct one_step *step) {
+    size_t input_count = step->input_count, output_count = step->output_count;
+    const gpud_tensor *inputs = step->inputs, *outputs = step->outputs;
     if ((input_count && !inputs) || (output_count && !outputs))
         return refuse_null("gpud_run", input_count && !inputs ? "inputs" : "outputs");
     /* Counts past this are refused by the request or by the schema before anything is stored. */
@@ -74,8 +87,8 @@ static gpud_status build_one_step(gpud_request *request, const char *op, const g
     for (size_t i = 0; !status && i < input_count; i++)
         status = gpud_request_input(request, &inputs[i], &in[i]);
     if (!status)
-        status = gpud_request_step(request, op, input_count ? in : NULL, input_count, attrs,
-                                   attr_count, out, output_count);
+        status = gpud_request_step(request, step->op, input_count ? in : NULL, input_count,
+                                   step->attrs, step->attr_count, out, output_count);
     for (size_t i = 0; !status && i < output_count; i++)
         status = gpud_request_output(request, out[i], outputs[i].dtype ? &outputs[i] : NULL);
     return status;
@@ -92,32 +105,39 @@ static void transfer_outputs(gpud_request *request, size_t input_count, gpud_ten
     }
 }
 
+static NOINLINE gpud_status run_one_step(void *context) {
+    const struct one_step *step = context;
+    gpud_request request; /* No other thread and no forked child can know of it. */
+    gpud_status status = request_init(&request, step->client, step->options);
+    if (!status)
+        status = build_one_step(&request, step);
+    if (!status)
+        status = request_prepare(&request);
+    if (status) {
+        result_copy(step->result, &request.result);
+    } else {
+        run_blocking(&request);
+        status = report(&request, step->result);
+    }
+    if (!status)
+        transfer_outputs(&request, step->input_count, step->outputs);
+    request_release(&request);
+    return status;
+}
+
 gpud_status gpud_run(gpud_client *client, const char *op, const gpud_tensor *inputs,
                      size_t input_count, const gpud_attr *attrs, size_t attr_count,
                      gpud_tensor *outputs, size_t output_count, const gpud_options *options,
                      gpud_result *result) {
     if (result_check(result))
         return GPUD_INVALID;
-    gpud_request request; /* No other thread and no forked child can know of it. */
-    gpud_status status = request_init(&request, client, options);
-    if (!status)
-        status = build_one_step(&request, op, inputs, input_count, attrs, attr_count, outputs,
-                                output_count);
-    if (!status)
-        status = request_prepare(&request);
-    if (status) {
-        result_copy(result, &request.result);
-    } else {
-        run_blocking(&request);
-        status = report(&request, result);
-    }
-    if (!status)
-        transfer_outputs(&request, input_count, outputs);
-    request_release(&request);
-    return status;
+    return stack_call(run_one_step,
+                      &(struct one_step){client, op, inputs, attrs, outputs, input_count,
+                                         attr_count, output_count, options, result});
 }
 
-gpud_status gpud_request_run(gpud_request *request) {
+static NOINLINE gpud_status run_request(void *context) {
+    gpud_request *request = context;
     gpud_status status = request_prepare(request);
     if (status)
         return status;
@@ -130,6 +150,10 @@ gpud_status gpud_request_run(gpud_request *request) {
     background_complete(request);
     library_leave();
     return status;
+}
+
+gpud_status gpud_request_run(gpud_request *request) {
+    return stack_call(run_request, request);
 }
 
 gpud_status gpud_queue_new(gpud_queue **queue) {
@@ -152,9 +176,16 @@ static gpud_status prepare_all(gpud_request *const *requests, size_t count) {
     return status;
 }
 
-gpud_status gpud_submit(gpud_request *const *requests, size_t count, gpud_queue *queue) {
-    if (count && !requests)
-        return refuse_null(__func__, "requests");
+struct submission {
+    gpud_request *const *requests;
+    size_t count;
+    gpud_queue *queue;
+};
+
+static NOINLINE gpud_status submit(void *context) {
+    const struct submission *submission = context;
+    gpud_request *const *requests = submission->requests;
+    size_t count = submission->count;
     gpud_status status = prepare_all(requests, count);
     if (status)
         return status;
@@ -162,8 +193,8 @@ gpud_status gpud_submit(gpud_request *const *requests, size_t count, gpud_queue 
     status = background_start(thread_error());
     for (size_t i = 0; !status && i < count; i++) {
         requests[i]->is_async = true;
-        if (queue)
-            queue_join(queue, requests[i]);
+        if (submission->queue)
+            queue_join(submission->queue, requests[i]);
         background_adopt(requests[i]);
     }
     for (size_t i = 0; !status && i < count; i++)
@@ -171,6 +202,12 @@ gpud_status gpud_submit(gpud_request *const *requests, size_t count, gpud_queue 
     connections_flush();
     library_leave();
     return status;
+}
+
+gpud_status gpud_submit(gpud_request *const *requests, size_t count, gpud_queue *queue) {
+    if (count && !requests)
+        return refuse_null(__func__, "requests");
+    return stack_call(submit, &(struct submission){requests, count, queue});
 }
 
 gpud_status gpud_wait(gpud_request *request, double seconds, gpud_result *result) {

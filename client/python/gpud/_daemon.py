@@ -10,17 +10,18 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from . import _gpud
-from ._errors import InvalidError, UnavailableError
+from ._errors import InvalidError, UnavailableError, shortage, start_thread
 
 _PROGRAM = Path(__file__).with_name("bin") / "gpud"
 _START_SECONDS = 60
 _STOP_SECONDS = 10  # It gives running work 5.
 _POLL_SECONDS = 0.002
 _EXIT_USAGE = 2
+_STDERR = 2
 
 # What a service manager has said to this process is not meant for the daemon.
 _NOT_INHERITED = (b"LISTEN_", b"NOTIFY_SOCKET", b"WATCHDOG_")
@@ -44,6 +45,19 @@ def _wait_until(condition: Callable[[], bool], seconds: float) -> bool:
     return True
 
 
+def _above_stdio(make: Callable[[], Sequence[int]]) -> Sequence[int]:
+    """New descriptors that were never 0, 1 or 2, even if the application has closed those."""
+    with contextlib.ExitStack() as placeholders:
+        while True:
+            while (placeholder := os.open("/", os.O_PATH)) <= _STDERR:
+                placeholders.callback(os.close, placeholder)
+            os.close(placeholder)
+            if min(descriptors := make()) > _STDERR:
+                return descriptors
+            for descriptor in descriptors:  # Another thread has just closed a low one.
+                os.close(descriptor)
+
+
 class Daemon:
     def __init__(self, path: str, flags: list[str]) -> None:
         self._socket = path
@@ -58,10 +72,15 @@ class Daemon:
         return self._pid.result()
 
     def start(self, needs_gpu: bool) -> None:
-        self._keeper.start()
-        if error := self._pid.exception():
-            raise UnavailableError(f"cannot start a private daemon: {error}") from error
-        if not _wait_until(lambda: self._has_ended() or self._listens(), _START_SECONDS):
+        start_thread(self._keeper, "a private daemon")
+        try:
+            self._pid.result()
+            has_answered = _wait_until(lambda: self._has_ended() or self._listens(), _START_SECONDS)
+        except (OSError, ValueError) as error:
+            message = f"cannot start a private daemon: {error}"
+            cause = getattr(error, "errno", None)
+            raise shortage(message, cause) or UnavailableError(message) from error
+        if not has_answered:
             raise UnavailableError(f"the private daemon did not answer in {_START_SECONDS} s")
         try:
             _gpud.ping(os.fsencode(self._socket), "gpu" if needs_gpu else "daemon")
@@ -89,7 +108,7 @@ class Daemon:
             return
         with contextlib.ExitStack() as stack:
             try:
-                reader, writer = os.pipe()
+                reader, writer = _above_stdio(os.pipe)
                 log = stack.enter_context(open(reader, "rb", buffering=0))
                 with open(writer, "wb"):
                     self._pid.set_result(self._spawn(writer))
@@ -115,7 +134,8 @@ class Daemon:
 
     def _listens(self) -> bool:
         """Unlike a ping, this does not fail for as long as a required GPU is missing."""
-        with socket.socket(socket.AF_UNIX) as probe:
+        (descriptor,) = _above_stdio(lambda: [socket.socket(socket.AF_UNIX).detach()])
+        with socket.socket(fileno=descriptor) as probe:
             probe.setblocking(False)
             return probe.connect_ex(self._socket) == 0
 

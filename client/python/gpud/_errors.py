@@ -1,6 +1,9 @@
 """The exceptions, and the one warning."""
 
+import errno
+import resource
 import sys
+import threading
 import warnings
 from types import FrameType
 
@@ -65,6 +68,33 @@ _BY_STATUS: dict[str, type[Error]] = {
 
 def error_for(status: str, message: str) -> Error:
     return _BY_STATUS.get(status, Error)(message)
+
+
+_THREAD_LIMITS = (("RLIMIT_NPROC", "-u"), ("RLIMIT_AS", "-v"), ("RLIMIT_DATA", "-d"))
+_LIMITS_BY_ERRNO: dict[int | None, tuple[tuple[str, str], ...]] = {
+    errno.EAGAIN: _THREAD_LIMITS,
+    errno.ENOMEM: _THREAD_LIMITS[1:],
+    errno.EMFILE: (("RLIMIT_NOFILE", "-n"),),
+    errno.ENFILE: (),
+}
+
+
+def shortage(message: str, cause: int | None) -> OutOfMemoryError | None:
+    """The error, naming the limits that are set, if that errno says that something ran out."""
+    if cause not in _LIMITS_BY_ERRNO:
+        return None
+    for name, flag in _LIMITS_BY_ERRNO[cause]:
+        if (value := resource.getrlimit(getattr(resource, name))[0]) != resource.RLIM_INFINITY:
+            message += f"; {name} (ulimit {flag}) is {value}"
+    return OutOfMemoryError(message)
+
+
+def start_thread(thread: threading.Thread, purpose: str) -> None:
+    try:
+        thread.start()
+    except (RuntimeError, MemoryError) as error:
+        message = f"cannot start a thread for {purpose}: {error}"
+        raise shortage(message, errno.EAGAIN) or error from error
 
 
 def warn_of_fallback(op: str, device: str, why: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from . import _gpud
 from ._calls import Call, last_call
-from ._errors import Error
+from ._errors import Error, start_thread
 from ._job import Job, one_step
 from ._types import Input, Out, Place
 
@@ -101,7 +101,7 @@ def start(job: Job) -> Future:
     with _collector_lock:
         if _collector is None:
             thread = threading.Thread(target=_collect, name="gpud-futures", daemon=True)
-            thread.start()
+            start_thread(thread, "futures")
             _collector = thread
     future = Future()
     future._job = job
