@@ -75,34 +75,37 @@ INLINE void filter_line(const struct median_job *job, int64_t line, union strip 
     }
 }
 
-INLINE void filter_lines(const struct median_job *job, int64_t begin, int64_t end) {
+INLINE void filter_lines(const gpud_call *call, int64_t begin, int64_t end) {
+    struct median_job job = median_job_of(call);
     _Alignas(64) union strip kept[MAX_KEPT] = {0};
     for (int64_t line = begin; line < end; line++) {
-        if (job->dtype == GPUD_U8)
-            filter_line(job, line, kept, 1);
+        if (line % 16 == 0 && median_should_stop(call))
+            return;
+        if (job.dtype == GPUD_U8)
+            filter_line(&job, line, kept, 1);
         else
-            filter_line(job, line, kept, 4);
+            filter_line(&job, line, kept, 4);
     }
 }
 
-static void filter(void *job, int64_t begin, int64_t end, uint32_t thread) {
+static void filter(void *call, int64_t begin, int64_t end, uint32_t thread) {
     (void)thread;
-    filter_lines(job, begin, end);
+    filter_lines(call, begin, end);
 }
 
 #ifdef __x86_64__
 __attribute__((target("avx2")))
 #endif
 static void
-filter_wide(void *job, int64_t begin, int64_t end, uint32_t thread) {
+filter_wide(void *call, int64_t begin, int64_t end, uint32_t thread) {
     (void)thread;
-    filter_lines(job, begin, end);
+    filter_lines(call, begin, end);
 }
 
 gpud_status median_cpu(gpud_call *call) {
     struct median_job job = median_job_of(call);
     int64_t grain = 1 + (1 << 19) / (1 + job.width * job.channels * job.size * job.size);
     call->host->parallel(call, job.lines, grain, call->isa >= GPUD_ISA_AVX2 ? filter_wide : filter,
-                         &job);
+                         call);
     return GPUD_OK;
 }

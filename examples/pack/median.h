@@ -3,6 +3,7 @@
 #define MEDIAN_H
 
 #include <gpud/pack.h>
+#include <stddef.h>
 
 #ifdef __CUDACC__
 #define MEDIAN_INLINE __device__ static inline
@@ -35,6 +36,11 @@ MEDIAN_INLINE int64_t median_line_start(const struct median_job *job, int64_t li
  * and signed zeros give the same result everywhere. */
 MEDIAN_INLINE int32_t median_key(int32_t bits) {
     return bits < 0 ? bits ^ INT32_MAX : bits;
+}
+
+/* gpud 0.1 has no `should_stop`. */
+static inline int median_should_stop(const gpud_call *call) {
+    return call->host->size > offsetof(gpud_host, should_stop) && call->host->should_stop(call);
 }
 
 struct median_job median_job_of(const gpud_call *call);

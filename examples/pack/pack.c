@@ -32,6 +32,14 @@ static double cost(const gpud_call *call) {
     return 0.008 * taps * taps * (double)gpud_tensor_bytes(&call->inputs[0]);
 }
 
+/* Each image is an item. A single one becomes [1, H, W, C]. */
+static uint32_t batch(const gpud_call *call, gpud_tensor *layouts) {
+    struct median_job job = median_job_of(call);
+    if (layouts[0].rank < 4)
+        layouts[0] = (gpud_tensor){NULL, job.dtype, 4, {1, job.height, job.width, job.channels}};
+    return 0;
+}
+
 static gpud_status run_gpu(gpud_call *call) {
     struct median_job job = median_job_of(call);
     int64_t across = job.lines ? (job.width * job.channels + BLOCK - 1) / BLOCK : 0;
@@ -73,7 +81,8 @@ static const gpud_op median_filter = {.size = sizeof median_filter,
                                       .cost = cost,
                                       .reference = median_reference,
                                       .run_cpu = median_cpu,
-                                      .run_gpu = run_gpu};
+                                      .run_gpu = run_gpu,
+                                      .batch = batch};
 
 const gpud_pack *gpud_pack_entry(void) {
     static const gpud_op *const ops[] = {&median_filter, NULL};

@@ -27,6 +27,8 @@ gpud_status median_reference(gpud_call *call) {
     struct median_job job = median_job_of(call);
     int64_t length = job.width * job.channels;
     for (int64_t at = 0; at < job.lines * length; at++) {
+        if (at % 4096 == 0 && median_should_stop(call))
+            break;
         int32_t key = median_at(&job, at / length, at % length / job.channels, at % job.channels);
         if (job.dtype == GPUD_U8)
             ((uint8_t *)job.output)[at] = (uint8_t)key;
