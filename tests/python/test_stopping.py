@@ -1,4 +1,4 @@
-"""Timeouts, cancellation and Ctrl-C end long calls. Bounds are on CPU time, which load leaves alone."""
+"""Timeouts, cancellation and Ctrl-C end long calls. Load does not move the bounds on CPU time."""
 
 import concurrent.futures
 import signal
