@@ -1,7 +1,7 @@
 #include "kernels/common/element.h"
 #include "support/gradient_check.h"
 
-static const gpud_dtype dtypes[] = {GPUD_F16, GPUD_F32, GPUD_F64};
+static const gpud_dtype dtypes[] = {GPUD_F16, GPUD_F32, GPUD_F64, GPUD_BF16};
 static const gpud_dtype index_dtypes[] = {GPUD_I32, GPUD_I64};
 
 enum { INDICES, PARAMS, WEIGHTS, GRADS };
@@ -22,7 +22,10 @@ static struct op_case random_case(gpud_dtype dtype, struct sizes n, const char *
         tensor_randomize(&test.inputs[i], -1, 1);
     double terms = fmax((double)n.bags * (double)n.length, (double)n.width);
     test.atol = (dtype == GPUD_F64 ? 1e-15 : 5e-7) * sqrt(fmin(terms, 1e5));
-    test.rtol = dtype == GPUD_F16 ? 0x1p-10 : dtype == GPUD_F32 ? 1e-6 : 2e-14;
+    test.rtol = dtype == GPUD_BF16  ? 0x1p-7
+                : dtype == GPUD_F16 ? 0x1p-10
+                : dtype == GPUD_F32 ? 1e-6
+                                    : 2e-14;
     return test;
 }
 
@@ -111,11 +114,12 @@ static void bags_of_narrow_rows_match_the_reference(void **state) {
     random_seed(20);
     static const int64_t lengths[] = {3, 17, 32, 33, 64, 65, 200};
     for (size_t i = 0; i < 2 * COUNT_OF(dtypes) * COUNT_OF(lengths); i++) {
-        gpud_dtype dtype = dtypes[i % 3];
-        int64_t length = lengths[i / 6], packets = random_int(64 / length + 1, 32);
+        gpud_dtype dtype = dtypes[i % COUNT_OF(dtypes)];
+        int64_t length = lengths[i / 2 / COUNT_OF(dtypes)],
+                packets = random_int(64 / length + 1, 32);
         struct sizes n = {random_int(1, 9), length, random_int(1, 4),
                           packets * 16 / (int64_t)gpud_dtype_bytes(dtype)};
-        struct op_case test = random_case(dtype, n, i / 3 % 2 ? "sum" : "mean");
+        struct op_case test = random_case(dtype, n, i / COUNT_OF(dtypes) % 2 ? "sum" : "mean");
         struct op_case forward = forward_of(test);
         op_check(state, &forward);
         if (length > 64)
@@ -152,9 +156,9 @@ static void one_index_throughout_is_summed_accurately(void **state) {
 static void special_values_stay_in_their_own_sums(void **state) {
     random_seed(6);
     static const double specials[] = {NAN, INFINITY, -INFINITY, 0};
-    for (int round = 0; round < 12; round++) {
+    for (int round = 0; round < 16; round++) {
         struct sizes n = {9, random_int(1, 6), 30, random_int(1, 20)};
-        struct op_case test = random_case(dtypes[round % 3], n, "sum");
+        struct op_case test = random_case(dtypes[round % COUNT_OF(dtypes)], n, "sum");
         for (int i = 0; i < 9; i++) {
             const gpud_tensor *input = &test.inputs[PARAMS + i % 3];
             element_set(input, random_int(0, gpud_tensor_elements(input) - 1),

@@ -6,7 +6,8 @@
 
 static const char *const interpolations[] = {"nearest", "bilinear"};
 static const char *const modes[] = {"constant", "reflect", "wrap", "nearest"};
-static const gpud_dtype dtypes[] = {GPUD_U8, GPUD_I32, GPUD_I64, GPUD_F16, GPUD_F32, GPUD_F64};
+static const gpud_dtype dtypes[] = {GPUD_U8,  GPUD_I32, GPUD_I64, GPUD_F16,
+                                    GPUD_F32, GPUD_F64, GPUD_I16, GPUD_U16};
 
 static gpud_tensor transform_of(const double *values) {
     gpud_tensor transform = TENSOR(GPUD_F32, 8);
@@ -33,7 +34,9 @@ static void check_to_rounding(void **state, struct op_case test) {
     const char *interpolation = test.attrs[0].value.choice;
     if (interpolation && strcmp(interpolation, "bilinear") == 0) {
         gpud_dtype dtype = test.inputs[0].dtype;
-        test.atol = dtype == GPUD_U8 ? 1 : dtype == GPUD_F32 || dtype == GPUD_F16 ? 1e-6 : 0;
+        test.atol = dtype == GPUD_U8 || dtype == GPUD_I16 || dtype == GPUD_U16 ? 1
+                    : dtype == GPUD_F32 || dtype == GPUD_F16                   ? 1e-6
+                                                                               : 0;
         test.rtol = dtype == GPUD_F16 ? 0x1p-10 : 0;
     }
     op_check(state, &test);
@@ -42,6 +45,9 @@ static void check_to_rounding(void **state, struct op_case test) {
 static gpud_tensor randomized(gpud_tensor images) {
     if (images.dtype == GPUD_U8)
         tensor_randomize(&images, 0, 256);
+    else if (images.dtype == GPUD_I16 || images.dtype == GPUD_U16)
+        tensor_randomize(&images, images.dtype == GPUD_I16 ? -40000 : -9000,
+                         images.dtype == GPUD_I16 ? 40000 : 75000);
     else if (images.dtype == GPUD_I32 || images.dtype == GPUD_I64) /* Some saturate. */
         tensor_randomize(&images, images.dtype == GPUD_I32 ? -3e9 : -1e19,
                          images.dtype == GPUD_I32 ? 3e9 : 1e19);
