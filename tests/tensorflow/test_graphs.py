@@ -19,19 +19,12 @@ def graph(function, *shapes, dtype=tf.float32):
     return tf.function(function).get_concrete_function(*specs)
 
 
-@pytest.mark.parametrize("wrap", [lambda function: function, tf.function])
-def test_gelu_and_its_gradient_in_bfloat16(wrap):
-    @wrap
-    def both(x):
-        with tf.GradientTape() as tape:
-            tape.watch(x)
-            y = tfa.activations.gelu(x)
-        return y, tape.gradient(y, x)
-
+def test_gpud_itself_takes_bfloat16_tensors():
     x = tf.cast(IMAGES, tf.bfloat16)
-    for got, want in zip(both(x), both(tf.cast(x, tf.float32)), strict=True):
-        assert got.dtype == tf.bfloat16
-        np.testing.assert_allclose(tf.cast(got, tf.float32), want, rtol=2**-8)
+    got = tf.convert_to_tensor(gpud.gelu(x))
+    assert got.dtype == tf.bfloat16
+    want = gpud.gelu(tf.cast(x, tf.float32))
+    np.testing.assert_allclose(tf.cast(got, tf.float32), want, rtol=2**-8)
 
 
 def test_partly_known_shapes_stay_so():

@@ -19,6 +19,7 @@ struct trial {
     const char *const *patterns;
     uint64_t seed; /* Of the next case. */
     char devices[MAX_TESTED_GPUS][NAME_BYTES];
+    bool has_left_out_cases;
 };
 
 static bool has_examples(const struct subject *subject) {
@@ -89,8 +90,12 @@ static bool check_alone(struct trial *trial, const char *pattern, size_t form, s
     if (!make(trial, pattern, form, bytes, &example))
         return false;
     gpud_status status = subject_run(subject, subject->tested, &example, &call);
-    bool passed = status ? excuse(subject, &example, status, "it did not run")
-                         : judge(subject, &example, &call, "");
+    /* The examples are this program's, and later ones may have dtypes that the daemon lacks. */
+    bool is_too_new = status == GPUD_UNAVAILABLE && pattern != trial->patterns[0] &&
+                      strstr(gpud_error(), "older than this client's");
+    trial->has_left_out_cases |= is_too_new;
+    bool passed = is_too_new || (status ? excuse(subject, &example, status, "it did not run")
+                                        : judge(subject, &example, &call, ""));
     /* Larger calls may go to a GPU that has not had the others. */
     if (passed && !status && bytes <= USUAL_BYTES && !has_seen(trial, call.result.device_name) &&
         subject->score.devices < MAX_TESTED_GPUS)
@@ -273,6 +278,9 @@ static void check_on_every_device(struct subject *subject) {
         conclude(score, GRADE_UNTESTED, "its outputs had no elements");
     else if (trial.patterns != examples)
         conclude(score, GRADE_PASSED, "it has no examples, so its arguments were guessed");
+    else if (trial.has_left_out_cases)
+        conclude(score, GRADE_PASSED,
+                 "the daemon is older, so the cases that it lacks were left out");
 }
 
 void selftest_operator(struct subject *subject) {

@@ -57,8 +57,6 @@ _TWINS = {
 
 
 def _tensor_over(array: Array) -> Tensor:
-    if array.dtype == tf.bfloat16.as_numpy_dtype:  # NumPy's DLPack cannot carry it.
-        return tf.bitcast(_tensor_over(array.view(np.int16)), tf.bfloat16)
     if array.size and array.flags.c_contiguous and array.ctypes.data % _ALIGNMENT == 0:
         return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
     return tf.convert_to_tensor(array)
