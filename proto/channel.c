@@ -43,7 +43,8 @@ void channel_close(struct channel *channel) {
         close(channel->received[--channel->received_count]);
     free(channel->in.data);
     free(channel->out.data);
-    close(channel->socket);
+    if (channel->socket >= 0)
+        close(channel->socket);
     channel_open(channel, -1);
 }
 
@@ -181,23 +182,19 @@ static bool holds_a_socket(const struct channel *channel, size_t first) {
     return false;
 }
 
+_Static_assert(sizeof(union control) == CMSG_LEN(MAX_EARLY_DESCRIPTORS * sizeof(int)),
+               "one read brings no more descriptors than a channel can keep");
+
+/* None is closed here, since closing may block. */
 static bool keep_descriptors(struct channel *channel, struct msghdr *header) {
-    bool all_kept = !(header->msg_flags & MSG_CTRUNC);
     for (struct cmsghdr *part = CMSG_FIRSTHDR(header); part; part = CMSG_NXTHDR(header, part)) {
         if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
             continue;
-        for (size_t i = 0; i < (part->cmsg_len - CMSG_LEN(0)) / sizeof(int); i++) {
-            int descriptor;
-            memcpy(&descriptor, CMSG_DATA(part) + i * sizeof(int), sizeof(int));
-            if (channel->received_count < MAX_EARLY_DESCRIPTORS) {
-                channel->received[channel->received_count++] = descriptor;
-            } else {
-                close(descriptor);
-                all_kept = false;
-            }
-        }
+        size_t bytes = part->cmsg_len - CMSG_LEN(0);
+        memcpy(channel->received + channel->received_count, CMSG_DATA(part), bytes);
+        channel->received_count += bytes / sizeof(int);
     }
-    return all_kept;
+    return !(header->msg_flags & MSG_CTRUNC) && channel->received_count <= MAX_EARLY_DESCRIPTORS;
 }
 
 gpud_status channel_fill(struct channel *channel, struct error *error) {

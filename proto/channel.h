@@ -30,9 +30,10 @@ struct bytes {
 struct channel {
     int socket;
     struct bytes in, out;
-    uint64_t queued, sent;               /* Bytes since the channel was opened. */
-    struct list attachments;             /* Descriptors waiting to be sent. */
-    int received[MAX_EARLY_DESCRIPTORS]; /* Descriptors whose frames are not complete yet. */
+    uint64_t queued, sent;   /* Bytes since the channel was opened. */
+    struct list attachments; /* Descriptors waiting to be sent. */
+    /* Descriptors whose frames are not complete yet, and those of a read that brought too many. */
+    int received[2 * MAX_EARLY_DESCRIPTORS];
     size_t received_count;
     bool is_trusted; /* Its messages may take any memory to unpack. */
     bool borrows;    /* It queues descriptors themselves, not duplicates. */

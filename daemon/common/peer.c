@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "daemon/common/discard.h"
+
 enum { THROTTLE_BYTES = 256 << 10, MESSAGES_PER_ITERATION = 2 * MAX_BATCH };
 
 /* A group's peers are read for this long in one iteration, and the rest of them wait in turn. */
@@ -200,6 +202,13 @@ static void on_closed(uv_handle_t *poll) {
     peer->events->closed(peer);
 }
 
+static void discard_clients_descriptors(struct channel *channel) {
+    while (channel->received_count)
+        discard_descriptor(channel->received[--channel->received_count]);
+    discard_connection(channel->socket);
+    channel->socket = -1;
+}
+
 void peer_close(struct peer *peer) {
     if (peer->is_closed)
         return;
@@ -209,5 +218,7 @@ void peer_close(struct peer *peer) {
     struct error ignored;
     channel_flush(&peer->channel, &ignored);
     uv_close((uv_handle_t *)&peer->poll, on_closed);
+    if (peer->is_throttled)
+        discard_clients_descriptors(&peer->channel);
     channel_close(&peer->channel);
 }

@@ -4,8 +4,8 @@
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "daemon/common/discard.h"
 #include "daemon/server/capacity.h"
 
 /* More than a client that keeps to the limits can have in all its open requests. */
@@ -88,7 +88,7 @@ gpud_status region_table_add(struct region_table *table, const Gpud__AddRegion *
         !(region = region_new(message, descriptor, &table->total, table->user_total)))
         status = fail_no_memory(error);
     if (!region && descriptor >= 0)
-        close(descriptor);
+        discard_descriptor(descriptor);
     if (status)
         return status;
     if (!region && table->refused_count == MAX_REFUSED)

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/common/discard.h"
 #include "daemon/common/log.h"
 #include "daemon/common/options.h"
 #include "daemon/scheduler/scheduler.h"
@@ -192,7 +193,7 @@ static gpud_status handle(struct session *session, const envelope *message, int 
                                 admission_for_work(session, &refusal) ? &refusal : NULL, error);
     }
     if (descriptor >= 0) {
-        close(descriptor);
+        discard_descriptor(descriptor);
         return fail(error, GPUD_INVALID, "only an AddRegion after a Hello may carry a descriptor");
     }
     if (!is_greeted)

@@ -1,15 +1,19 @@
 """Past a limit the answer is quick and names it; and no client can take what others need."""
 
+import contextlib
 import os
 import re
 import resource
 import select
+import signal
+import socket
+import struct
 from pathlib import Path
 
 import numpy as np
 import pytest
 from support import wire
-from support.programs import wait_until
+from support.programs import PATIENCE, wait_until
 
 REASON_LIMIT = 7
 
@@ -134,6 +138,26 @@ def test_a_client_with_many_descriptors_leaves_some_for_others(start_daemon, con
     assert_refused(hoarder.run(*operands[-1]), wire.BUSY, "open files")
     assert hoarder.run(*operands[0]).status == wire.OK
     connect().run_checked()
+
+
+@pytest.mark.parametrize("is_read", [True, False])
+def test_a_descriptor_that_is_slow_to_close_stalls_nobody(is_read, cpu_daemon, connect):
+    """Closing a socket that lingers waits until its peer has taken what was sent."""
+    client, bystander = connect(), connect()
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        cpu_daemon.process.send_signal(signal.SIGSTOP)  # So that it is the last to close it.
+        os.waitpid(cpu_daemon.process.pid, os.WUNTRACED)
+        with socket.create_connection(server.getsockname()) as slow:
+            slow.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, PATIENCE + 5))
+            with contextlib.suppress(BlockingIOError):
+                while slow.send(bytes(1 << 20), socket.MSG_DONTWAIT):
+                    pass
+            if not is_read:
+                client.socket.sendall(b"\xff" * 32768)
+            socket.send_fds(client.socket, [b"\0"], [slow.fileno()])
+        cpu_daemon.process.send_signal(signal.SIGCONT)
+        assert client.outcome().status == wire.INVALID
+        bystander.run_checked()
 
 
 def footprint(pid):
