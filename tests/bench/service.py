@@ -18,6 +18,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import many_clients
+import two_users
 from support.programs import BUILD, GPUDCTL, Daemon
 
 sys.path.insert(0, str(BUILD / "python"))
@@ -92,6 +93,17 @@ def show_many_clients(daemon, connections, seconds):
         print(f"  {label:<26}" + "".join(f"{figure:>9}" for figure in figures))
 
 
+def show_two_users(daemon, connections, seconds):
+    title = f"\na user with 1 connection against one with {connections}:"
+    if os.geteuid() != 0:
+        print(title, "skipped, since only root can act as other users")
+        return
+    daemon.socket.parent.chmod(0o755)
+    daemon.socket.chmod(0o666)
+    share = two_users.lone_users_share(many_clients.calibrate().length, connections, seconds)
+    print(title, f"{share:.0%} of the device; goal 40%{'' if share >= 0.4 else '  MISSED'}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--duration", type=float, default=2, help="seconds for each comparison")
@@ -104,6 +116,7 @@ def main():
             show_calls(arguments.duration)
             show_python_call(arguments.duration)
             show_many_clients(daemon, arguments.connections, arguments.duration)
+            show_two_users(daemon, arguments.connections, arguments.duration)
         finally:
             daemon.stop()
 
