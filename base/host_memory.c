@@ -25,11 +25,18 @@ struct header {
     size_t bytes;
 };
 
-static uint64_t limit = UINT64_MAX;
-static _Atomic uint64_t in_use;
+static _Atomic uint64_t limit = UINT64_MAX, in_use, used_elsewhere;
 
 void host_memory_set_limit(uint64_t bytes) {
     limit = bytes;
+}
+
+void host_memory_set_used_elsewhere(uint64_t bytes) {
+    used_elsewhere = bytes;
+}
+
+bool host_memory_is_past_limit(void) {
+    return in_use + used_elsewhere > limit;
 }
 
 uint64_t host_memory_limit(void) {
@@ -42,12 +49,13 @@ uint64_t host_memory_in_use(void) {
 
 static gpud_status reserve(size_t bytes, struct error *error) {
     for (uint64_t used = in_use; limit != UINT64_MAX;) {
-        if (bytes > limit - used)
+        uint64_t all = used + used_elsewhere, most = limit;
+        if (all > most || bytes > most - all)
             return fail(
                 error, GPUD_BUSY,
                 "the request needs %zu more bytes of memory, and requests are using %" PRIu64
                 " of the %" PRIu64 " that --max-memory allows",
-                bytes, used, limit);
+                bytes, all, most);
         if (atomic_compare_exchange_weak(&in_use, &used, used + bytes))
             break;
     }

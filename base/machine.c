@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -53,44 +54,76 @@ static long long read_number(const char *folder, const char *name, int index) {
     return number;
 }
 
-/* The tightest quota of a group and those above it. In a container the upper ones may be all that
+/* One group's limit, or 0 if it has none. */
+typedef uint64_t limit_reader(const char *folder);
+
+static uint64_t read_cpu_quota(const char *folder) {
+    long long quota = read_number(folder, "cpu.max", 0);
+    long long period = read_number(folder, "cpu.max", 1);
+    if (quota <= 0) {
+        quota = read_number(folder, "cpu.cfs_quota_us", 0);
+        period = read_number(folder, "cpu.cfs_period_us", 0);
+    }
+    return quota > 0 && period > 0 ? (uint64_t)((quota - 1) / period + 1) : 0;
+}
+
+static uint64_t read_memory_limit(const char *folder) {
+    long long bytes = read_number(folder, "memory.max", 0);
+    if (bytes <= 0)
+        bytes = read_number(folder, "memory.limit_in_bytes", 0);
+    return bytes > 0 ? (uint64_t)bytes : 0;
+}
+
+/* The tightest limit of a group and those above it. In a container the upper ones may be all that
  * is mounted. */
-static uint32_t quota_upward(char *folder, size_t root_length, uint32_t cpus) {
+static uint64_t limit_upward(char *folder, size_t root_length, limit_reader *read, uint64_t least) {
     for (;;) {
-        long long quota = read_number(folder, "cpu.max", 0);
-        long long period = read_number(folder, "cpu.max", 1);
-        if (quota <= 0) {
-            quota = read_number(folder, "cpu.cfs_quota_us", 0);
-            period = read_number(folder, "cpu.cfs_period_us", 0);
-        }
-        if (quota > 0 && period > 0 && (quota - 1) / period + 1 < cpus)
-            cpus = (uint32_t)((quota - 1) / period + 1);
+        uint64_t limit = read(folder);
+        if (limit && limit < least)
+            least = limit;
         char *slash = strrchr(folder + root_length, '/');
         if (!slash)
-            return cpus;
+            return least;
         *slash = '\0';
     }
 }
 
-uint32_t machine_cpu_quota(const char *membership, const char *root) {
-    uint32_t cpus = MAX_THREADS;
+static bool lists_controller(const char *controllers, const char *wanted) {
+    for (const char *next = controllers; *next; next += *next == ',') {
+        size_t length = strcspn(next, ",");
+        if (length == strlen(wanted) && strncmp(next, wanted, length) == 0)
+            return true;
+        next += length;
+    }
+    return false;
+}
+
+static uint64_t cgroup_limit(const char *membership, const char *root, const char *controller,
+                             limit_reader *read, uint64_t least) {
     FILE *file = fopen(membership, "re");
     if (!file)
-        return cpus;
+        return least;
     /* Lines are "0::/path" in version 2, and "4:cpu,cpuacct:/path" in version 1. */
     char line[PATH_MAX / 2], folder[PATH_MAX];
     while (fgets(line, sizeof line, file)) {
         char *rest = line;
         strsep(&rest, ":");
         const char *controllers = strsep(&rest, ":"), *path = strsep(&rest, "\n");
-        if (!path || (*controllers && strcmp(controllers, "cpu") != 0 &&
-                      !strstr(controllers, "cpu,") && !strstr(controllers, "acct,cpu")))
+        if (!path || (*controllers && !lists_controller(controllers, controller)))
             continue;
         if (snprintf(folder, sizeof folder, "%s/%s%s", root, controllers, path) < PATH_MAX)
-            cpus = quota_upward(folder, strlen(root), cpus);
+            least = limit_upward(folder, strlen(root), read, least);
     }
     fclose(file);
-    return cpus;
+    return least;
+}
+
+uint32_t machine_cpu_quota(const char *membership, const char *root) {
+    return (uint32_t)cgroup_limit(membership, root, "cpu", read_cpu_quota, MAX_THREADS);
+}
+
+uint64_t machine_memory_quota(const char *membership, const char *root) {
+    return cgroup_limit(membership, root, "memory", read_memory_limit, UINT64_MAX);
 }
 
 uint32_t machine_cpus(void) {

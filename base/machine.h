@@ -20,6 +20,9 @@ uint32_t machine_cpus(void);
 /* The quota alone, rounded up, given the paths of /proc/self/cgroup and /sys/fs/cgroup. */
 uint32_t machine_cpu_quota(const char *membership, const char *root);
 
+/* The cgroup's limit on memory, in bytes, given the same paths. UINT64_MAX if there is none. */
+uint64_t machine_memory_quota(const char *membership, const char *root);
+
 /* Memory and swap together, in bytes: the most that this process has seen. */
 uint64_t machine_memory(void);
 

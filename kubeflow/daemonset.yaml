@@ -25,6 +25,7 @@ spec:
           env:
             - {name: GPUD_REQUIRE_GPU, value: "true"}
           resources:
+            # GPUD_MAX_MEMORY follows a memory limit, if you add one, and else the node's memory.
             requests: {cpu: "1", memory: 1Gi}
             limits: {nvidia.com/gpu: 1}  # It uses as many as it is given.
           readinessProbe:

@@ -11,6 +11,7 @@ spec:
       image: gpud:0.1.0
       restartPolicy: Always  # A native sidecar: it starts before the step and stops after it.
       resources:
+        # GPUD_MAX_MEMORY follows a memory limit, if you add one, and else the node's memory.
         requests: {cpu: 500m, memory: 512Mi}
         limits: {nvidia.com/gpu: 1}
       # It does not ask for the GPU: without one the step should fail, not wait in Init for ever.

@@ -12,6 +12,7 @@ enum outcome command_doctor(gpud_client *client, const struct arguments *argumen
 enum outcome command_metrics(gpud_client *client, const struct arguments *arguments);
 enum outcome command_drain(gpud_client *client, const struct arguments *arguments);
 enum outcome command_resume(gpud_client *client, const struct arguments *arguments);
+enum outcome command_cancel(gpud_client *client, const struct arguments *arguments);
 enum outcome command_stop(gpud_client *client, const struct arguments *arguments);
 enum outcome command_selftest(gpud_client *client, const struct arguments *arguments);
 enum outcome command_bench(gpud_client *client, const struct arguments *arguments);

@@ -1,4 +1,4 @@
-/* The commands of whoever runs the daemon: metrics, drain, resume and stop. */
+/* The commands of whoever runs the daemon: metrics, drain, resume, cancel and stop. */
 #include <stdio.h>
 
 #include "client/cli/commands.h"
@@ -26,6 +26,15 @@ enum outcome command_drain(gpud_client *client, const struct arguments *argument
 
 enum outcome command_resume(gpud_client *client, const struct arguments *arguments) {
     return tell(client, arguments, "the daemon may use GPUs again");
+}
+
+enum outcome command_cancel(gpud_client *client, const struct arguments *arguments) {
+    char command[128];
+    snprintf(command, sizeof command, "cancel %s", arguments->words.items[0]);
+    enum outcome outcome = outcome_of(gpud_command(client, command, arguments->timeout));
+    if (!outcome)
+        puts("the request is cancelled");
+    return outcome;
 }
 
 enum outcome command_stop(gpud_client *client, const struct arguments *arguments) {

@@ -50,6 +50,10 @@ static const struct command {
     {"resume", command_resume, 0, 0, FLAG_TIMEOUT, "[--timeout SECONDS]",
      "Have a drained daemon use its GPUs again.",
      "Returns once a GPU is ready; exits with 3 if none works.\n" CONTROL_HELP},
+    {"cancel", command_cancel, 1, 1, FLAG_TIMEOUT, "REQUEST [--timeout SECONDS]",
+     "Cancel any client's request.",
+     "REQUEST is as gpudctl status shows it, such as 3.17. Its client gets an "
+     "error.\n" CONTROL_HELP},
     {"stop", command_stop, 0, 0, FLAG_TIMEOUT, "[--timeout SECONDS]",
      "Have the daemon exit, as on SIGTERM.", "Returns once it has stopped serving.\n" CONTROL_HELP},
     {"selftest", command_selftest, 0, LONGEST_LIST,

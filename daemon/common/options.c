@@ -42,6 +42,8 @@ static const struct flag {
      "Shared bytes of one client (default: twice the machine's memory)."},
     {"--max-request", "SIZE", "GPUD_MAX_REQUEST",
      "Inputs and outputs of one request (default: the machine's memory)."},
+    {"--max-memory", "SIZE", "GPUD_MAX_MEMORY",
+     "Host memory for all requests (default: most of the cgroup's or the machine's)."},
     {"--max-pinned", "SIZE", "GPUD_MAX_PINNED",
      "Clients' memory pinned for one GPU (default: an eighth of the machine's)."},
     {"--max-device-memory", "SIZE", "GPUD_MAX_DEVICE_MEMORY",
@@ -113,7 +115,16 @@ static gpud_status read_timeout(const char *name, const char *text, double *seco
 
 #define NOT_SET UINT64_MAX
 
-static struct { bool mapped, request, pinned; } is_default;
+static struct { bool mapped, request, memory, pinned; } is_default;
+static uint64_t cgroup_memory;
+
+/* The margin is for the daemon's processes, their drivers, and what the allocator keeps. */
+static uint64_t default_max_memory(uint64_t memory) {
+    enum { LEAST_MARGIN = 256 << 20 };
+    uint64_t all = cgroup_memory < memory ? cgroup_memory : memory;
+    uint64_t margin = all / 8 > LEAST_MARGIN ? all / 8 : LEAST_MARGIN;
+    return all - (margin < all / 2 ? margin : all / 2);
+}
 
 void options_follow_memory(void) {
     uint64_t memory = machine_memory_update();
@@ -121,6 +132,8 @@ void options_follow_memory(void) {
         options.max_mapped = 2 * memory; /* Regions are sparse. */
     if (is_default.request)
         options.max_request = memory;
+    if (is_default.memory)
+        options.max_memory = default_max_memory(memory);
     if (is_default.pinned)
         options.max_pinned = memory / 8;
 }
@@ -130,17 +143,20 @@ static gpud_status read_limits(struct error *error) {
     options.max_connections = 4096;
     options.max_queued = 256;
     options.max_regions = 1024;
-    options.max_mapped = options.max_request = options.max_pinned = NOT_SET;
+    options.max_mapped = options.max_request = options.max_memory = options.max_pinned = NOT_SET;
     if (setting_count(VARIABLE("GPUD_MAX_CONNECTIONS"), 1, MOST, &options.max_connections, error) ||
         setting_count(VARIABLE("GPUD_MAX_QUEUED"), 1, MOST, &options.max_queued, error) ||
         setting_count(VARIABLE("GPUD_MAX_REGIONS"), 1, MOST, &options.max_regions, error) ||
         setting_bytes(VARIABLE("GPUD_MAX_MAPPED"), MIB, &options.max_mapped, error) ||
         setting_bytes(VARIABLE("GPUD_MAX_REQUEST"), PAGE, &options.max_request, error) ||
+        setting_bytes(VARIABLE("GPUD_MAX_MEMORY"), MIB, &options.max_memory, error) ||
         setting_bytes(VARIABLE("GPUD_MAX_PINNED"), 0, &options.max_pinned, error) ||
         setting_bytes(VARIABLE("GPUD_MAX_DEVICE_MEMORY"), MIB, &options.max_device_memory, error))
         return error->status;
     is_default.mapped = options.max_mapped == NOT_SET;
     is_default.request = options.max_request == NOT_SET;
+    is_default.memory = options.max_memory == NOT_SET;
+    cgroup_memory = machine_memory_quota("/proc/self/cgroup", "/sys/fs/cgroup");
     is_default.pinned = options.max_pinned == NOT_SET;
     options_follow_memory();
     return GPUD_OK;

@@ -22,7 +22,7 @@ struct options {
     double idle_timeout; /* 0 for never. */
 
     uint32_t max_connections, max_queued, max_regions;
-    uint64_t max_mapped, max_request, max_pinned;
+    uint64_t max_mapped, max_request, max_memory, max_pinned;
     uint64_t max_device_memory; /* 0 for the default, which depends on the device. */
 };
 

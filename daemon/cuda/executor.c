@@ -68,8 +68,11 @@ static void start_waiting(struct gpu *gpu) {
             batch_start(gpu, batch, &submission->jobs, submission->overlaps);
             continue;
         }
-        batch_start_chunk(gpu, batch, only_job(submission), split_next(&submission->split));
-        if (split_has_more(&submission->split))
+        struct job *job = only_job(submission);
+        batch_start_chunk(gpu, batch, job, split_next(&submission->split));
+        if (job->is_cancelled)
+            fail_cancelled(&job->error);
+        else if (split_has_more(&submission->split))
             list_append(&gpu->waiting, &submission->link);
     }
 }
@@ -155,6 +158,11 @@ static void advance_awaited(struct gpu *gpu, struct list *done, struct list *rer
 }
 
 static void rerun(struct gpu *gpu, struct job *job, struct list *done) {
+    if (job->is_cancelled) {
+        fail_cancelled(&job->error);
+        list_append(done, &job->link);
+        return;
+    }
     struct batch *batch = gpu->batches;
     batch_start_rerun(gpu, batch, job);
     while (!gpu->fault[0] && !advance_batch(gpu, batch)) {

@@ -4,6 +4,7 @@
 #ifndef GPUD_CUDA_EXECUTOR_H
 #define GPUD_CUDA_EXECUTOR_H
 
+#include <stdatomic.h>
 #include <time.h>
 
 #include "kernels/runtime/backend.h"
@@ -22,6 +23,9 @@ struct job {
     double duration;     /* Roughly the nanoseconds for which it keeps the device from others. */
     struct error error;  /* How it ended. */
     uint64_t copy_ns, compute_ns;
+    /* May be set at any time. The job then ends as GPUD_CANCELLED, if work on it can be left out.
+     */
+    atomic_bool is_cancelled;
 };
 
 static inline uint64_t monotonic_ns(void) {
@@ -89,6 +93,11 @@ static inline void job_init(struct job *job, struct program *program) {
     job->cost = job->copied_bytes = job->duration = 0;
     job->copy_ns = job->compute_ns = 0;
     job->error.status = GPUD_OK;
+    atomic_init(&job->is_cancelled, false);
+}
+
+static inline gpud_status fail_cancelled(struct error *error) {
+    return fail(error, GPUD_CANCELLED, "the request was cancelled");
 }
 
 /* Sets the cost, and the duration on a CPU, once the program is complete and checked. */

@@ -249,7 +249,7 @@ void group_compute(struct gpu *gpu, struct group *group, const struct staging *o
     /* In a chain, an earlier step's refusal would come first. */
     gpud_status status = group->error->status;
     group->needs_rerun |= group->count > 1 || program->step_count > 1 || status == GPUD_NO_MEMORY ||
-                          status == GPUD_TOO_LARGE;
+                          status == GPUD_TOO_LARGE || status == GPUD_BUSY;
 }
 
 static bool is_downloaded_alone(const struct group *group, uint32_t index) {

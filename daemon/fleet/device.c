@@ -125,7 +125,7 @@ static void lose_worker(struct device *device, const char *how) {
         return;
     device->stage = WORKER_LOST;
     device->wants_worker = true;
-    device->restarts++;
+    device->restarts += !device->is_interrupted;
     set_text(device->fault, "%s", how);
     device_set_state(device, DEVICE_STARTING, NULL);
 }
@@ -134,6 +134,11 @@ void device_kill(struct device *device, const char *how) {
     if (worker_is(device, WORKER_SERVING))
         process_kill(device->worker);
     lose_worker(device, how);
+}
+
+void device_interrupt(struct device *device, const char *how) {
+    device->is_interrupted = worker_is(device, WORKER_SERVING);
+    device_kill(device, how);
 }
 
 static void on_disconnect(void *owner) {
@@ -199,7 +204,8 @@ static void report_loss(struct device *device, const struct ending *ending) {
              ending->is_dead ? "" : " and cannot be killed",
              device->wants_worker ? "; starting another" : "");
     if (device->wants_worker)
-        device_launch(device, pause_after_loss(device, was_killed));
+        device_launch(device, device->is_interrupted ? 0 : pause_after_loss(device, was_killed));
+    device->is_interrupted = false;
     device->events->loss(device, device->fault, ending->is_dead);
 }
 

@@ -53,7 +53,7 @@ struct device {
     const struct device_events *events;
     const struct device_supervisor *supervisor;
     enum { WORKER_PROBING, WORKER_SERVING, WORKER_LOST, WORKER_LEAVING } stage;
-    bool wants_worker, is_closed;
+    bool wants_worker, is_closed, is_interrupted;
     uv_timer_t timer; /* A starting worker's deadline, or the pause before the next. */
     uint32_t failed_starts, killed_starts; /* In a row. */
     uint32_t recent_losses;
@@ -76,6 +76,9 @@ struct gpu_speed device_speed(const struct device *device);
 
 /* Replaces a READY device's worker. `how` is like "hung for 20 s". */
 void device_kill(struct device *device, const char *how);
+
+/* The same for a worker that is sound, which is no restart and causes no backoff. */
+void device_interrupt(struct device *device, const char *how);
 
 /* Ends a READY device's worker, which must have no work. That is no loss and no restart. */
 void device_sleep(struct device *device);

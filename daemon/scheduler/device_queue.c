@@ -1,15 +1,8 @@
 #include "daemon/scheduler/device_queue.h"
 
-#include "daemon/common/options.h"
+#include "daemon/scheduler/memory.h"
 #include "daemon/scheduler/stats.h"
-
-/* Work counts as hung after --hang-timeout * (1 + cost / COST_PER_TIMEOUT + bytes /
- * BYTES_PER_TIMEOUT). By default that is 400 times the cost, since estimates are rough and a device
- * may be shared. The bytes count because little work on a large table still maps, pins and uploads
- * it. */
-#define COST_PER_TIMEOUT 50e6
-#define BYTES_PER_TIMEOUT 1e9
-#define LONGEST_MS 1e12
+#include "daemon/scheduler/watchdog.h"
 
 static const struct device_queue_events *events;
 
@@ -17,62 +10,14 @@ static struct job *job_at(struct list *link) {
     return LIST_ITEM(link, struct job, link);
 }
 
-/* 0 if nothing is due. A job that has hung before may only be slow, so it gets longer. */
-static uint64_t timeout_ms(const struct device_queue *queue) {
-    if (queue->device->state != DEVICE_READY)
-        return 0;
-    double seconds = queue->device->kind == DEVICE_GPU ? options.idle_timeout : 0;
-    double timeouts =
-        1 + (double)queue->cost / COST_PER_TIMEOUT + (double)queue->bytes / BYTES_PER_TIMEOUT;
-    if (queue->job_count)
-        seconds = options.hang_timeout * timeouts * (1 + job_at(queue->jobs.next)->hangs);
-    return seconds == 0 ? 0
-                        : 1 + (uint64_t)(1000 * seconds < LONGEST_MS ? 1000 * seconds : LONGEST_MS);
-}
-
-static void on_timer(uv_timer_t *timer);
-
-/* A timer that is due too early is left alone, so that a busy queue need not set it every time. */
-static void set_timer(struct device_queue *queue) {
-    uint64_t timeout = timeout_ms(queue), now = uv_now(queue->timer.loop);
-    uint64_t due = queue->active_at + timeout;
-    if (timeout == 0 || (queue->timer_due && queue->timer_due <= due))
-        return;
-    queue->timer_due = due;
-    uv_timer_start(&queue->timer, on_timer, due > now ? due - now : 0, 0);
-}
-
-static void on_timer(uv_timer_t *timer) {
-    struct device_queue *queue = timer->data;
-    queue->timer_due = 0;
-    /* It may be the daemon that was held up. */
-    if (queue->job_count && queue->device->state == DEVICE_READY)
-        peer_read(&queue->device->worker->peer);
-    uint64_t timeout = timeout_ms(queue);
-    if (timeout == 0 || uv_now(timer->loop) < queue->active_at + timeout) {
-        set_timer(queue);
-    } else if (queue->job_count) {
-        char how[96];
-        text_format(how, sizeof how, "hung for %.3g s (see --hang-timeout)",
-                    (double)(timeout - 1) / 1000);
-        queue->has_hung = true;
-        device_kill(queue->device, how);
+void device_queue_note_state(struct device_queue *queue) {
+    if (queue->device->state == DEVICE_READY) {
+        queue->kill = NOT_KILLED;
+        queue->busy_lanes = 0;
     } else {
-        device_sleep(queue->device);
-    }
-}
-
-static void note_activity(struct device_queue *queue) {
-    queue->active_at = uv_now(queue->timer.loop);
-    set_timer(queue);
-}
-
-void device_queue_reset_timer(struct device_queue *queue) {
-    if (queue->device->state == DEVICE_READY)
-        queue->has_hung = false;
-    else
         stats_worker_gone(queue->device->slot);
-    note_activity(queue);
+    }
+    watchdog_note_activity(queue);
 }
 
 void device_queue_open(struct device_queue *queue, uv_loop_t *loop, struct device *device,
@@ -80,13 +25,12 @@ void device_queue_open(struct device_queue *queue, uv_loop_t *loop, struct devic
     events = handlers;
     *queue = (struct device_queue){device};
     list_init(&queue->jobs);
-    uv_timer_init(loop, &queue->timer);
-    queue->timer.data = queue;
-    uv_unref((uv_handle_t *)&queue->timer);
+    list_init(&queue->lane_jobs);
+    watchdog_open(queue, loop);
 }
 
 void device_queue_close(struct device_queue *queue) {
-    uv_timer_stop(&queue->timer);
+    watchdog_close(queue);
     envelope_free(queue->usage);
     queue->usage = NULL;
 }
@@ -100,7 +44,11 @@ gpud_status device_queue_add(struct device_queue *queue, struct job *job, struct
     job->question->id = ++last_id;
     if (peer_send(&queue->device->worker->peer, job->question, -1, error))
         return error->status;
-    job->is_running = true;
+    job->queue = queue;
+    if (job->lane != MAIN_LANE) {
+        queue->own_page_bytes[queue->given_count] = job->page_bytes;
+        queue->given_lanes[queue->given_count++] = job->lane;
+    }
     list_append(&queue->jobs, &job->link);
     queue->job_count++;
     if (queue->batch_size++ == 0)
@@ -111,51 +59,99 @@ gpud_status device_queue_add(struct device_queue *queue, struct job *job, struct
     return GPUD_OK;
 }
 
+static void send_or_fail(struct device_queue *queue, const envelope *message) {
+    struct error error;
+    if (peer_send(&queue->device->worker->peer, message, -1, &error))
+        peer_fail_later(&queue->device->worker->peer);
+}
+
 void device_queue_end_batch(struct device_queue *queue) {
     if (queue->batch_size == 0)
         return;
     /* More work is no sign that the earlier work is moving. */
     if (queue->job_count == queue->batch_size)
-        note_activity(queue);
-    queue->uncounted_batch = job_is_run(job_at(queue->jobs.previous)) ? queue->batch_size : 0;
-    queue->batch_size = queue->batch_weight = 0;
+        watchdog_note_activity(queue);
+    queue->uncounted_batch = queue->batch_size - !job_is_run(job_at(queue->jobs.previous));
+    Gpud__BatchEnd end = GPUD__BATCH_END__INIT;
+    end.n_lanes = end.n_own_page_bytes = queue->given_count;
+    end.lanes = queue->given_lanes;
+    end.own_page_bytes = queue->own_page_bytes;
+    end.closed_lanes = queue->closed_lanes;
+    end.memory_limit = memory_limit_of(queue->device->kind);
+    end.page_bytes = queue->device->kind == DEVICE_CPU ? all_page_bytes : 0;
+    send_or_fail(queue, &ENVELOPE(0, BATCH_END, batch_end, &end));
+    queue->batch_size = queue->batch_weight = queue->given_count = 0;
     queue->is_closed = true;
-    Gpud__Empty empty = GPUD__EMPTY__INIT;
-    struct error error;
-    if (peer_send(&queue->device->worker->peer, &ENVELOPE(0, BATCH_END, batch_end, &empty), -1,
-                  &error))
-        peer_fail_later(&queue->device->worker->peer);
 }
 
-static struct job *take(struct device_queue *queue, struct job *job) {
-    list_remove(&job->link);
-    job->is_running = false;
+void device_queue_cancel(struct device_queue *queue, const struct job *job) {
+    Gpud__Empty empty = GPUD__EMPTY__INIT;
+    if (queue->device->state == DEVICE_READY)
+        send_or_fail(queue, &ENVELOPE(job->question->id, CANCEL, cancel, &empty));
+    watchdog_watch_jobs(queue);
+}
+
+static void leave_batch(struct device_queue *queue, const struct job *job) {
     queue->cost -= job->cost;
     queue->charged -= job->charged;
     queue->bytes -= job->bytes;
     if (--queue->job_count == 0)
         queue->is_closed = false;
+}
+
+static struct job *take(struct device_queue *queue, struct job *job) {
+    list_remove(&job->link);
+    if (job->is_in_lane)
+        queue->lane_job_count--;
+    else
+        leave_batch(queue, job);
+    job->queue = NULL;
+    job->is_in_lane = false;
     return job;
+}
+
+static struct job *last_job(const struct device_queue *queue) {
+    const struct list *jobs = queue->job_count ? &queue->jobs : &queue->lane_jobs;
+    return list_is_empty(jobs) ? NULL : job_at(jobs->previous);
 }
 
 struct job *device_queue_take_last(struct device_queue *queue) {
     envelope_free(queue->usage);
     queue->usage = NULL;
-    return queue->job_count ? take(queue, job_at(queue->jobs.previous)) : NULL;
+    struct job *job = last_job(queue);
+    return job ? take(queue, job) : NULL;
 }
 
-/* The latest batch is the end of the list, as far as it has not been answered. */
+/* `position` keeps the order of a batch whose last job is moved first. */
+static void move_to_lane(struct device_queue *queue, struct job *job, uint32_t lane,
+                         struct list **position) {
+    take(queue, job);
+    events->start_in_lane(job, lane);
+    job->queue = queue;
+    job->is_in_lane = true;
+    list_insert_before(*position, &job->link);
+    *position = &job->link;
+    queue->lane_job_count++;
+    watchdog_watch_jobs(queue);
+}
+
+/* The latest batch is the end of the list, since none of its Runs has been answered yet. */
 static void take_progress(struct device_queue *queue, const Gpud__Progress *progress) {
-    struct list *link = queue->jobs.previous;
-    for (size_t i = progress->n_costs; i > 0 && link != &queue->jobs; i--, link = link->previous) {
+    struct list *link = queue->jobs.previous, *position = &queue->lane_jobs;
+    for (size_t i = progress->n_costs; i-- > 0 && i < MAX_BATCH && link != &queue->jobs;) {
         struct job *job = job_at(link);
-        uint64_t cost = progress->costs[i - 1] < 1ull << 56 ? progress->costs[i - 1] : 1ull << 56;
+        link = link->previous;
+        uint64_t cost = progress->costs[i] < 1ull << 56 ? progress->costs[i] : 1ull << 56;
+        uint32_t lane = i < progress->n_lanes ? progress->lanes[i] % LANE_COUNT : MAIN_LANE;
         queue->cost += cost - job->cost;
         job->cost = cost;
+        if (progress->handed_back >> i & 1)
+            events->hand_back(take(queue, job), lane);
+        else if (lane != MAIN_LANE)
+            move_to_lane(queue, job, lane, &position);
     }
-    for (uint32_t i = 0; i < progress->handed_back && queue->job_count; i++)
-        events->hand_back(take(queue, job_at(queue->jobs.previous)));
-    if (progress->wants_more && queue->job_count && !job_at(queue->jobs.next)->runs_alone)
+    queue->busy_lanes = progress->busy_lanes;
+    if (progress->wants_more && queue->job_count && !job_at(queue->jobs.next)->is_suspect)
         queue->is_closed = false;
 }
 
@@ -163,6 +159,7 @@ static void take_usage(struct device_queue *queue, envelope *message) {
     envelope_free(queue->usage);
     queue->usage = message;
     queue->usage_position = 0;
+    queue->busy_lanes = message->usage->busy_lanes;
     stats_add_usage(queue->device->slot, message->usage);
 }
 
@@ -173,21 +170,27 @@ static void read_times(struct device_queue *queue, struct job *job) {
     job->compute_time = usage && position < usage->n_compute_ns ? usage->compute_ns[position] : 0;
 }
 
-static void take_answer(struct device_queue *queue, envelope *answer) {
-    LIST_FOR_EACH (link, &queue->jobs) {
-        struct job *job = job_at(link);
-        if (job->question->id == answer->id) {
-            if (job_is_run(job))
-                read_times(queue, job);
-            /* A worker goes on refusing newer requests while its GPU hangs on an older one. */
-            bool has_moved = link == queue->jobs.next || job->cost || job->compute_time;
-            events->answer(queue, take(queue, job), answer);
-            if (has_moved)
-                queue->active_at = uv_now(queue->timer.loop);
-            set_timer(queue);
-            return;
-        }
+static struct job *find(struct list *jobs, uint64_t id) {
+    LIST_FOR_EACH (link, jobs) {
+        if (job_at(link)->question->id == id)
+            return job_at(link);
     }
+    return NULL;
+}
+
+static void take_answer(struct device_queue *queue, envelope *answer) {
+    struct job *job = find(&queue->jobs, answer->id);
+    if (!job && !(job = find(&queue->lane_jobs, answer->id)))
+        return;
+    if (job_is_run(job))
+        read_times(queue, job);
+    /* A worker goes on refusing newer requests while its GPU hangs on an older one. */
+    bool has_moved = &job->link == queue->jobs.next || job->cost || job->compute_time;
+    events->answer(queue, take(queue, job), answer);
+    if (has_moved)
+        watchdog_note_activity(queue);
+    else
+        watchdog_set_timer(queue);
 }
 
 void device_queue_receive(struct device_queue *queue, envelope *message) {
@@ -198,8 +201,9 @@ void device_queue_receive(struct device_queue *queue, envelope *message) {
     const Gpud__Progress *progress =
         message->body_case == GPUD__ENVELOPE__BODY_PROGRESS ? message->progress : NULL;
     if (queue->uncounted_batch && (progress || message->id >= queue->batch_id)) {
-        stats_add_batch(queue->device->slot,
-                        queue->uncounted_batch - (progress ? progress->handed_back : 0));
+        size_t handed_back = progress ? (size_t)__builtin_popcountll(progress->handed_back) : 0;
+        if (queue->uncounted_batch > handed_back)
+            stats_add_batch(queue->device->slot, queue->uncounted_batch - handed_back);
         queue->uncounted_batch = 0;
     }
     if (progress)

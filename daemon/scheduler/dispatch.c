@@ -5,13 +5,12 @@
 /* Every request is charged at least LEAST_CHARGE_NS, plus the time to check its message. */
 enum { LEAST_CHARGE_NS = 1000, MESSAGE_BYTES_PER_NS = 2 };
 
-/* The most expected cost in one batch. The worker enforces the real limit by handing jobs back, and
- * this makes that rare. */
-static const uint64_t batch_weights[DEVICE_KINDS] = {
-    [DEVICE_CPU] = 1000000, [DEVICE_GPU] = 50000000};
+/* The most expected cost in a GPU's batch. The worker enforces the real limit by handing jobs back,
+ * and this makes that rare. */
+enum { GPU_BATCH_WEIGHT = 50 * BATCH_NANOSECONDS };
 
 static struct account *account_of(const struct job *job) {
-    return &job->flow->accounts[job->kind];
+    return &job->flow->accounts[job_fair_queue(job)];
 }
 
 static struct job *first_job(struct account *account) {
@@ -26,18 +25,20 @@ void dispatcher_remove(struct dispatcher *dispatcher, struct job *job) {
     fair_queue_remove(&dispatcher->waiting, account_of(job), &job->link);
 }
 
-struct job *dispatcher_take(struct dispatcher *dispatcher) {
-    struct account *account = fair_queue_next(&dispatcher->waiting);
-    if (!account)
-        return NULL;
+static struct job *take_first(struct dispatcher *dispatcher, struct account *account) {
     struct job *job = first_job(account);
     dispatcher_remove(dispatcher, job);
     return job;
 }
 
+struct job *dispatcher_take(struct dispatcher *dispatcher) {
+    struct account *account = fair_queue_next(&dispatcher->waiting);
+    return account ? take_first(dispatcher, account) : NULL;
+}
+
 void dispatcher_settle(struct dispatcher *dispatcher, struct job *job, uint64_t nanoseconds) {
     uint64_t least = LEAST_CHARGE_NS + envelope_bytes(job->question) / MESSAGE_BYTES_PER_NS;
-    fair_queue_correct(&dispatcher->waiting, &job->user->accounts[job->kind],
+    fair_queue_correct(&dispatcher->waiting, &job->user->accounts[job_fair_queue(job)],
                        job->flow ? account_of(job) : NULL, job->charged,
                        nanoseconds > least ? nanoseconds : least);
     job->charged = 0;
@@ -46,32 +47,72 @@ void dispatcher_settle(struct dispatcher *dispatcher, struct job *job, uint64_t 
 /* On the CPU, measured time also catches operators whose estimates are too low. */
 static uint64_t weight_of(const struct job *job) {
     const struct account *account = account_of(job);
+    if (job->lane != MAIN_LANE && job->cost < account->recent_time)
+        return account->recent_time;
     if (job->cost)
         return job->cost;
     return job->kind == DEVICE_CPU ? account->recent_time : account->recent_cost;
 }
 
-static bool fits(const struct device_queue *queue, const struct job *job) {
-    if (job->runs_alone)
+static bool fits_gpu(const struct device_queue *queue, const struct job *job) {
+    if (job->is_suspect)
         return queue->job_count == 0;
-    return queue->batch_size == 0 ||
-           queue->batch_weight + weight_of(job) <= batch_weights[job->kind];
+    return queue->batch_size == 0 || queue->batch_weight + weight_of(job) <= GPU_BATCH_WEIGHT;
 }
 
+static uint64_t expected_time(const struct job *job) {
+    uint64_t recent = account_of(job)->recent_time;
+    return recent > LEAST_CHARGE_NS ? recent : LEAST_CHARGE_NS;
+}
+
+/* A question other than a Run ends its batch, so that its time can be told from the others'. */
 static void send_job(struct dispatcher *dispatcher, struct device_queue *queue, struct job *job,
                      uint64_t now) {
-    struct account *account = account_of(job);
-    dispatcher_remove(dispatcher, job);
-    job->charged = account->recent_time > LEAST_CHARGE_NS ? account->recent_time : LEAST_CHARGE_NS;
+    job->charged = expected_time(job);
     job->started_at = now;
     struct error error;
     if (device_queue_add(queue, job, &error)) {
         dispatcher->send_failed(job, &error);
         return;
     }
-    fair_queue_charge(&dispatcher->waiting, account, job->charged, now);
+    fair_queue_charge(&dispatcher->waiting, account_of(job), job->charged, now);
     queue->batch_weight += weight_of(job);
-    queue->is_closed = job->runs_alone || queue->batch_size == MAX_BATCH;
+    queue->is_closed = job->is_suspect || !job_is_run(job) || queue->batch_size == MAX_BATCH;
+}
+
+void dispatcher_send(struct dispatcher *dispatcher, struct job *job) {
+    send_job(dispatcher, dispatcher->queues, job, uv_hrtime());
+}
+
+/* Passing through the queue moves its clock, so that a later arrival starts level with this one. */
+void dispatcher_adopt(struct dispatcher *dispatcher, struct job *job) {
+    dispatcher_add(dispatcher, job, true);
+    fair_queue_next(&dispatcher->waiting);
+    dispatcher_remove(dispatcher, job);
+    job->charged = expected_time(job);
+    fair_queue_charge(&dispatcher->waiting, account_of(job), job->charged, uv_hrtime());
+}
+
+/* Each lane gets a batch's cost of its own, and leaves some of the batch's places to the others. */
+uint64_t dispatcher_fill(struct dispatcher *dispatcher) {
+    struct device_queue *queue = dispatcher->queues;
+    uint64_t now = uv_hrtime(), pause = 0;
+    size_t first = queue->batch_size;
+    queue->batch_weight = 0;
+    for (struct account *account; !queue->is_closed &&
+                                  (account = fair_queue_next(&dispatcher->waiting)) &&
+                                  !(pause = fair_queue_pause(&dispatcher->waiting, now));) {
+        struct job *job = first_job(account);
+        bool is_full = !job_is_run(job) ||
+                       queue->batch_weight + weight_of(job) > BATCH_NANOSECONDS ||
+                       (job->lane != MAIN_LANE && queue->batch_size >= MAX_BATCH / 2);
+        if (is_full && queue->batch_size > first)
+            break;
+        if (job->flow->kills_workers)
+            queue->closed_lanes = ALL_LANES; /* So that it comes back, as a suspect. */
+        send_job(dispatcher, queue, take_first(dispatcher, account), now);
+    }
+    return pause;
 }
 
 static bool any_accepts_jobs(const struct dispatcher *dispatcher) {
@@ -102,10 +143,10 @@ uint64_t dispatcher_run(struct dispatcher *dispatcher) {
             fair_queue_hide(waiting, hidden[hidden_count++] = account);
         else if (may_pause(dispatcher, queue) && (pause = fair_queue_pause(waiting, now)))
             break;
-        else if (fits(queue, job))
-            send_job(dispatcher, queue, job, now);
-        else
+        else if (!fits_gpu(queue, job))
             queue->is_closed = true;
+        else
+            send_job(dispatcher, queue, take_first(dispatcher, account), now);
     }
     while (hidden_count)
         fair_queue_show(waiting, hidden[--hidden_count]);

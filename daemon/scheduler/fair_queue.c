@@ -237,6 +237,10 @@ void fair_queue_charge(struct fair_queue *queue, struct account *account, uint64
         expect(queue, user, now);
 }
 
+void fair_queue_add_debt(struct fair_queue *queue, struct user_account *user, uint64_t time) {
+    correct(&queue->users, &user->share, 0, time);
+}
+
 void fair_queue_correct(struct fair_queue *queue, struct user_account *user,
                         struct account *account, uint64_t estimate, uint64_t taken) {
     if (account)

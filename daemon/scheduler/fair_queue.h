@@ -84,6 +84,9 @@ void fair_queue_charge(struct fair_queue *queue, struct account *account, uint64
 void fair_queue_correct(struct fair_queue *queue, struct user_account *user,
                         struct account *account, uint64_t estimate, uint64_t taken);
 
+/* Charges a user for time that it has had outside this queue. */
+void fair_queue_add_debt(struct fair_queue *queue, struct user_account *user, uint64_t time);
+
 /* Hides an account from fair_queue_next() for a moment; it keeps its place. */
 void fair_queue_hide(struct fair_queue *queue, struct account *account);
 void fair_queue_show(struct fair_queue *queue, struct account *account);

@@ -87,6 +87,11 @@ void job_fail(struct job *job, const struct error *error) {
     job_finish_with(job, outcome_of(error), NULL);
 }
 
-void job_fail_cancelled(struct job *job) {
-    job_fail(job, &(struct error){GPUD_CANCELLED, "the request was cancelled"});
+void job_fail_cancelled(struct job *job, const struct device *device) {
+    struct error error;
+    fail(&error, GPUD_CANCELLED, "%s",
+         job->is_cancelled_by_administrator
+             ? "the daemon's administrator cancelled the request, with `gpudctl cancel`"
+             : "the request was cancelled");
+    job_finish_with(job, outcome_of(&error), device);
 }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 struct region_total all_regions;
+uint64_t all_page_bytes;
 
 /* A file that could shrink, or run out of huge pages, would kill the worker with SIGBUS. */
 gpud_status region_check(const Gpud__AddRegion *message, int descriptor, struct error *error) {
@@ -75,6 +76,7 @@ void region_release(struct region *region) {
         uncount(region->owner_total, region);
     uncount(region->user_total, region);
     uncount(&all_regions, region);
+    all_page_bytes -= region->pages.bytes;
     list_remove(&region->link);
     close(region->descriptor);
     free(region);

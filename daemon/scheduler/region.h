@@ -10,6 +10,12 @@ struct region_total {
     uint64_t bytes;
 };
 
+/* Which parts of a region have been counted against --max-memory; see memory.h. */
+struct region_pages {
+    uint64_t counted_parts[16]; /* A bit for each. */
+    uint64_t bytes;
+};
+
 struct region {
     uint64_t id; /* What workers know it by. No client can name it, or another's region. */
     uint64_t bytes;
@@ -20,9 +26,11 @@ struct region {
     struct region_total *user_total;
     struct list link;              /* For that connection's use. */
     uint64_t holders[MAX_DEVICES]; /* By slot, the serial of the worker that has it mapped. */
+    struct region_pages pages;
 };
 
 extern struct region_total all_regions;
+extern uint64_t all_page_bytes;
 
 gpud_status region_check(const Gpud__AddRegion *message, int descriptor, struct error *error);
 

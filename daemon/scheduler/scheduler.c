@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "daemon/common/options.h"
+#include "daemon/scheduler/cpu_dispatch.h"
 #include "daemon/scheduler/results.h"
 #include "daemon/scheduler/waiting.h"
 
@@ -31,8 +32,8 @@ static void end_pause(uv_timer_t *unused) {
     needs_dispatch = true;
 }
 
-static void run_dispatcher(struct dispatcher *dispatcher) {
-    uint64_t pause = dispatcher_run(dispatcher), ms = 1 + pause / 1000000;
+static void dispatch_again_after(uint64_t pause) {
+    uint64_t ms = 1 + pause / 1000000;
     if (pause &&
         (!uv_is_active((uv_handle_t *)&pause_timer) || ms < uv_timer_get_due_in(&pause_timer)))
         uv_timer_start(&pause_timer, end_pause, ms, 0);
@@ -62,7 +63,7 @@ static void dispatch_to_gpus(void) {
             waiting_fall_back(job, GPUD_REASON_NO_GPU, &error, NULL);
         return;
     }
-    run_dispatcher(dispatcher);
+    dispatch_again_after(dispatcher_run(dispatcher));
     if (dispatcher->waiting.length)
         wake_a_gpu();
 }
@@ -75,13 +76,12 @@ gpud_status scheduler_check_cpu(struct error *error) {
 }
 
 static void dispatch_to_cpu(void) {
-    struct dispatcher *dispatcher = &dispatchers[DEVICE_CPU];
     struct error error;
     if (scheduler_check_cpu(&error)) {
-        for (struct job *job; (job = dispatcher_take(dispatcher));)
+        for (struct job *job; (job = waiting_take_for_cpu());)
             job_fail(job, &error);
-    } else if (dispatcher->waiting.length) {
-        run_dispatcher(dispatcher);
+    } else if (waiting_count(DEVICE_CPU)) {
+        dispatch_again_after(cpu_dispatch(&queues[CPU_SLOT]));
     }
 }
 
@@ -108,15 +108,14 @@ void scheduler_dispatch(void) {
 void flow_open(struct flow *flow, uint64_t number, struct user *user) {
     *flow = (struct flow){number, user};
     list_init(&flow->jobs);
-    for (int kind = 0; kind < DEVICE_KINDS; kind++)
-        account_init(&flow->accounts[kind], &user->accounts[kind]);
+    for (size_t i = 0; i < FAIR_QUEUES; i++)
+        account_init(&flow->accounts[i], &user->accounts[i]);
 }
 
 void scheduler_submit(struct flow *flow, struct job *job) {
     job_open(flow, job);
     /* The other questions are quick, and a client cannot even build its request without them. */
     job->kind = job_is_run(job) ? DEVICE_GPU : DEVICE_CPU;
-    job->runs_alone = !job_is_run(job);
     waiting_add(job, !job_is_run(job));
 }
 
@@ -126,27 +125,42 @@ void scheduler_refuse(struct flow *flow, struct job *job, Gpud__Outcome outcome)
 }
 
 static void cancel(struct job *job) {
-    job->is_cancelled = true;
-    if (job->is_running)
+    if (job->is_cancelled)
         return;
-    dispatcher_remove(&dispatchers[job->kind], job);
-    job_fail_cancelled(job);
+    job->is_cancelled = true;
+    job->cancelled_at = uv_hrtime();
+    if (job->queue) {
+        device_queue_cancel(job->queue, job);
+        return;
+    }
+    waiting_remove(job);
+    job_fail_cancelled(job, NULL);
 }
 
-void scheduler_cancel(struct flow *flow, uint64_t id) {
+static bool cancel_by_id(struct flow *flow, uint64_t id, bool is_by_administrator) {
     LIST_FOR_EACH (link, &flow->jobs) {
         struct job *job = LIST_ITEM(link, struct job, flow_link);
         if (job->id == id) {
+            job->is_cancelled_by_administrator |= is_by_administrator;
             cancel(job);
-            return;
+            return true;
         }
     }
+    return false;
+}
+
+void scheduler_cancel(struct flow *flow, uint64_t id) {
+    cancel_by_id(flow, id, false);
+}
+
+bool scheduler_cancel_for_administrator(struct flow *flow, uint64_t id) {
+    return cancel_by_id(flow, id, true);
 }
 
 void flow_close(struct flow *flow) {
     for (struct list *link; (link = list_pop(&flow->jobs));) {
         struct job *job = LIST_ITEM(link, struct job, flow_link);
-        if (job->is_running)
+        if (job->queue)
             job->flow = NULL;
         cancel(job);
     }
@@ -173,7 +187,7 @@ static void on_change(struct device *device) {
         return;
     needs_dispatch = true;
     open_new_queues();
-    device_queue_reset_timer(&queues[device->slot]);
+    device_queue_note_state(&queues[device->slot]);
     events->change();
 }
 
@@ -204,10 +218,10 @@ gpud_status scheduler_start(uv_loop_t *event_loop, const struct scheduler_events
     jobs_start(events->idle);
     uv_timer_init(loop, &pause_timer);
     uv_unref((uv_handle_t *)&pause_timer);
-    for (int kind = 0; kind < DEVICE_KINDS; kind++) {
-        struct device_queue *first = &queues[kind == DEVICE_GPU ? FIRST_GPU_SLOT : CPU_SLOT];
-        dispatchers[kind] = (struct dispatcher){.queues = first, 1, job_fail};
-        if (!fair_queue_init(&dispatchers[kind].waiting, options.max_connections + EXTRA_USERS))
+    for (size_t i = 0; i < FAIR_QUEUES; i++) {
+        struct device_queue *first = &queues[i == DEVICE_GPU ? FIRST_GPU_SLOT : CPU_SLOT];
+        dispatchers[i] = (struct dispatcher){.queues = first, 1, job_fail};
+        if (!fair_queue_init(&dispatchers[i].waiting, options.max_connections + EXTRA_USERS))
             return fail_no_memory(error);
     }
     fleet_start(loop, &device_events);
@@ -227,10 +241,10 @@ void scheduler_stop(void) {
 void scheduler_release(void) {
     for (size_t slot = 0; slot < queue_count; slot++) {
         for (struct job *job; (job = device_queue_take_last(&queues[slot]));)
-            job_fail_cancelled(job);
+            job_fail_cancelled(job, NULL);
     }
-    for (int kind = 0; kind < DEVICE_KINDS; kind++)
-        fair_queue_release(&dispatchers[kind].waiting);
+    for (size_t i = 0; i < FAIR_QUEUES; i++)
+        fair_queue_release(&dispatchers[i].waiting);
 }
 
 bool scheduler_is_idle(void) {
@@ -238,9 +252,18 @@ bool scheduler_is_idle(void) {
 }
 
 size_t scheduler_queued(enum device_kind kind) {
-    return dispatchers[kind].waiting.length;
+    return waiting_count(kind);
 }
 
 size_t scheduler_running(size_t slot) {
-    return queues[slot].job_count;
+    return device_queue_length(&queues[slot]);
+}
+
+void scheduler_visit_running(void (*visit)(const struct job *job, void *context), void *context) {
+    for (struct device_queue *queue = queues; queue < queues + queue_count; queue++) {
+        LIST_FOR_EACH (link, &queue->lane_jobs)
+            visit(LIST_ITEM(link, struct job, link), context);
+        LIST_FOR_EACH (link, &queue->jobs)
+            visit(LIST_ITEM(link, struct job, link), context);
+    }
 }

@@ -35,6 +35,9 @@ void flow_close(struct flow *flow);
 void scheduler_submit(struct flow *flow, struct job *job);
 void scheduler_cancel(struct flow *flow, uint64_t id);
 
+/* Returns false if the connection has no such job. */
+bool scheduler_cancel_for_administrator(struct flow *flow, uint64_t id);
+
 /* Finishes a job that is not admitted, so that it is logged and counted like any other. */
 void scheduler_refuse(struct flow *flow, struct job *job, Gpud__Outcome outcome);
 
@@ -52,5 +55,8 @@ gpud_status scheduler_check_cpu(struct error *error);
 bool scheduler_is_idle(void);
 size_t scheduler_queued(enum device_kind kind);
 size_t scheduler_running(size_t slot);
+
+/* Shows each job that a worker has, device by device. */
+void scheduler_visit_running(void (*visit)(const struct job *job, void *context), void *context);
 
 #endif

@@ -101,8 +101,8 @@ void stats_add_usage(size_t slot, const Gpud__Usage *usage) {
     device->uploaded_bytes += usage->uploaded_bytes;
     device->downloaded_bytes += usage->downloaded_bytes;
     device->memory =
-        (struct device_memory){usage->plan_bytes, usage->constant_bytes, usage->pinned_bytes,
-                               usage->memory_bytes, usage->memory_limit};
+        (struct device_memory){usage->plan_bytes,   usage->constant_bytes, usage->pinned_bytes,
+                               usage->memory_bytes, usage->memory_limit,   usage->host_bytes};
 }
 
 void stats_worker_gone(size_t slot) {

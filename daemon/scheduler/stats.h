@@ -41,7 +41,7 @@ struct device_stats {
     uint64_t plan_hits, plan_misses, constant_hits, constant_misses;
     uint64_t launches, uploaded_bytes, downloaded_bytes;
     struct device_memory {
-        uint64_t plans, constants, pinned, pool, limit;
+        uint64_t plans, constants, pinned, pool, limit, host;
     } memory;
 };
 

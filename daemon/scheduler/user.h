@@ -3,14 +3,19 @@
 #ifndef GPUD_SCHEDULER_USER_H
 #define GPUD_SCHEDULER_USER_H
 
+#include "daemon/common/lanes.h"
 #include "daemon/scheduler/fair_queue.h"
 #include "daemon/scheduler/region.h"
+
+/* There is a fair queue for each kind of device, and after those one for each of the CPU's lanes
+ * from FIRST_LANE on. */
+enum { FAIR_QUEUES = DEVICE_KINDS + LANE_COUNT - FIRST_LANE };
 
 struct user {
     struct list link;
     uid_t uid;
     size_t connection_count, job_count;
-    struct user_account accounts[DEVICE_KINDS];
+    struct user_account accounts[FAIR_QUEUES];
     struct region_total regions;
 
     /* These are the server's to keep. */

@@ -1,5 +1,8 @@
 #include "daemon/server/command.h"
 
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -66,12 +69,50 @@ static void drain_or_resume(struct session *session, uint64_t id, bool is_drain)
     commands_set_drained(is_drain, sender);
 }
 
+static const char *read_number(const char *text, uint64_t *number) {
+    char *end;
+    errno = 0;
+    *number = strtoull(text, &end, 10);
+    return isdigit((unsigned char)*text) && !errno ? end : NULL;
+}
+
+/* `name` is a request's name in the status and the log: CONNECTION.ID. */
+static gpud_status cancel_request(const char *name, uid_t sender, struct error *error) {
+    uint64_t number, id;
+    const char *rest = read_number(name, &number);
+    if (!rest || *rest != '.' || !(rest = read_number(rest + 1, &id)) || *rest)
+        return fail(
+            error, GPUD_INVALID,
+            "the request is \"%.100s\"; it must be as `gpudctl status` shows it, such as 3.17",
+            name);
+    LIST_FOR_EACH (link, &sessions) {
+        struct flow *flow = &LIST_ITEM(link, struct session, link)->flow;
+        if (flow->number == number && scheduler_cancel_for_administrator(flow, id)) {
+            log_line("cancelling request %" PRIu64 ".%" PRIu64 ", as uid %u has asked", number, id,
+                     sender);
+            return GPUD_OK;
+        }
+    }
+    return fail(error, GPUD_INVALID, "no client is waiting for a request %.100s; it may have ended",
+                name);
+}
+
 void command_take(struct session *session, uint64_t id, const char *command) {
     bool is_drain = strcmp(command, "drain") == 0, is_stop = strcmp(command, "stop") == 0;
+    bool is_cancel = strncmp(command, "cancel ", strlen("cancel ")) == 0;
     struct error outcome = {GPUD_OK};
     uid_t uid = session->client.uid;
-    if (!is_drain && !is_stop && strcmp(command, "resume") != 0) {
-        fail(&outcome, GPUD_INVALID, "the command is \"%.100s\"; it must be drain, resume or stop",
+    if (is_cancel && (uid == 0 || uid == geteuid())) {
+        cancel_request(command + strlen("cancel "), uid, &outcome);
+    } else if (is_cancel) {
+        fail(&outcome, GPUD_INVALID,
+             "this client may not cancel requests; only root and the daemon's own user (uid %u) "
+             "may, where the kernel says who a client is",
+             geteuid());
+        log_limited("%s", outcome.message);
+    } else if (!is_drain && !is_stop && strcmp(command, "resume") != 0) {
+        fail(&outcome, GPUD_INVALID,
+             "the command is \"%.100s\"; it must be drain, resume, stop or cancel REQUEST",
              command);
     } else if (uid == UNKNOWN_UID) {
         fail(&outcome, GPUD_INVALID,

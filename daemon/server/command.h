@@ -1,4 +1,4 @@
-/* drain, resume and stop: what root and the daemon's own user may ask of it. */
+/* drain, resume, cancel and stop: what root and the daemon's own user may ask of it. */
 #ifndef GPUD_SERVER_COMMAND_H
 #define GPUD_SERVER_COMMAND_H
 

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "daemon/common/options.h"
+#include "daemon/scheduler/memory.h"
 #include "daemon/scheduler/scheduler.h"
 #include "daemon/scheduler/stats.h"
 #include "daemon/server/capacity.h"
@@ -222,9 +224,14 @@ static void put_service(void) {
     put(NULL, all_regions.count);
     begin("mapped_bytes", "gauge", ONES, "Their size.");
     put(NULL, all_regions.bytes);
+    begin("host_memory_bytes", "gauge", ONES, "Host memory that requests and their plans hold.");
+    put(NULL, memory_in_use());
+    begin("host_memory_limit_bytes", "gauge", ONES, "The most that they may hold.");
+    put(NULL, options.max_memory);
     begin("refusals_total", "counter", ONES, "Times that a limit was reached.");
     for (int limit = 0; limit < LIMITS; limit++)
         put(LABELS("limit", limit_names[limit]), limit_refusals[limit]);
+    put(LABELS("limit", "memory"), memory_refusal_count);
 }
 
 void metrics_report(FILE *out) {

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "daemon/scheduler/memory.h"
 #include "daemon/scheduler/scheduler.h"
 #include "daemon/server/admission.h"
 #include "daemon/server/capacity.h"
@@ -72,7 +73,7 @@ static gpud_status admit_run(struct session *session, struct question *question,
         status = resolve(session, question, run->inputs[i], error);
     for (size_t i = 0; !status && i < run->n_outputs; i++)
         status = resolve(session, question, run->outputs[i]->tensor, error);
-    return status;
+    return status ? status : memory_count_pages(&question->job, error);
 }
 
 static void refuse(struct session *session, struct question *question, const struct error *error) {
@@ -95,6 +96,7 @@ void question_take(struct session *session, envelope *message) {
         return;
     }
     *question = (struct question){{message, message->id, finish, question->regions}};
+    question->job.pid = session->client.pid;
     size_t *open = open_count(session, &question->job);
     gpud_status status =
         capacity_for_question(*open, session->message_bytes, session->flow.user->message_bytes,

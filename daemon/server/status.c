@@ -7,11 +7,13 @@
 #include "base/json.h"
 #include "daemon/common/options.h"
 #include "daemon/fleet/packs.h"
+#include "daemon/scheduler/device_queue.h"
+#include "daemon/scheduler/memory.h"
 #include "daemon/scheduler/scheduler.h"
 #include "daemon/scheduler/stats.h"
 #include "daemon/server/session.h"
 
-enum { CLIENTS_SHOWN = 10 };
+enum { CLIENTS_SHOWN = 10, REQUESTS_SHOWN = 10 };
 
 static uint64_t started_at;
 
@@ -108,6 +110,42 @@ static void put_client_as_json(FILE *out, const struct session *session) {
     fputc('}', out);
 }
 
+struct request_name {
+    char text[48];
+};
+
+static struct request_name name_of(const struct job *job) {
+    struct request_name name;
+    snprintf(name.text, sizeof name.text, "%" PRIu64 ".%" PRIu64, job->flow_number, job->id);
+    return name;
+}
+
+static int64_t owner_of(const struct job *job) {
+    return job->user->uid == UNKNOWN_UID ? -1 : (int64_t)job->user->uid;
+}
+
+static double seconds_of(const struct job *job) {
+    return (double)(uv_hrtime() - job->started_at) / 1e9;
+}
+
+struct request_list {
+    FILE *out;
+    size_t count;
+    const struct job *oldest[REQUESTS_SHOWN + 1];
+};
+
+static void put_request_as_json(const struct job *job, void *context) {
+    struct request_list *list = context;
+    char op[64];
+    text_copy(op, sizeof op, job_name(job));
+    fprintf(list->out, "%s  {\"id\": \"%s\"", list->count++ ? ",\n" : "\n", name_of(job).text);
+    json_id_member(list->out, "uid", owner_of(job));
+    json_id_member(list->out, "pid", job->pid ? job->pid : -1);
+    json_text_member(list->out, "op", op);
+    json_text_member(list->out, "device", job->queue->device->name);
+    fprintf(list->out, ", \"seconds\": %.3f}", seconds_of(job));
+}
+
 static void put_json(FILE *out) {
     fprintf(out, "{\"version\": \"%s\"", GPUD_VERSION);
     json_id_member(out, "pid", getpid());
@@ -117,6 +155,8 @@ static void put_json(FILE *out) {
     json_count_member(out, "clients", session_count());
     json_count_member(out, "regions", all_regions.count);
     json_count_member(out, "mapped_bytes", all_regions.bytes);
+    json_count_member(out, "host_memory_bytes", memory_in_use());
+    json_count_member(out, "host_memory_limit_bytes", options.max_memory);
     fputs(",\n \"devices\": [", out);
     for (size_t slot = 0; slot < fleet_size(); slot++) {
         fputs(slot ? ",\n" : "\n", out);
@@ -127,6 +167,8 @@ static void put_json(FILE *out) {
         fputs(link == sessions.next ? "\n" : ",\n", out);
         put_client_as_json(out, LIST_ITEM(link, struct session, link));
     }
+    fputs("],\n \"requests\": [", out);
+    scheduler_visit_running(put_request_as_json, &(struct request_list){out});
     fputs("],\n \"pack_problems\": [", out);
     for (size_t i = 0; i < packs_problem_count(); i++) {
         fputs(i ? ", " : "", out);
@@ -187,6 +229,8 @@ static void put_memory_table(FILE *out, int width) {
         fprintf(out, " %9s %9" PRIu64 " %11" PRIu64 "\n", size_of(stats->memory.plans).text,
                 stats->plan_hits, stats->plan_misses);
     }
+    fprintf(out, "requests hold %s of host memory; --max-memory is %s\n",
+            size_of(memory_in_use()).text, size_of(options.max_memory).text);
 }
 
 static void put_speed_table(FILE *out, int width) {
@@ -244,6 +288,34 @@ static void put_client_table(FILE *out, int width) {
         fprintf(out, "and %zu more; --json lists them all\n", session_count() - count);
 }
 
+static void keep_oldest(const struct job *job, void *context) {
+    struct request_list *list = context;
+    size_t place = list->count < REQUESTS_SHOWN ? list->count : REQUESTS_SHOWN;
+    for (; place > 0 && job->started_at < list->oldest[place - 1]->started_at; place--)
+        list->oldest[place] = list->oldest[place - 1];
+    list->oldest[place] = job;
+    list->count++;
+}
+
+static void put_request_table(FILE *out, int width) {
+    struct request_list list = {out};
+    scheduler_visit_running(keep_oldest, &list);
+    if (list.count)
+        fprintf(out, "\n%-*s  %9s %9s %9s  %-*s  %s\n", width, "REQUEST", "UID", "PID", "SECONDS",
+                width, "DEVICE", "OPERATOR");
+    for (size_t i = 0; i < list.count && i < REQUESTS_SHOWN; i++) {
+        const struct job *job = list.oldest[i];
+        char uid[24] = "-", op[64];
+        if (owner_of(job) >= 0)
+            snprintf(uid, sizeof uid, "%" PRId64, owner_of(job));
+        text_copy(op, sizeof op, job_name(job));
+        fprintf(out, "%-*s  %9s %9d %9.1f  %-*s  %s\n", width, name_of(job).text, uid, job->pid,
+                seconds_of(job), width, job->queue->device->name, op);
+    }
+    if (list.count > REQUESTS_SHOWN)
+        fprintf(out, "and %zu more; --json lists them all\n", list.count - REQUESTS_SHOWN);
+}
+
 static void put_notes(FILE *out) {
     fputc('\n', out);
     for (size_t slot = 0; slot < fleet_size(); slot++) {
@@ -269,5 +341,6 @@ void status_report(FILE *out, bool as_json) {
     put_memory_table(out, width);
     put_speed_table(out, width);
     put_client_table(out, width);
+    put_request_table(out, width);
     put_notes(out);
 }

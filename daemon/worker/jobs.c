@@ -6,14 +6,9 @@
 
 _Static_assert((int)MAX_BATCH_JOBS == (int)MAX_BATCH, "a GPU's executor takes whole batches");
 
-struct run {
-    struct job job; /* First, so that it can be cast back. */
-    uint64_t id;
-    struct program program;
-};
-
 /* Jobs are reused, so that a small request allocates nothing here. */
 static struct list spares = LIST_EMPTY_AT(spares);
+static struct list open_runs = LIST_EMPTY_AT(open_runs);
 
 static void use_original_constants(struct job *job) {
     for (uint32_t i = 0; i < job->program->value_count; i++) {
@@ -29,11 +24,14 @@ struct job *job_new(const struct worker_device *device, const envelope *question
         return NULL;
     struct job *job = &run->job;
     run->id = question->id;
+    list_append(&open_runs, &run->open_link);
     program_init(&run->program);
     job_init(job, &run->program);
     gpud_status status = program_from_wire(question->run, job->program, &job->error);
     if (!status)
         status = program_check_code(job->program, device->backend, &job->error);
+    if (!status && !device->gpu)
+        status = program_check_memory(job->program, &job->error);
     if (!status)
         job_estimate(job);
     if (!status && device->gpu && !(status = device->gpu->admit(device->gpu, job)))
@@ -45,7 +43,9 @@ struct job *job_new(const struct worker_device *device, const envelope *question
 
 void jobs_free(struct list *jobs) {
     for (struct list *link; (link = list_pop(jobs));) {
-        program_release(LIST_ITEM(link, struct job, link)->program);
+        struct run *run = LIST_ITEM(link, struct run, job.link);
+        program_release(&run->program);
+        list_remove(&run->open_link);
         list_prepend(&spares, link);
     }
 }
@@ -55,6 +55,14 @@ void jobs_free_spares(void) {
         free(LIST_ITEM(link, struct run, job.link));
 }
 
+void jobs_cancel(uint64_t id) {
+    LIST_FOR_EACH (link, &open_runs) {
+        struct run *run = LIST_ITEM(link, struct run, open_link);
+        if (run->id == id)
+            run->job.is_cancelled = true;
+    }
+}
+
 static uint64_t take(uint64_t *count) {
     uint64_t taken = *count;
     *count = 0;
@@ -62,9 +70,14 @@ static uint64_t take(uint64_t *count) {
 }
 
 static void add_figures(Gpud__Usage *usage, const struct worker_device *device) {
-    usage->plan_hits = take(&device->backend->plans->hits);
-    usage->plan_misses = take(&device->backend->plans->misses);
-    usage->plan_bytes = device->backend->plans->bytes;
+    struct plan_cache *plans = device->backend->plans;
+    pthread_mutex_lock(&plans->lock);
+    usage->plan_hits = take(&plans->hits);
+    usage->plan_misses = take(&plans->misses);
+    usage->plan_bytes = plans->bytes;
+    pthread_mutex_unlock(&plans->lock);
+    usage->host_bytes = host_memory_in_use();
+    usage->busy_lanes = runners_busy_lanes();
     if (!device->gpu)
         return;
     struct gpu_usage *gpu = &device->gpu->usage;

@@ -5,14 +5,13 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "daemon/common/options.h"
 #include "daemon/cuda/gpu.h"
 #include "daemon/worker/worker.h"
 
 enum {
-    /* Running work cannot be preempted, so this is what a newcomer may wait for each batch. */
-    BATCH_NANOSECONDS = 1000000,
     /* Less work on a GPU is over before a second thread's wake-up would pay. */
     OVERLAP_NANOSECONDS = 100000,
     /* Far longer than the gap between a training loop's steps. */
@@ -49,7 +48,7 @@ static gpud_status queue_progress(struct server *server, Gpud__Progress *progres
                          server->error);
 }
 
-/* Hands back what would make the batch too long, and tells the daemon if it needs to know. */
+/* Hands back what would make a GPU's batch too long, and tells the daemon if it needs to know. */
 static gpud_status trim_batch(struct server *server) {
     uint64_t costs[MAX_BATCH];
     Gpud__Progress progress = GPUD__PROGRESS__INIT;
@@ -60,7 +59,7 @@ static gpud_status trim_batch(struct server *server) {
         const struct job *job = LIST_ITEM(link, struct job, link);
         double more = job->duration;
         if (progress.handed_back || (progress.n_costs && duration + more > BATCH_NANOSECONDS)) {
-            progress.handed_back++;
+            progress.handed_back |= UINT64_C(1) << progress.n_costs;
             list_remove(link);
             list_append(&rest, link);
         } else {
@@ -70,20 +69,31 @@ static gpud_status trim_batch(struct server *server) {
         costs[progress.n_costs++] = (uint64_t)job->cost;
     }
     jobs_free(&rest);
-    server->overlaps = server->device.gpu && (open_batches(server) || progress.handed_back ||
-                                              duration >= OVERLAP_NANOSECONDS);
+    server->overlaps =
+        open_batches(server) || progress.handed_back || duration >= OVERLAP_NANOSECONDS;
     progress.wants_more = server->overlaps && open_batches(server) + 1 < MAX_OPEN_BATCHES;
     if (!progress.handed_back && !progress.wants_more && cost <= BATCH_NANOSECONDS)
         return GPUD_OK;
     return queue_progress(server, &progress) ? server->error->status : send_answers(server);
 }
 
-static gpud_status run_on_cpu(struct server *server) {
+static gpud_status run_on_cpu(struct server *server, const Gpud__BatchEnd *end) {
+    uint64_t costs[MAX_BATCH];
+    uint32_t lanes[MAX_BATCH];
+    Gpud__Progress progress = GPUD__PROGRESS__INIT;
+    progress.costs = costs;
+    progress.lanes = lanes;
+    if (cpu_batch_place(server->device.backend, &server->batch, end, &progress) &&
+        (queue_progress(server, &progress) || send_answers(server)))
+        return server->error->status;
     uint64_t now = monotonic_ns(), answered_at = now;
     for (struct list *link; (link = list_pop(&server->batch));) {
         struct job *job = LIST_ITEM(link, struct job, link);
-        job->error.status =
-            program_execute(job->program, server->device.backend, NULL, NULL, &job->error);
+        if (job->error.status) {
+            list_append(&server->done, link);
+            continue;
+        }
+        cpu_batch_run(server->device.backend, job, now);
         job->compute_ns = monotonic_ns() - now;
         now += job->compute_ns;
         list_append(&server->done, link);
@@ -97,9 +107,14 @@ static gpud_status run_on_cpu(struct server *server) {
     return GPUD_OK;
 }
 
-static gpud_status start_batch(struct server *server) {
+static gpud_status start_batch(struct server *server, const Gpud__BatchEnd *end) {
     server->wants_batch = false;
     server->batch_size = 0;
+    if (end->memory_limit)
+        host_memory_set_limit(end->memory_limit);
+    host_memory_set_used_elsewhere(end->page_bytes);
+    if (!server->device.gpu)
+        return run_on_cpu(server, end);
     if (open_batches(server) == MAX_OPEN_BATCHES)
         return fail(server->error, GPUD_INVALID, "a batch came that the worker had not asked for");
     if (!list_is_empty(&server->batch) && trim_batch(server))
@@ -110,8 +125,6 @@ static gpud_status start_batch(struct server *server) {
             list_append(&server->done, link);
         }
     }
-    if (!server->device.gpu)
-        return run_on_cpu(server);
     if (!list_is_empty(&server->batch))
         server->device.gpu->submit(server->device.gpu, &server->batch, server->overlaps);
     return GPUD_OK;
@@ -141,7 +154,10 @@ static gpud_status handle(struct server *server, const envelope *message, int de
     case GPUD__ENVELOPE__BODY_RUN:
         return add_to_batch(server, message);
     case GPUD__ENVELOPE__BODY_BATCH_END:
-        return start_batch(server);
+        return start_batch(server, message->batch_end);
+    case GPUD__ENVELOPE__BODY_CANCEL:
+        jobs_cancel(message->id);
+        return GPUD_OK;
     case GPUD__ENVELOPE__BODY_ADD_REGION:
         update_pinned_limit(server);
         return mappings_add(&server->device, message->add_region, descriptor, server->error);
@@ -170,11 +186,14 @@ static gpud_status await_either(struct server *server, int most_ms) {
     bool is_busy = open_batches(server) > 0;
     if (!is_busy && most_ms < 0)
         return channel_fill(server->channel, server->error);
+    /* A split request takes many stages, and a Cancel that has come spares the rest. */
+    struct pollfd daemon = {server->channel->socket, POLLIN};
     if (is_busy && !server->wants_batch)
-        return advance(server);
+        return server->overlaps && poll(&daemon, 1, 0) > 0
+                   ? channel_fill(server->channel, server->error)
+                   : advance(server);
     struct pollfd sources[] = {
-        {is_busy ? server->device.gpu->watch(server->device.gpu) : -1, POLLIN},
-        {server->channel->socket, POLLIN}};
+        {is_busy ? server->device.gpu->watch(server->device.gpu) : -1, POLLIN}, daemon};
     if (poll(sources, 2, most_ms) < 0 && errno != EINTR)
         return fail(server->error, GPUD_FAILED, "poll failed: %s", strerror(errno));
     if (sources[0].revents)
@@ -182,10 +201,28 @@ static gpud_status await_either(struct server *server, int most_ms) {
     return sources[1].revents ? channel_fill(server->channel, server->error) : GPUD_OK;
 }
 
+/* Sleeps until there is more from the daemon or a lane. */
+static gpud_status await_on_cpu(struct server *server) {
+    struct pollfd sources[] = {{runners_descriptor(), POLLIN}, {server->channel->socket, POLLIN}};
+    if (sources[0].fd < 0)
+        return channel_fill(server->channel, server->error);
+    int most_ms;
+    if ((server->is_usage_due = runners_move_overdue(&most_ms)))
+        return GPUD_OK;
+    if (poll(sources, 2, most_ms) < 0 && errno != EINTR)
+        return fail(server->error, GPUD_FAILED, "poll failed: %s", strerror(errno));
+    if (sources[0].revents) {
+        runners_collect(&server->done);
+        /* A job that is overdue takes the free lane before the daemon hears of it. */
+        server->is_usage_due = runners_move_overdue(&most_ms);
+    }
+    return sources[1].revents ? channel_fill(server->channel, server->error) : GPUD_OK;
+}
+
 /* Other programs may be sharing the GPU, so what is idle goes back before each sleep. */
 static gpud_status trim_and_wait(struct server *server) {
     if (!server->device.gpu)
-        return channel_fill(server->channel, server->error);
+        return await_on_cpu(server);
     uint64_t held = server->device.gpu->usage.memory_bytes;
     int most_ms = server->device.gpu->trim(server->device.gpu);
     server->is_usage_due = server->device.gpu->usage.memory_bytes != held;
@@ -219,8 +256,10 @@ static void set_limits(struct server *server) {
     server->is_usage_due = true;
 }
 
-/* Copies must end before their regions are unpinned. */
+/* Copies must end before their regions are unpinned. A lane's job may never end. */
 static void shut_down(struct server *server) {
+    if (runners_descriptor() >= 0)
+        _exit(0);
     while (open_batches(server) && !has_fault(server))
         server->device.gpu->advance(server->device.gpu, &server->done);
     jobs_free(&server->batch);
@@ -240,6 +279,8 @@ gpud_status worker_serve(struct channel *channel, struct backend *backend, struc
     channel->is_trusted = true;
     if (gpu)
         set_limits(&server);
+    else
+        runners_prepare(backend);
     gpud_status status = GPUD_OK;
     while (!status && !has_fault(&server))
         status = handle_next_event(&server);

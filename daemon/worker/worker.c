@@ -1,6 +1,7 @@
 #include "daemon/worker/worker.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -109,6 +110,19 @@ static bool attach_to_daemon(void) {
            prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && poll(&daemon, 1, 0) == 0;
 }
 
+/* The allocator keeps freed memory for each thread, and up to 64 MiB of it. That must stay small
+ * beside --max-memory. */
+static void limit_host_memory(void) {
+    enum { USUAL_THRESHOLD = 32 << 20, LIMIT_PER_THRESHOLD = 16 };
+    host_memory_set_limit(options.max_memory);
+    mallopt(M_ARENA_MAX, 1);
+    if (options.max_memory / LIMIT_PER_THRESHOLD >= USUAL_THRESHOLD)
+        return;
+    int threshold = (int)(options.max_memory / LIMIT_PER_THRESHOLD);
+    mallopt(M_MMAP_THRESHOLD, threshold);
+    mallopt(M_TRIM_THRESHOLD, 2 * threshold);
+}
+
 int worker_main(const char *kind) {
     bool is_gpu = strcmp(kind, "gpu") == 0;
     if (!attach_to_daemon()) {
@@ -129,6 +143,7 @@ int worker_main(const char *kind) {
     }
     if (strcmp(kind, "survey") == 0)
         take_survey();
+    limit_host_memory();
     announce(&startup);
     packs_try_all(options.probe_timeout);
     registry_get();

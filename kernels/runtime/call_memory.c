@@ -26,7 +26,9 @@ static double holdings_host_bytes(const struct holding *holdings, struct plan_ca
 /* What the run would still hold if it had the process to itself. */
 static double own_host_bytes(const struct program *program, const struct call *call,
                              const struct backend *backend) {
-    double bytes = call ? holdings_host_bytes(call->holdings, backend->plans) : 0;
+    double bytes = (double)program->bytes_elsewhere;
+    if (call)
+        bytes += holdings_host_bytes(call->holdings, backend->plans);
     if (call && call->building)
         bytes += plan_host_bytes(backend->plans, call->building);
     for (uint32_t i = 0; !backend->is_gpu && i < program->value_count; i++) {

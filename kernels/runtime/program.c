@@ -17,6 +17,7 @@ struct program_block {
 };
 
 void program_init(struct program *program) {
+    program->bytes_elsewhere = 0;
     program->value_count = program->step_count = 0;
     program->free_memory = program->first_block;
     program->free_bytes = sizeof program->first_block;

@@ -43,6 +43,7 @@ struct program {
     struct step *steps[PROGRAM_MAX_STEPS];
     stop_check *stop; /* For `infer` and for a run on the CPU; it may be NULL. */
     void *stop_context;
+    uint64_t bytes_elsewhere; /* Its own part of host_memory_set_used_elsewhere(). */
     char *free_memory;
     size_t free_bytes;
     struct program_block *blocks;

@@ -149,9 +149,13 @@ void threads_run_polling(uint32_t threads, int64_t count, int64_t grain, gpud_ta
     struct job job = {task, context, count, grain, grains, .threads = threads};
     job.most_grains = (grains - 1) / ((int64_t)threads * RANGES_PER_THREAD) + 1;
     job.seats = (grains < threads ? (uint32_t)grains : threads) - 1;
-    if (!post(&job)) {
-        task(context, 0, count, 0);
-        return;
+    /* Another thread has the helpers. They may well be free again before this job is done. */
+    while (!post(&job)) {
+        int64_t first = job.next_grain, next = first + job.most_grains;
+        task(context, first * grain, next < grains ? next * grain : count, 0);
+        if (next >= grains)
+            return;
+        job.next_grain = next;
     }
     work(&job, 0);
 

@@ -65,13 +65,14 @@ def test_new_connections_do_not_keep_passing_an_old_one(daemon, connect, tmp_pat
     clients = [connect() for _ in range(70)]  # More than a batch, so that the queue never empties.
     with daemon.frozen("cpu"):
         queue_up(old, HEAVY)
-        queue_up(old, 16)
+        queue_up(old, 4, op="gate")  # All of these are for one lane.
         for client in clients:
             queue_up(client, 4, op="gate")
     wait_until((tmp_path / "entered").exists, "their first request runs")
-    queue_up(late, 16)
+    old.assert_all_succeed(1)
+    queue_up(late, 4, op="gate")
     (tmp_path / "open").touch()
-    old.assert_all_succeed(2)
+    old.assert_all_succeed(1)
     late.assert_all_succeed(1)
     assert [number for number in order_of_service(daemon) if number <= 2] == [1, 1, 2]
 

@@ -72,7 +72,40 @@ static void what_would_make_a_batch_long_is_handed_back(void **state) {
     worker_start("cpu", NULL);
     double each = program_cost(&request_echo(region_new(MIB, false), 1000)->program) / 1000;
     check_hand_back((int64_t)(0.4e6 / each), 4, 2);
-    check_hand_back((int64_t)(1.1e6 / each), 2, 1);
+}
+
+static void a_lane_takes_one_long_request_and_short_ones_pass(void **state) {
+    (void)state;
+    worker_start("cpu", NULL);
+    struct region *region = region_new((size_t)128 * MIB, false);
+    double each = program_cost(&request_echo(region, 1000)->program) / 1000;
+    int64_t length = (int64_t)(1.1e6 / each);
+    struct request *requests[] = {request_echo(region, length), request_echo(region, length),
+                                  request_echo(region, 1)};
+    worker_send(requests, COUNT_OF(requests));
+    WORKER_AWAIT(requests_in_state(requests, COUNT_OF(requests), REQUEST_OPEN) == 0);
+    assert_echoed(requests[0]);
+    assert_int_equal(requests[1]->state, REQUEST_UNSENT);
+    assert_unwritten(requests[1]);
+    assert_echoed(requests[2]);
+}
+
+/* The Cancel is in the socket before the worker has read the batch. */
+static void a_cancelled_request_loses_its_unstarted_chunks(void **state) {
+    (void)state;
+    worker_start("gpu", NULL);
+    struct region *region = region_new((size_t)65 * MIB, false);
+    struct request *request = request_echo(region, (int64_t)8 * MIB);
+    kill(worker.pid, SIGSTOP);
+    worker_send(&request, 1);
+    Gpud__Empty empty = GPUD__EMPTY__INIT;
+    worker_queue(&ENVELOPE(request->id, CANCEL, cancel, &empty), -1);
+    worker_flush();
+    kill(worker.pid, SIGCONT);
+    WORKER_AWAIT(request->state == REQUEST_ANSWERED);
+    assert_int_equal(request->outcome.status, GPUD_CANCELLED);
+    assert_in_range(worker.launches, 1, MAX_OPEN_BATCHES + 1);
+    assert_echoed(worker_run_one(request_echo(region, SMALL)));
 }
 
 static void a_gpu_hands_back_by_its_own_estimate(void **state) {
@@ -293,6 +326,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         WORKER_TEST(a_cheap_batch_is_answered_at_once),
         WORKER_TEST(what_would_make_a_batch_long_is_handed_back),
+        WORKER_TEST(a_lane_takes_one_long_request_and_short_ones_pass),
+        WORKER_TEST(a_cancelled_request_loses_its_unstarted_chunks),
         WORKER_TEST(a_gpu_hands_back_by_its_own_estimate),
         WORKER_TEST(queued_requests_share_their_launch_and_copies),
         WORKER_TEST(unlike_requests_share_their_copies),

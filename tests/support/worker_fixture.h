@@ -67,11 +67,12 @@ static inline void worker_note_progress(const Gpud__Progress *progress) {
     worker.progress_count++;
     worker.wants_more = progress->wants_more;
     assert_true(progress->n_costs == 0 || progress->n_costs == worker.batch_size);
-    assert_true(progress->handed_back < worker.batch_size);
     for (size_t i = 0; i < progress->n_costs; i++)
         worker.batch[i]->cost = progress->costs[i];
-    for (size_t i = worker.batch_size - progress->handed_back; i < worker.batch_size; i++)
-        worker.batch[i]->state = REQUEST_UNSENT;
+    for (size_t i = 0; i < worker.batch_size; i++) {
+        if (progress->handed_back >> i & 1)
+            worker.batch[i]->state = REQUEST_UNSENT;
+    }
 }
 
 static inline void worker_note_usage(envelope *message) {
@@ -353,8 +354,8 @@ static inline void worker_send(struct request *const *requests, size_t count) {
     worker.wants_more = false;
     for (worker.batch_size = 0; worker.batch_size < count; worker.batch_size++)
         worker_queue_request(worker.batch[worker.batch_size] = requests[worker.batch_size]);
-    Gpud__Empty empty = GPUD__EMPTY__INIT;
-    worker_queue(&ENVELOPE(0, BATCH_END, batch_end, &empty), -1);
+    Gpud__BatchEnd end = GPUD__BATCH_END__INIT;
+    worker_queue(&ENVELOPE(0, BATCH_END, batch_end, &end), -1);
     worker_flush();
 }
 
@@ -394,10 +395,12 @@ static inline struct request *worker_run_one(struct request *request) {
 }
 
 /* The simulator's counters, or what they have grown by. */
-#define COUNTS(X)                                                                             \
-    X(launches)                                                                               \
-    X(uploads) X(downloads) X(memsets) X(allocations) X(pins) X(module_loads) X(upload_bytes) \
-        X(download_bytes) X(calls) X(polls) X(waits) X(pageable_copies) X(overlapping_copies)
+#define COUNTS(X)                                                                                \
+    X(launches)                                                                                  \
+    X(uploads)                                                                                   \
+    X(downloads)                                                                                 \
+    X(memsets) X(allocations) X(pins) X(module_loads) X(upload_bytes) X(download_bytes) X(calls) \
+        X(polls) X(waits) X(pageable_copies) X(overlapping_copies)
 
 struct counts {
 #define MEMBER(name) long name;

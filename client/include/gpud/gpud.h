@@ -72,7 +72,8 @@ GPUD_API gpud_status gpud_report(gpud_client *client, const char *topic, char **
 
 /* Tells the daemon to "drain" (give its GPUs back), "resume" or "stop", and waits until it has, for
  * at most `timeout` seconds unless that is 0. It obeys root and its own user. Like a report, this
- * does not wait for a daemon to appear. */
+ * does not wait for a daemon to appear. "cancel 3.17" cancels the request that the status calls
+ * 3.17. */
 GPUD_API gpud_status gpud_command(gpud_client *client, const char *command, double timeout);
 
 /* ---- Operators ---- */

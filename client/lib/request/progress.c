@@ -22,7 +22,8 @@ static void end_attempt(gpud_request *request) {
 
 /* Takes a failure of the daemon's, in the request's error. Under `auto` it is only a reason. */
 static bool falls_back(gpud_request *request, gpud_reason reason) {
-    if (request->error.status == GPUD_INVALID || !placement_may_be_local(request))
+    if (request->error.status == GPUD_INVALID || request->error.status == GPUD_CANCELLED ||
+        !placement_may_be_local(request))
         return false;
     placement_explain(request, reason, request->error.message);
     request->error.status = GPUD_OK;
