@@ -93,9 +93,11 @@ static double cost(const gpud_call *call) {
     double misses = 0.04 * uncached_bytes(call, 1);
     if (!job.is_bilinear)
         return 0.55 * pixels + 0.06 * bytes + misses;
-    /* Up to four channels of these two dtypes share vectors, and other pixels are blended one by
-     * one. */
-    if (job.channels <= 4 && output->dtype == GPUD_U8)
+    /* Up to four channels of uint8 or float32 share vectors, as does one of other narrow integers.
+     * Other pixels are blended one by one. */
+    bool is_narrow =
+        output->dtype == GPUD_I8 || output->dtype == GPUD_I16 || output->dtype == GPUD_U16;
+    if ((job.channels <= 4 && output->dtype == GPUD_U8) || (job.channels == 1 && is_narrow))
         return 0.65 * pixels + 0.28 * bytes + misses;
     if (job.channels <= 4 && output->dtype == GPUD_F32)
         return 0.9 * pixels + 0.095 * bytes + misses;
