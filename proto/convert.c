@@ -54,6 +54,10 @@ static Gpud__Attr *attr_to_wire(struct program *memory, const gpud_attr_schema *
         wire->value_case = GPUD__ATTR__VALUE_CHOICE;
         wire->choice = (char *)rule->choices[arg->integer];
         break;
+    case GPUD_ATTR_TEXT:
+        wire->value_case = GPUD__ATTR__VALUE_CHOICE;
+        wire->choice = (char *)gpud_arg_text(arg);
+        break;
     default:
         wire->value_case = GPUD__ATTR__VALUE_INTS;
         wire->ints = &both->ints;

@@ -32,6 +32,13 @@ static Gpud__AttrSchema *attr_to_wire(struct program *memory, const gpud_attr_sc
     wire->choices = (char **)attr->choices;
     while (attr->type == GPUD_ATTR_CHOICE && attr->choices[wire->n_choices])
         wire->n_choices++;
+    if (attr->type == GPUD_ATTR_TEXT) {
+        static const char *const for_old_clients[] = {"(text, which needs a newer client)"};
+        wire->is_text = true;
+        wire->type = GPUD_ATTR_CHOICE;
+        wire->choices = (char **)for_old_clients;
+        wire->n_choices = 1;
+    }
     return wire;
 }
 
@@ -45,6 +52,7 @@ Gpud__Schema *schema_to_wire(struct program *memory, const gpud_schema *schema) 
     wire->version = schema->version;
     wire->flags = schema->flags;
     wire->optional_inputs = schema->optional_inputs;
+    wire->optional_outputs = (uint32_t)schema->optional_outputs;
     wire->n_outputs = schema->output_count;
     wire->outputs = (char **)schema->outputs;
     wire->examples = (char **)schema->examples;
@@ -110,11 +118,13 @@ gpud_status schema_from_wire(struct program *memory, const Gpud__Schema *wire, g
     }
     for (size_t i = 0; i < wire->n_attrs; i++) {
         const Gpud__AttrSchema *attr = wire->attrs[i];
-        attrs[i] = (gpud_attr_schema){
-            attr->name,        attr->summary,
-            attr->type,        attr->flags & (GPUD_ATTR_REQUIRED | GPUD_ATTR_NONFINITE),
-            attr->default_int, attr->default_float};
-        if (attr->type == GPUD_ATTR_CHOICE &&
+        attrs[i] = (gpud_attr_schema){attr->name,
+                                      attr->summary,
+                                      attr->is_text ? GPUD_ATTR_TEXT : attr->type,
+                                      attr->flags & (GPUD_ATTR_REQUIRED | GPUD_ATTR_NONFINITE),
+                                      attr->default_int,
+                                      attr->default_float};
+        if (attrs[i].type == GPUD_ATTR_CHOICE &&
             !(attrs[i].choices =
                   terminated(memory, attr->choices, attr->n_choices, sizeof(char *))))
             return fail_no_memory(error);
@@ -131,6 +141,7 @@ gpud_status schema_from_wire(struct program *memory, const Gpud__Schema *wire, g
                             .output_count = (uint32_t)wire->n_outputs,
                             .attr_count = (uint32_t)wire->n_attrs,
                             .flags = wire->flags & (GPUD_OP_JOINABLE | GPUD_OP_VARIES),
-                            .examples = example_count ? examples : NULL};
+                            .examples = example_count ? examples : NULL,
+                            .optional_outputs = wire->optional_outputs};
     return schema_check(schema, true, error);
 }

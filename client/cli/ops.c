@@ -42,6 +42,8 @@ static void print_type(const gpud_attr_schema *attr) {
         printf("a number%s", attr->flags & GPUD_ATTR_NONFINITE ? ", nan, inf or -inf" : "");
     else if (attr->type == GPUD_ATTR_INTS)
         printf("integers separated by commas");
+    else if (attr->type == GPUD_ATTR_TEXT)
+        printf("text");
     for (size_t i = 0; attr->type == GPUD_ATTR_CHOICE && attr->choices[i]; i++)
         printf("%s%s", i ? " | " : "", attr->choices[i]);
 }

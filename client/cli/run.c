@@ -51,7 +51,7 @@ static enum outcome check_arguments(struct job *job) {
             gpud_request_describe(job->request, arguments->words.items[0], &job->schema));
     if (outcome)
         return outcome;
-    if (job->output_count < job->schema->output_count)
+    if (job->output_count + job->schema->optional_outputs < job->schema->output_count)
         return complain(INVALID,
                         "%s: there is no file for \"%s\"; give one -o FILE for each output",
                         job->schema->name, job->schema->outputs[job->output_count]);
@@ -142,6 +142,9 @@ static void warn_of_output_channels(const struct job *job, size_t index,
 }
 
 static enum outcome add_output(struct job *job, size_t index) {
+    if (job->output_values[index] == GPUD_NO_VALUE)
+        return complain(INVALID, "%s: got %zu outputs; it gives %zu", job->schema->name,
+                        job->output_count, index);
     gpud_tensor layout;
     enum outcome outcome =
         outcome_of(gpud_request_shape(job->request, job->output_values[index], &layout));

@@ -109,9 +109,12 @@ static gpud_status append_step(const struct request *request, struct step *step)
     if (status != GPUD_OK)
         return status;
     step->output_count = schema->output_count;
-    return gpud_request_step(request->handle, step->op, step->inputs, step->input_count,
-                             step->attrs.items, attrs_select(&step->attrs, schema), step->outputs,
-                             step->output_count);
+    status = gpud_request_step(request->handle, step->op, step->inputs, step->input_count,
+                               step->attrs.items, attrs_select(&step->attrs, schema), step->outputs,
+                               step->output_count);
+    while (status == GPUD_OK && step->outputs[step->output_count - 1] == GPUD_NO_VALUE)
+        step->output_count--;
+    return status;
 }
 
 static PyObject *make_value(const void *item) {

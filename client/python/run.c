@@ -93,6 +93,8 @@ static gpud_status run_in(gpud_request *request, struct call *call, size_t attr_
     if (!status)
         status = gpud_request_step(request, call->op, inputs, call->input_count, call->attrs.items,
                                    attr_count, outputs, call->output_count);
+    while (!status && !call->out && outputs[call->output_count - 1] == GPUD_NO_VALUE)
+        call->output_count--;
     for (size_t i = 0; !status && i < call->output_count; i++)
         status = gpud_request_output(request, outputs[i], call->out ? &call->outputs[i] : NULL);
     if (!status)
@@ -123,6 +125,8 @@ static gpud_status execute(struct call *call, gpud_client *client) {
                                     call->output_count, &call->options, record_begin());
     }
     gpud_request_free(request);
+    while (status == GPUD_OK && schema && !call->outputs[call->output_count - 1].dtype)
+        call->output_count--;
     return status;
 }
 

@@ -35,6 +35,8 @@ static PyObject *make_default(const gpud_attr_schema *attr) {
         return PyLong_FromLongLong(attr->default_int);
     case GPUD_ATTR_FLOAT:
         return PyFloat_FromDouble(attr->default_float);
+    case GPUD_ATTR_TEXT:
+        return PyUnicode_FromString("");
     case GPUD_ATTR_CHOICE:
         return make_text(&attr->choices[0]);
     default:

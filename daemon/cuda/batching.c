@@ -215,7 +215,7 @@ gpud_status step_rescale(const struct program *program, const struct step *step,
         program_infer(rescaled, &copy, outputs, error) ||
         program_append_step(rescaled, &copy, outputs, error))
         return error->status;
-    for (uint32_t i = 0; i < step->schema->output_count; i++) {
+    for (uint32_t i = 0; i < step->output_count; i++) {
         const struct value *original = program->values[step->first_output + i];
         struct value *value = rescaled->values[copy.first_output + i];
         if (value->tensor.dtype != original->tensor.dtype ||

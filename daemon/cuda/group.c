@@ -181,8 +181,7 @@ static gpud_status place_operands(struct gpu *gpu, struct group *group, uint32_t
         if (make_resident(gpu, group, step->inputs[i], out))
             return group->error->status;
     }
-    for (uint32_t i = step->first_output; i < step->first_output + step->schema->output_count;
-         i++) {
+    for (uint32_t i = step->first_output; i < step->first_output + step->output_count; i++) {
         const struct value *value = program->values[i];
         if (make_resident(gpu, group, i, out))
             return group->error->status;

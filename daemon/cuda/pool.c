@@ -158,7 +158,7 @@ static double operand_bytes(const struct program *program, const struct step *st
         else if (!value->constant_id && !memchr(step->inputs, step->inputs[i], i))
             plain += (double)value->bytes;
     }
-    for (uint32_t i = 0; i < step->schema->output_count; i++)
+    for (uint32_t i = 0; i < step->output_count; i++)
         plain += (double)program->values[step->first_output + i]->bytes;
     return plain + constant;
 }

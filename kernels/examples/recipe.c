@@ -82,6 +82,9 @@ static void draw_attr(const struct attr_recipe *recipe, const gpud_attr_schema *
             choices++;
         attr->value.choice = choices ? rule->choices[number->kind % choices] : "none";
         break;
+    case GPUD_ATTR_TEXT:
+        attr->value.text = "";
+        break;
     case GPUD_ATTR_INTS:
         for (int i = 0; i < RECIPE_INTS; i++)
             list[i] = number[i].kind >= RECIPE_RARELY ? draw_integer(&number[i], lengths)

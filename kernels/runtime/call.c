@@ -143,7 +143,7 @@ void call_init(struct call *call, const struct program *program, const struct st
     for (uint32_t i = 0; i < step->input_count; i++)
         view(&call->inputs[i], program->values[step->inputs[i]], backend);
     bool is_appended = step->first_output < program->value_count;
-    for (uint32_t i = 0; is_appended && i < step->schema->output_count; i++)
+    for (uint32_t i = 0; is_appended && i < step->output_count; i++)
         view(&call->outputs[i], program->values[step->first_output + i], backend);
 }
 

@@ -1,7 +1,8 @@
 /* Runs a program on the CPU, which works on the inputs and outputs where they are. */
 #include "kernels/runtime/call.h"
 
-static gpud_status make_resident(const struct program *program, struct value *value, struct backend *cpu, struct error *error) {
+static gpud_status make_resident(const struct program *program, struct value *value,
+                                 struct backend *cpu, struct error *error) {
     if (value->resident)
         return GPUD_OK;
     if (value->bytes == 0)
@@ -25,7 +26,7 @@ static gpud_status place_and_run(struct program *program, const struct step *ste
         if (make_resident(program, program->values[step->inputs[i]], cpu, error))
             return error->status;
     }
-    for (uint32_t i = 0; i < step->schema->output_count; i++) {
+    for (uint32_t i = 0; i < step->output_count; i++) {
         if (make_resident(program, program->values[step->first_output + i], cpu, error))
             return error->status;
     }

@@ -100,9 +100,32 @@ static gpud_status keep_args(struct program *program, const struct step_argument
         int64_t *ints = program_alloc(program, arg->count * sizeof *ints);
         if (!ints)
             return fail_no_memory(error);
-        arg->ints = memcpy(ints, arg->ints, arg->count * sizeof *ints);
+        bool is_text = step->schema->attrs[k].type == GPUD_ATTR_TEXT;
+        ints[arg->count - 1] = 0;
+        arg->ints = memcpy(ints, (const void *)arg->ints,
+                           is_text ? (size_t)arg->integer : arg->count * sizeof *ints);
     }
     return GPUD_OK;
+}
+
+static int64_t text_bytes(const struct step *step) {
+    int64_t bytes = 0;
+    for (uint32_t k = 0; k < step->schema->attr_count; k++) {
+        if (step->schema->attrs[k].type == GPUD_ATTR_TEXT && step->args[k].given)
+            bytes += step->args[k].integer;
+    }
+    return bytes;
+}
+
+static gpud_status check_text(const struct program *program, const struct step *step,
+                              struct error *error) {
+    int64_t bytes = text_bytes(step);
+    for (uint32_t s = 0; bytes && s < program->step_count; s++)
+        bytes += text_bytes(program->steps[s]);
+    if (bytes <= PROGRAM_MAX_TEXT)
+        return GPUD_OK;
+    return fail(error, GPUD_TOO_LARGE, "a request may have at most %d bytes of text",
+                PROGRAM_MAX_TEXT);
 }
 
 gpud_status program_check_step(struct program *program, const gpud_schema *schema,
@@ -113,8 +136,9 @@ gpud_status program_check_step(struct program *program, const gpud_schema *schem
         return fail(error, GPUD_TOO_LARGE, "a request may have at most %d steps",
                     PROGRAM_MAX_STEPS);
     if (schema_check_counts(schema, arguments->input_count, arguments->output_count, error) ||
-        check_value_count(program, schema->output_count, error))
+        check_value_count(program, schema->output_count - schema->optional_outputs, error))
         return error->status;
+    step->output_count = (uint32_t)arguments->output_count;
     for (uint32_t i = 0; i < arguments->input_count; i++) {
         uint32_t index = arguments->inputs[i];
         if (index >= program->value_count)
@@ -124,7 +148,8 @@ gpud_status program_check_step(struct program *program, const gpud_schema *schem
             return error->status;
         step->inputs[step->input_count++] = (uint8_t)index;
     }
-    return keep_args(program, arguments, step, error);
+    return keep_args(program, arguments, step, error) ? error->status
+                                                      : check_text(program, step, error);
 }
 
 gpud_status program_infer(const struct program *program, const struct step *step,
@@ -142,19 +167,28 @@ gpud_status program_infer(const struct program *program, const struct step *step
 gpud_status program_append_step(struct program *program, const struct step *step,
                                 const gpud_tensor *outputs, struct error *error) {
     const gpud_schema *schema = step->schema;
-    for (uint32_t i = 0; i < schema->output_count; i++) {
+    uint32_t count = schema->output_count - (uint32_t)schema->optional_outputs;
+    while (count < schema->output_count && outputs[count].dtype)
+        count++;
+    if (count > step->output_count)
+        return fail(error, GPUD_INVALID, "%s: got %u output%s; it gives %u", schema->name,
+                    step->output_count, step->output_count == 1 ? "" : "s", count);
+    if (check_value_count(program, count, error))
+        return error->status;
+    for (uint32_t i = 0; i < count; i++) {
         if (tensor_check(&outputs[i], schema->outputs[i], error))
             return fail(error, GPUD_INVALID, "%s: %s", schema->name, error->message);
     }
     struct step *kept = program_alloc(program, sizeof *kept);
-    struct value *values = program_alloc(program, schema->output_count * sizeof *values);
+    struct value *values = program_alloc(program, count * sizeof *values);
     if (!kept || !values)
         return fail_no_memory(error);
 
     *kept = *step;
+    kept->output_count = count;
     for (uint32_t i = 0; i < step->input_count; i++)
         program->values[step->inputs[i]]->last_step = program->step_count;
-    for (uint32_t i = 0; i < schema->output_count; i++)
+    for (uint32_t i = 0; i < count; i++)
         append_value(program, &values[i], &outputs[i], VALUE_TEMPORARY);
     program->steps[program->step_count++] = kept;
     return GPUD_OK;
@@ -226,7 +260,7 @@ gpud_status program_check_memory(const struct program *program, struct error *er
     for (uint32_t s = 0; s < program->step_count; s++) {
         const struct step *step = program->steps[s];
         double bytes = 0;
-        for (uint32_t i = 0; i < step->first_output + step->schema->output_count; i++) {
+        for (uint32_t i = 0; i < step->first_output + step->output_count; i++) {
             const struct value *value = program->values[i];
             if (value->role == VALUE_TEMPORARY && value->last_step >= s)
                 bytes += (double)value->bytes;
@@ -251,7 +285,7 @@ double step_cost(const struct program *program, const struct step *step) {
     struct call call;
     call_init(&call, program, step, NULL, &ignored);
     return step->entry->op.cost ? step->entry->op.cost(&call.api)
-                                : default_cost(&call.api, step->schema->output_count);
+                                : default_cost(&call.api, step->output_count);
 }
 
 double program_cost(const struct program *program) {

@@ -6,6 +6,7 @@
 #include "kernels/runtime/registry.h"
 
 enum { PROGRAM_MAX_STEPS = 64, PROGRAM_MAX_VALUES = 256 };
+enum { PROGRAM_MAX_TEXT = 8 * GPUD_MAX_TEXT }; /* Of all steps: half of a frame. */
 
 enum role {
     VALUE_INPUT,
@@ -28,6 +29,7 @@ struct step {
     const struct op_entry *entry; /* NULL if only the daemon has the operator. */
     gpud_arg *args;
     uint32_t input_count;
+    uint32_t output_count; /* Until the step is appended, the most that its caller takes. */
     uint32_t first_output; /* A step's outputs are consecutive values. */
     uint8_t inputs[GPUD_MAX_OPERANDS];
 };

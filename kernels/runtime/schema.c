@@ -21,9 +21,11 @@ gpud_status schema_check_counts(const gpud_schema *schema, size_t inputs, size_t
             add_text(error, "%s%s", i ? ", " : ": ", schema->inputs[i].name);
         return GPUD_INVALID;
     }
-    if (outputs != schema->output_count) {
-        fail(error, GPUD_INVALID, "%s: got %zu output%s; it gives %u", schema->name, outputs,
-             outputs == 1 ? "" : "s", schema->output_count);
+    if (outputs > schema->output_count ||
+        outputs + schema->optional_outputs < schema->output_count) {
+        fail(error, GPUD_INVALID, "%s: got %zu output%s; it gives %s%u", schema->name, outputs,
+             outputs == 1 ? "" : "s", schema->optional_outputs ? "up to " : "",
+             schema->output_count);
         for (uint32_t i = 0; i < schema->output_count; i++)
             add_text(error, "%s%s", i ? ", " : ": ", schema->outputs[i]);
         return GPUD_INVALID;
@@ -54,6 +56,10 @@ gpud_status schema_check_input(const gpud_schema *schema, uint32_t index, const 
     return GPUD_OK;
 }
 
+static bool is_string(const gpud_attr *attr) {
+    return attr->type == GPUD_ATTR_CHOICE || attr->type == GPUD_ATTR_TEXT;
+}
+
 static void add_value(struct error *error, const gpud_attr *attr) {
     if (attr->type == GPUD_ATTR_BOOL && (uint64_t)attr->value.integer <= 1)
         add_text(error, "%s", attr->value.integer ? "true" : "false");
@@ -61,11 +67,11 @@ static void add_value(struct error *error, const gpud_attr *attr) {
         add_text(error, "the integer %" PRId64, attr->value.integer);
     else if (attr->type == GPUD_ATTR_FLOAT)
         add_text(error, "the float %g", attr->value.real);
-    else if (attr->type == GPUD_ATTR_CHOICE && attr->value.choice)
+    else if (is_string(attr) && attr->value.choice)
         add_text(error, "\"%.100s\"", attr->value.choice);
     else if (attr->type == GPUD_ATTR_INTS && (attr->value.ints || attr->count == 0))
         add_text(error, "a list of %u integers", attr->count);
-    else if (attr->type == GPUD_ATTR_CHOICE || attr->type == GPUD_ATTR_INTS)
+    else if (is_string(attr) || attr->type == GPUD_ATTR_INTS)
         add_text(error, "NULL");
     else
         add_text(error, "of the unknown type %u", attr->type);
@@ -99,6 +105,8 @@ static gpud_status refuse_value(const gpud_schema *schema, const gpud_attr_schem
         add_text(error, "a %snumber", rule->flags & GPUD_ATTR_NONFINITE ? "" : "finite ");
     else if (rule->type == GPUD_ATTR_INTS)
         add_text(error, "a list of at most %d integers", GPUD_MAX_INTS);
+    else if (rule->type == GPUD_ATTR_TEXT)
+        add_text(error, "text of at most %d bytes", GPUD_MAX_TEXT);
     else
         add_choices(error, rule->choices, attr);
     return GPUD_INVALID;
@@ -138,6 +146,14 @@ static bool convert(const gpud_attr_schema *rule, const gpud_attr *attr, gpud_ar
         arg->ints = &attr->value.integer;
         arg->count = 1;
         return true;
+    }
+    if (rule->type == GPUD_ATTR_TEXT) { /* The program makes the padded copy. */
+        if (!is_string(attr) || !attr->value.text)
+            return false;
+        arg->ints = attr->value.ints;
+        arg->integer = (int64_t)strnlen(attr->value.text, GPUD_MAX_TEXT + 1);
+        arg->count = (uint32_t)arg->integer / sizeof *arg->ints + 1;
+        return arg->integer <= GPUD_MAX_TEXT;
     }
     if (attr->type != rule->type)
         return false;
@@ -205,7 +221,7 @@ static bool is_input(const gpud_input_schema *input) {
 
 static bool is_attr(const gpud_attr_schema *attr) {
     return is_name(attr->name) && attr->summary && attr->type >= GPUD_ATTR_BOOL &&
-           attr->type <= GPUD_ATTR_INTS &&
+           attr->type <= GPUD_ATTR_TEXT &&
            !(attr->flags & ~(uint32_t)(GPUD_ATTR_REQUIRED | GPUD_ATTR_NONFINITE)) &&
            (attr->type != GPUD_ATTR_CHOICE || (attr->choices && attr->choices[0]));
 }
@@ -259,8 +275,8 @@ static const char *broken_rule(const gpud_schema *schema, bool may_be_variant) {
     if (schema->flags & ~(uint64_t)(GPUD_OP_JOINABLE | GPUD_OP_VARIES))
         return "it has flags that this version of gpud lacks";
     if (schema->input_count > GPUD_MAX_OPERANDS || schema->optional_inputs > schema->input_count ||
-        schema->output_count < 1 || schema->output_count > GPUD_MAX_OPERANDS ||
-        schema->attr_count > GPUD_MAX_ATTRS)
+        schema->output_count <= schema->optional_outputs ||
+        schema->output_count > GPUD_MAX_OPERANDS || schema->attr_count > GPUD_MAX_ATTRS)
         return "it may have at most 16 inputs, 1 to 16 outputs and at most 32 attributes";
     for (uint32_t i = 0; i < schema->input_count; i++) {
         if (!schema->inputs || !is_input(&schema->inputs[i]))

@@ -20,7 +20,7 @@ static gpud_request *submit(gpud_client *client, gpud_place place, const struct 
         assert_ok(gpud_request_input(request, &inputs[i], &in[i]));
     assert_ok(gpud_request_step(request, schema->name, in, call->input_count, call->attrs,
                                 call->attr_count, out, schema->output_count));
-    for (size_t i = 0; i < schema->output_count; i++)
+    for (size_t i = 0; i < schema->output_count && out[i] != GPUD_NO_VALUE; i++)
         assert_ok(gpud_request_output(request, out[i], &outputs[i]));
     assert_ok(gpud_submit(&request, 1, NULL));
     return request;

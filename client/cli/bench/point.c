@@ -18,6 +18,7 @@ struct trial {
     gpud_tensor inputs[MEMORIES][GPUD_MAX_OPERANDS];
     gpud_tensor outputs[CONSTANTS][GPUD_MAX_OPERANDS];
     size_t output_bytes;
+    size_t output_count;
 };
 
 struct side {
@@ -49,7 +50,9 @@ static gpud_status find_shapes(struct trial *trial, gpud_request *request) {
                                    example->attrs.items, example->attrs.count, outputs,
                                    schema->output_count);
     trial->output_bytes = 0;
-    for (size_t i = 0; !status && i < schema->output_count; i++) {
+    trial->output_count = 0;
+    for (size_t i = 0; !status && i < schema->output_count && outputs[i] != GPUD_NO_VALUE; i++) {
+        trial->output_count++;
         status = gpud_request_shape(request, outputs[i], &trial->outputs[ORDINARY][i]);
         trial->output_bytes += gpud_tensor_bytes(&trial->outputs[ORDINARY][i]);
     }
@@ -95,7 +98,7 @@ static enum outcome make_tensors(struct trial *trial) {
             return FAILED;
         memcpy(trial->inputs[BUFFERS][i].data, input.data, gpud_tensor_bytes(&input));
     }
-    for (size_t i = 0; i < trial->sweep->schema->output_count; i++) {
+    for (size_t i = 0; i < trial->output_count; i++) {
         gpud_tensor *output = &trial->outputs[ORDINARY][i];
         if (make_buffer(trial, *output, &trial->outputs[BUFFERS][i]))
             return FAILED;
@@ -128,7 +131,7 @@ static enum outcome run(void *context) {
                  gpud_run(trial->suite->bench->client, schema->name, trial->inputs[side->memory],
                           example->input_count, example->attrs.items, example->attrs.count,
                           trial->outputs[side->memory == ORDINARY ? ORDINARY : BUFFERS],
-                          schema->output_count, &options, &side->result));
+                          trial->output_count, &options, &side->result));
 }
 
 static enum outcome run_with_metrics(void *context) {
@@ -173,7 +176,7 @@ static double difference(const gpud_tensor *got_tensor, const gpud_tensor *wante
 
 static enum outcome compare_outputs(const struct trial *trial) {
     const gpud_schema *schema = trial->sweep->schema;
-    for (size_t i = 0; i < schema->output_count; i++) {
+    for (size_t i = 0; i < trial->output_count; i++) {
         double found = difference(&trial->outputs[BUFFERS][i], &trial->outputs[ORDINARY][i]);
         if (!(found <= MOST_DIFFERENCE))
             return fail(trial, "%s differs from the CPU's by %.3g of its norm, with %.300s",

@@ -18,8 +18,12 @@ gpud_status call_extend(struct call *call, gpud_client *client, gpud_place place
     if (status)
         return status;
     call->output_count = schema->output_count;
-    return gpud_request_step(call->request, op, inputs, example->input_count, example->attrs.items,
-                             example->attrs.count, call->values, call->output_count);
+    status =
+        gpud_request_step(call->request, op, inputs, example->input_count, example->attrs.items,
+                          example->attrs.count, call->values, call->output_count);
+    while (!status && call->values[call->output_count - 1] == GPUD_NO_VALUE)
+        call->output_count--;
+    return status;
 }
 
 gpud_status call_build(struct call *call, gpud_client *client, gpud_place place, const char *op,

@@ -140,7 +140,8 @@ typedef struct gpud_result {
  *
  * An output whose `dtype` is 0 is filled in on success, with private memory to be released with
  * gpud_free(). Any other must have the dtype and shape that the operator gives, and overlap no
- * other operand; after a failure its contents are unspecified. */
+ * other operand; after a failure its contents are unspecified. An optional output that the
+ * operator leaves out keeps its `dtype` of 0. */
 GPUD_API gpud_status gpud_run(gpud_client *client, const char *op, const gpud_tensor *inputs,
                               size_t input_count, const gpud_attr *attrs, size_t attr_count,
                               gpud_tensor *outputs, size_t output_count,
@@ -169,6 +170,8 @@ GPUD_API gpud_status gpud_request_input(gpud_request *request, const gpud_tensor
 /* gpud_describe() with the request's client and place, and within its timeout. New in 0.2. */
 GPUD_API gpud_status gpud_request_describe(gpud_request *request, const char *op,
                                            const gpud_schema **schema);
+
+#define GPUD_NO_VALUE UINT32_MAX /* Names an optional output that the operator left out. */
 
 /* Checks and appends a step, and names its outputs. Blocks only to ask the daemon about an operator
  * that this process lacks. */

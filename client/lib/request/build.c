@@ -214,7 +214,7 @@ gpud_status gpud_request_step(gpud_request *request, const char *op, const gpud_
     if (stack_call(add_step, &step))
         return error->status;
     for (uint32_t i = 0; i < output_count; i++)
-        outputs[i] = first + i;
+        outputs[i] = first + i < request->program.value_count ? first + i : GPUD_NO_VALUE;
     return GPUD_OK;
 }
 

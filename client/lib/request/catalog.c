@@ -121,9 +121,12 @@ static gpud_status find_local(gpud_client *client, gpud_place place, const char 
 
 static gpud_status read_layouts(const Gpud__Layouts *layouts, const gpud_schema *schema,
                                 gpud_tensor *outputs, struct error *error) {
-    if (layouts->n_tensors != schema->output_count)
+    if (layouts->n_tensors > schema->output_count ||
+        layouts->n_tensors + schema->optional_outputs < schema->output_count)
         return fail(error, GPUD_FAILED, "%s: the daemon gave %zu shapes for %u outputs",
                     schema->name, layouts->n_tensors, schema->output_count);
+    for (size_t i = layouts->n_tensors; i < schema->output_count; i++)
+        outputs[i].dtype = 0;
     for (size_t i = 0; i < layouts->n_tensors; i++) {
         if (tensor_from_wire(layouts->tensors[i], &outputs[i], error))
             return error->status;

@@ -89,8 +89,13 @@ static gpud_status build_one_step(gpud_request *request, const struct one_step *
     if (!status)
         status = gpud_request_step(request, step->op, input_count ? in : NULL, input_count,
                                    step->attrs, step->attr_count, out, output_count);
-    for (size_t i = 0; !status && i < output_count; i++)
-        status = gpud_request_output(request, out[i], outputs[i].dtype ? &outputs[i] : NULL);
+    for (size_t i = 0; !status && i < output_count; i++) {
+        if (out[i] != GPUD_NO_VALUE)
+            status = gpud_request_output(request, out[i], outputs[i].dtype ? &outputs[i] : NULL);
+        else if (outputs[i].dtype)
+            status = fail(thread_error(), GPUD_INVALID, "%.100s: got %zu outputs; it gives %zu",
+                          step->op, output_count, i);
+    }
     return status;
 }
 

@@ -23,11 +23,10 @@ static void print_parameter(const char *name) {
 }
 
 static void print_type(const gpud_attr_schema *attr) {
-    static const char *const types[] = {[GPUD_ATTR_BOOL] = "bool",
-                                        [GPUD_ATTR_INT] = "int",
-                                        [GPUD_ATTR_FLOAT] = "float",
-                                        [GPUD_ATTR_CHOICE] = "DTypeLike",
-                                        [GPUD_ATTR_INTS] = "Sequence[int] | Array"};
+    static const char *const types[] = {
+        [GPUD_ATTR_BOOL] = "bool",   [GPUD_ATTR_INT] = "int",
+        [GPUD_ATTR_FLOAT] = "float", [GPUD_ATTR_CHOICE] = "DTypeLike",
+        [GPUD_ATTR_TEXT] = "str",    [GPUD_ATTR_INTS] = "Sequence[int] | Array"};
     if (attr->type != GPUD_ATTR_CHOICE || strcmp(attr->name, "dtype") == 0) {
         printf("%s", types[attr->type]);
         return;
@@ -67,6 +66,10 @@ static void print_stub(const gpud_schema *schema) {
         printf(",\n");
     }
     printf("    out: Out = None,\n    on: Place = None,\n    timeout: float | None = None,\n) -> ");
+    if (schema->optional_outputs) {
+        printf("Array | tuple[Array, ...]:\n    r\"\"\"%s\"\"\"\n", schema->summary);
+        return;
+    }
     bool is_tuple = schema->output_count > 1;
     for (uint32_t i = 0; i < schema->output_count; i++)
         printf("%sArray", i ? ", " : is_tuple ? "tuple[" : "");

@@ -36,6 +36,11 @@ typedef struct gpud_arg {
     uint32_t given; /* 0 if this is the default. */
 } gpud_arg;
 
+/* The value of a TEXT. It is kept in `ints`, padded with zeros, and `integer` is its length. */
+static inline const char *gpud_arg_text(const gpud_arg *arg) {
+    return arg->count ? (const char *)arg->ints : "";
+}
+
 typedef struct gpud_host gpud_host;
 
 #define GPUD_NO_REFUSAL UINT64_MAX

@@ -79,7 +79,8 @@ enum {
     GPUD_ATTR_INT = 2,
     GPUD_ATTR_FLOAT = 3,
     GPUD_ATTR_CHOICE = 4, /* One of a list of names. */
-    GPUD_ATTR_INTS = 5    /* A list of integers. */
+    GPUD_ATTR_INTS = 5,   /* A list of integers. */
+    GPUD_ATTR_TEXT = 6    /* A string. It is empty by default. */
 };
 
 enum {
@@ -107,6 +108,7 @@ typedef struct gpud_input_schema {
 #define GPUD_MAX_OPERANDS 16 /* Inputs of one operator, and likewise outputs. */
 #define GPUD_MAX_ATTRS 32    /* Attributes of one operator. */
 #define GPUD_MAX_INTS 64     /* Entries of one INTS attribute. */
+#define GPUD_MAX_TEXT 4096   /* Bytes of one TEXT attribute. A request may have 8 times that. */
 #define GPUD_MAX_EXAMPLES 16 /* Of one operator; each has fewer than 1,024 characters. */
 
 enum {
@@ -135,9 +137,12 @@ typedef struct gpud_schema {
      * such as "x={float32|float64}[N,3]:-4..4 mode=fast ~abs={1e-6|1e-14}". The first is a typical
      * call. docs/packs.md has the notation. */
     const char *const *examples;
+    /* How many of the last outputs `infer` may leave out, by leaving their dtype 0. */
+    uint64_t optional_outputs;
 } gpud_schema;
 
-/* A named value given to an operator. An INT is accepted for a FLOAT, and for an INTS of one. */
+/* A named value given to an operator. An INT is accepted for a FLOAT, and for an INTS of one.
+ * A CHOICE is accepted for a TEXT. */
 typedef struct gpud_attr {
     const char *name;
     gpud_attr_type type;
@@ -146,6 +151,7 @@ typedef struct gpud_attr {
         int64_t integer; /* For INT, and for BOOL (0 or 1). */
         double real;
         const char *choice;
+        const char *text;
         const int64_t *ints;
     } value;
 } gpud_attr;
