@@ -1,5 +1,5 @@
 string(COMPARE NOTEQUAL "${GPUD_SANITIZE}" "" is_sanitized)
-add_executable(soak client.c soak.c)
+add_executable(soak client.c greedy.c soak.c)
 target_link_libraries(soak PRIVATE known-requests Threads::Threads)
 target_compile_definitions(soak PRIVATE GPUD_PATH="$<TARGET_FILE:gpud>"
     SIMGPU_PATH="${PROJECT_BINARY_DIR}/simgpu/libcuda.so.1"

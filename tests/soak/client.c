@@ -13,6 +13,9 @@
 
 enum { MOST_AT_ONCE = 6, LONGEST = 1 << 16, ROUNDS_OF_A_CHILD = 8, REST_MICROSECONDS = 5000 };
 
+/* A flood is more than --max-queued allows. */
+enum { FLOOD_REQUESTS = 300, FLOOD_LENGTH = 8, ROUNDS_PER_GREED = 25, FIRST_UID = 61000 };
+
 struct client_thread {
     pthread_t thread;
     uint64_t random;
@@ -22,6 +25,7 @@ struct client_thread {
 
 static gpud_client *clients[DAEMONS];
 static struct client_thread client_threads[THREADS + 1];
+static bool is_greedy;
 
 static bool one_in(struct client_thread *client_thread, uint32_t count) {
     return soak_random(&client_thread->random, count) == 0;
@@ -30,8 +34,7 @@ static bool one_in(struct client_thread *client_thread, uint32_t count) {
 /* `allowed_error` is the failure that the request may end with: a deadline or a cancellation. */
 static void check_result(struct known_request *known, gpud_status status,
                          gpud_status allowed_error) {
-    bool is_from_a_kill = status == GPUD_UNAVAILABLE || status == GPUD_FAILED;
-    if (status && status != allowed_error && !(is_from_a_kill && !shared->are_daemons_safe))
+    if (status && status != allowed_error && !soak_is_from_a_kill(status))
         soak_fail("a request ended as %s: %s", gpud_status_name(status), gpud_error());
     shared->statuses[status]++;
     if (status == GPUD_OK) {
@@ -109,6 +112,42 @@ static void run_together(struct client_thread *client_thread) {
     gpud_queue_free(queue);
 }
 
+/* A flood is checked, but does not count as progress, or it would crowd out the other requests. */
+static void flood(struct client_thread *client_thread, gpud_client *client) {
+    struct known_request *known = calloc(FLOOD_REQUESTS, sizeof *known);
+    gpud_request *requests[FLOOD_REQUESTS];
+    gpud_options options = {sizeof options, .place = GPUD_ON_DAEMON};
+    for (size_t i = 0; known && i < FLOOD_REQUESTS; i++) {
+        known[i] = (struct known_request){.length = FLOOD_LENGTH,
+                                          .seed = soak_random(&client_thread->random, UINT32_MAX),
+                                          .storage = client_thread->storage[0] +
+                                                     i * KNOWN_FLOATS_PER_ITEM * FLOOD_LENGTH};
+        if (known_request_begin(&known[i], client, &options))
+            soak_fail("a request cannot be built: %s", gpud_error());
+        requests[i] = known[i].request;
+    }
+    if (!known || gpud_submit(requests, FLOOD_REQUESTS, NULL))
+        soak_fail("a flood cannot be submitted: %s", gpud_error());
+    for (size_t i = 0; i < FLOOD_REQUESTS; i++) {
+        gpud_status status = gpud_wait(requests[i], -1, NULL);
+        if (status ? !soak_is_from_a_kill(status) : !known_request_is_right(&known[i]))
+            soak_fail("a flood's request is wrong, or ended as %s", gpud_status_name(status));
+        known_request_end(&known[i]);
+    }
+    free(known);
+    shared->floods++;
+}
+
+static void run_greedily(struct client_thread *client_thread) {
+    gpud_client *any = clients[one_in(client_thread, 4) ? shared->daemon_count - 1 : CPU_DAEMON];
+    if (one_in(client_thread, 4))
+        flood(client_thread, any);
+    else if (one_in(client_thread, 3))
+        greedy_abandon(shared->spares_gpu ? clients[CPU_DAEMON] : any, &client_thread->random);
+    else
+        greedy_take_memory(clients[CPU_DAEMON], &client_thread->random);
+}
+
 /* Says that it is busy before it looks at the goal, so that the supervisor never misses it. */
 static bool take_turn(struct client_thread *client_thread) {
     *client_thread->busy_since = soak_seconds();
@@ -120,7 +159,10 @@ static bool take_turn(struct client_thread *client_thread) {
 }
 
 static void run_round(struct client_thread *client_thread) {
-    (one_in(client_thread, 3) ? run_together : run_blocking)(client_thread);
+    if (is_greedy && one_in(client_thread, ROUNDS_PER_GREED))
+        run_greedily(client_thread);
+    else
+        (one_in(client_thread, 3) ? run_together : run_blocking)(client_thread);
 }
 
 static void *act(void *client_thread) {
@@ -146,7 +188,16 @@ static void fork_a_child(struct client_thread *client_thread) {
     shared->forks++;
 }
 
+/* Only root can. Changing the uid clears both of the settings. */
+static void become_another_user(int slot) {
+    if (geteuid() == 0 && (setuid(FIRST_UID + (uid_t)slot) != 0 || prctl(PR_SET_DUMPABLE, 1) != 0 ||
+                           prctl(PR_SET_PDEATHSIG, SIGKILL) != 0))
+        soak_fail("cannot become another user");
+}
+
 void client_main(int slot, uint64_t seed) {
+    if ((is_greedy = slot != LONG_LIVED))
+        become_another_user(slot);
     if (slot == LONG_LIVED) /* Or its own pages would count as growth, as it came to use them. */
         memset(client_threads, 1, sizeof client_threads);
     for (int i = 0; i < shared->daemon_count; i++) {

@@ -2,7 +2,9 @@
  *
  * Clients make verified requests of two daemons, one with the simulated GPU, while this process
  * kills them, the workers and the daemons. A kill resets that process's memory, so the later stages
- * spare the daemons, and then the workers too, and check that what is spared does not grow. */
+ * spare the daemons, and then the workers too, and check that what is spared does not grow.
+ * All clients but one are greedy: they abandon long work, flood, and ask for much memory. Under
+ * root, each is a user of its own. */
 #include "soak.h"
 
 #include <ftw.h>
@@ -13,6 +15,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -26,7 +29,9 @@ enum {
     TICK_MICROSECONDS = 2000,
     /* Heaps and pools settle at a peak that depends on timing. */
     SPARE_BYTES = 4 << 20,
-    SPARE_REGIONS = 4
+    SPARE_REGIONS = 4,
+    WORKERS_OWN_MIB = 24, /* Its code, its stacks, and the regions that its clients have touched. */
+    TICKS_PER_MEMORY_CHECK = 16
 };
 
 struct shared_state *shared;
@@ -34,7 +39,7 @@ struct shared_state *shared;
 static char folder[] = "/tmp/gpud-soak-XXXXXX";
 static pid_t daemons[DAEMONS], clients[CLIENTS];
 static uint64_t random_state;
-static long kills[TARGETS];
+static long kills[TARGETS], peak_worker_bytes;
 
 long soak_seconds(void) {
     struct timespec now;
@@ -58,6 +63,10 @@ void soak_fail(const char *format, ...) {
     _exit(1);
 }
 
+bool soak_is_from_a_kill(gpud_status status) {
+    return (status == GPUD_UNAVAILABLE || status == GPUD_FAILED) && !shared->are_daemons_safe;
+}
+
 /* Returns 0 in the child, which dies with this process. */
 static pid_t start_child(void) {
     fflush(stdout);
@@ -70,11 +79,13 @@ static pid_t start_child(void) {
 static void start_daemon(int index) {
     if ((daemons[index] = start_child()))
         return;
-    char log[64];
+    char log[64], memory[16];
+    snprintf(memory, sizeof memory, "%dM", MAX_MEMORY_MIB);
     snprintf(log, sizeof log, "%s/log", folder);
     if (freopen(log, "a", stderr))
         execl(GPUD_PATH, "gpud", "--socket", shared->sockets[index], "--cuda-driver", SIMGPU_PATH,
-              "--gpus", index == GPU_DAEMON ? "all" : "none", NULL);
+              "--gpus", index == GPU_DAEMON ? "all" : "none", "--socket-mode", "666",
+              "--max-memory", memory, NULL);
     _exit(127);
 }
 
@@ -114,6 +125,17 @@ static void kill_one(enum target target) {
     kills[target]++;
 }
 
+/* A simulated GPU's memory is the host's, so only the other daemon's worker can be judged. */
+static void check_worker_memory(void) {
+    pid_t workers[MOST_CHILDREN];
+    for (size_t count = process_children(daemons[CPU_DAEMON], workers); count--;) {
+        long bytes = process_peak_bytes(workers[count]);
+        peak_worker_bytes = bytes > peak_worker_bytes ? bytes : peak_worker_bytes;
+    }
+    if (!IS_SANITIZED && peak_worker_bytes >> 20 > MAX_MEMORY_MIB + WORKERS_OWN_MIB)
+        soak_fail("a worker has held %ld MiB", peak_worker_bytes >> 20);
+}
+
 /* Returns whether any client is at work. */
 static bool watch(void) {
     int status;
@@ -122,6 +144,9 @@ static bool watch(void) {
         exit(1);
     if (waitpid(-1, &status, WNOHANG) != 0)
         soak_fail("a process ended by itself, with status %#x", status);
+    static long ticks;
+    if (ticks++ % TICKS_PER_MEMORY_CHECK == 0)
+        check_worker_memory();
     bool is_busy = false;
     for (int slot = 0; slot < CLIENTS; slot++) {
         for (int i = 0; i <= THREADS; i++) {
@@ -223,6 +248,7 @@ static void run_stages(long requests) {
     run_stage(requests / 10, A_WORKER, requests / 40);
     struct footprints early = settle();
     run_stage(requests / 5, A_WORKER, requests / 40);
+    shared->spares_gpu = true;
     run_stage(requests / 20, A_CLIENT, gap);
     struct footprints late = settle();
     run_stage(requests / 4, A_CLIENT, gap);
@@ -252,12 +278,16 @@ static void report(void) {
            shared->devices[GPUD_DEVICE_GPU], shared->devices[GPUD_DEVICE_LOCAL_CPU], shared->forks);
     printf("soak: killed %ld clients, %ld workers and %ld daemons\n", kills[A_CLIENT],
            kills[A_WORKER], kills[A_DAEMON]);
+    printf("soak: %ld long requests abandoned, %ld floods, %ld large chains; a worker's peak was "
+           "%ld MiB\n",
+           shared->abandoned, shared->floods, shared->large_chains, peak_worker_bytes >> 20);
     for (gpud_status status = GPUD_OK + 1; status < STATUSES; status++) {
         if (shared->statuses[status])
             printf("soak: %ld ended as %s\n", shared->statuses[status], gpud_status_name(status));
     }
     fflush(stdout);
-    if (!kills[A_CLIENT] || !kills[A_WORKER] || !kills[A_DAEMON] ||
+    if (!kills[A_CLIENT] || !kills[A_WORKER] || !kills[A_DAEMON] || !shared->abandoned ||
+        !shared->floods || !shared->large_chains ||
         (shared->daemon_count == DAEMONS && !shared->devices[GPUD_DEVICE_GPU]))
         soak_fail("too few requests to try everything");
     if (shared->statuses[GPUD_UNAVAILABLE] + shared->statuses[GPUD_FAILED] > shared->verified / 20)
@@ -273,7 +303,7 @@ int main(int count, char **arguments) {
     long requests = count > 1 ? strtol(arguments[1], NULL, 10) : 100000;
     random_state = count > 2 ? strtoull(arguments[2], NULL, 10) : 1;
     shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (requests < 1000 || shared == MAP_FAILED || !mkdtemp(folder)) {
+    if (requests < 1000 || shared == MAP_FAILED || !mkdtemp(folder) || chmod(folder, 0755) != 0) {
         fprintf(stderr, "Usage: soak [REQUESTS [SEED]], with at least 1000 requests\n");
         return 2;
     }

@@ -60,6 +60,18 @@ struct footprint family_footprint(pid_t parent) {
     return sum;
 }
 
+long process_peak_bytes(pid_t process) {
+    char line[256];
+    long kib = 0;
+    FILE *file = open_entry(process, "status");
+    while (fgets(line, sizeof line, file)) {
+        if (strncmp(line, "VmHWM:", strlen("VmHWM:")) == 0)
+            kib = strtol(line + strlen("VmHWM:"), NULL, 10);
+    }
+    fclose(file);
+    return kib << 10;
+}
+
 size_t process_children(pid_t parent, pid_t children[MOST_CHILDREN]) {
     char name[32], line[256] = "";
     snprintf(name, sizeof name, "task/%d/children", parent);

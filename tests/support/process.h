@@ -17,6 +17,9 @@ struct footprint process_footprint(pid_t process);
 /* Of a process and its children together. */
 struct footprint family_footprint(pid_t parent);
 
+/* The most memory that it has had resident, shared memory included. */
+long process_peak_bytes(pid_t process);
+
 enum { MOST_CHILDREN = 16 };
 
 /* Those of its first thread. Returns how many. */
