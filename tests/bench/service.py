@@ -12,6 +12,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 import timeit
 from pathlib import Path
 
@@ -19,6 +20,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import many_clients
 import two_users
+from support import long_work, wire
 from support.programs import BUILD, GPUDCTL, Daemon
 
 sys.path.insert(0, str(BUILD / "python"))
@@ -104,6 +106,31 @@ def show_two_users(daemon, connections, seconds):
     print(title, f"{share:.0%} of the device; goal 40%{'' if share >= 0.4 else '  MISSED'}")
 
 
+def show_behind_long_work(daemon, seconds):
+    """Alone and behind in turns, so that both meet the same state of the machine."""
+    import gpud
+    import numpy as np
+
+    x, alone, behind = np.ones(16, np.float32), [], []
+
+    def time_calls(times):
+        end = time.monotonic() + seconds / 6
+        while time.monotonic() < end:
+            times.append(timeit.timeit(lambda: gpud.gelu(x, on="daemon"), number=1))
+
+    for _ in range(3):
+        time_calls(alone)
+        other = wire.Connection(daemon.socket)
+        long_work.send_correlation(other, long_work.HOUR)
+        long_work.await_running(daemon, 1)
+        time_calls(behind)
+        assert len(long_work.running(daemon)) == 1, "the long request has ended too soon"
+        other.close()
+        long_work.await_running(daemon, 0)
+    title = "tiny request behind long"
+    show(title, 10, statistics.median(behind), "one alone", statistics.median(alone))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--duration", type=float, default=2, help="seconds for each comparison")
@@ -115,6 +142,7 @@ def main():
         try:
             show_calls(arguments.duration)
             show_python_call(arguments.duration)
+            show_behind_long_work(daemon, arguments.duration)
             show_many_clients(daemon, arguments.connections, arguments.duration)
             show_two_users(daemon, arguments.connections, arguments.duration)
         finally:
