@@ -1,6 +1,7 @@
 """Long work: short work passes it, it stops when nobody wants it, and the status shows it."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -225,3 +226,15 @@ def test_other_users_may_not_cancel(start_daemon, connect):
     other_user.ask(wire.COMMAND, wire.encode((1, f"cancel 1.{identifier}")))
     assert "may not cancel" in other_user.outcome().message
     assert len(running(daemon)) == 1
+
+
+def test_users_share_a_lane_whatever_their_connections(start_daemon, connect):
+    daemon = start_daemon(GPUD_THREADS=1, GPUD_VERBOSE=1)
+    alice, bobs = connect(61001), [connect(61002) for _ in range(40)]
+    with daemon.frozen("cpu"):
+        for client in *bobs, *[alice] * 10:
+            send_correlation(client, MIDDLING)
+        alice.ping()
+    alice.assert_all_succeed(10)
+    order = re.findall(r"request (\d+)\.\d+ \S+ ran on", daemon.log())
+    assert len(order) < 40  # By connection, all of Bob's would be before her second.
