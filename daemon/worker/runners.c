@@ -19,9 +19,9 @@ enum {
 
 struct runner {
     pthread_cond_t has_lane;
-    uint32_t lane;       /* MAIN_LANE while it is idle. */
     struct list waiting; /* The jobs after the one that it is running. */
     uint64_t started_at; /* Of its latest job. */
+    uint32_t lane;       /* MAIN_LANE while it is idle. */
     bool is_in_job;
 };
 
