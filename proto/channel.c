@@ -41,6 +41,7 @@ void channel_close(struct channel *channel) {
         drop_first_attachment(channel);
     while (channel->received_count)
         close(channel->received[--channel->received_count]);
+    envelope_free(channel->last_outcome.message);
     free(channel->in.data);
     free(channel->out.data);
     if (channel->socket >= 0)
@@ -116,9 +117,9 @@ gpud_status channel_queue(struct channel *channel, const envelope *message, int 
         return error->status;
 
     uint8_t *frame = channel->out.data + channel->out.end;
+    length = packer_finish(&packer, frame + HEADER_BYTES);
     uint32_t header[] = {htole32((uint32_t)length), htole32(descriptor >= 0)};
     memcpy(frame, header, sizeof header);
-    packer_finish(&packer, frame + HEADER_BYTES);
     channel->out.end += HEADER_BYTES + length;
     channel->queued += HEADER_BYTES + length;
     return GPUD_OK;
@@ -249,8 +250,8 @@ gpud_status channel_next(struct channel *channel, envelope **message, int *descr
     if (in->end - in->start < HEADER_BYTES + length)
         return GPUD_OK;
 
-    if (envelope_unpack(in->data + in->start + HEADER_BYTES, length, channel->is_trusted, message,
-                        error))
+    if (envelope_unpack_next(&channel->last_outcome, in->data + in->start + HEADER_BYTES, length,
+                             channel->is_trusted, message, error))
         return error->status;
     in->start += HEADER_BYTES + length;
     if (descriptors) {

@@ -35,6 +35,7 @@ struct channel {
     /* Descriptors whose frames are not complete yet, and those of a read that brought too many. */
     int received[2 * MAX_EARLY_DESCRIPTORS];
     size_t received_count;
+    struct last_outcome last_outcome;
     bool is_trusted; /* Its messages may take any memory to unpack. */
     bool borrows;    /* It queues descriptors themselves, not duplicates. */
 };

@@ -22,13 +22,26 @@ struct packer {
     ProtobufCFieldDescriptor fields[2];
 };
 
-/* Returns the bytes that packer_finish() will write. The packer must not move in between. */
+/* The first returns the most bytes that the second will write, which is exact if it is over 4 KiB.
+ * The second returns how many it wrote. The packer must not move in between. */
 size_t packer_start(struct packer *packer, const envelope *message);
-void packer_finish(const struct packer *packer, uint8_t *data);
+size_t packer_finish(const struct packer *packer, uint8_t *data);
 
 /* Unless the sender `is_trusted`, a message may take memory only in proportion to its length. */
 gpud_status envelope_unpack(const uint8_t *data, size_t length, bool is_trusted, envelope **message,
                             struct error *error);
+
+/* One peer's Outcomes mostly differ only in their ids, so the last is kept with its packed bytes.
+ * It starts as zeros; pass `message` to envelope_free() at the end. */
+struct last_outcome {
+    envelope *message;
+    const uint8_t *body;
+    size_t body_bytes;
+};
+
+/* envelope_unpack(), but an Outcome that repeats is copied. Copies share their strings. */
+gpud_status envelope_unpack_next(struct last_outcome *last, const uint8_t *data, size_t length,
+                                 bool is_trusted, envelope **message, struct error *error);
 
 /* These two are for messages that were unpacked. The first gives the memory that one takes. */
 size_t envelope_bytes(const envelope *message);

@@ -60,15 +60,71 @@ static void the_packer_writes_what_protobuf_c_writes_for_every_body(void **state
         uint8_t want[64], got[64];
         struct packer packer;
         size_t length = gpud__envelope__pack(&message, want);
-        assert_int_equal(packer_start(&packer, &message), length);
-        packer_finish(&packer, got);
+        assert_true(packer_start(&packer, &message) >= length);
+        assert_int_equal(packer_finish(&packer, got), length);
         assert_memory_equal(got, want, length);
+    }
+}
+
+static void the_packer_reserves_enough_for_the_longest_values(void **state) {
+    (void)state;
+    enum { MOST = 600 };
+    int64_t values[MOST];
+    char text[MOST + 1] = "";
+    for (size_t count = 1; count <= MOST; count++) {
+        values[count - 1] = -1;
+        text[count - 1] = 'x';
+        Gpud__Ints ints = GPUD__INTS__INIT;
+        ints.n_values = count;
+        ints.values = values;
+        Gpud__Attr list = GPUD__ATTR__INIT, choice = GPUD__ATTR__INIT;
+        list.value_case = GPUD__ATTR__VALUE_INTS;
+        list.ints = &ints;
+        choice.value_case = GPUD__ATTR__VALUE_CHOICE;
+        choice.name = choice.choice = text;
+        Gpud__Step step = GPUD__STEP__INIT;
+        step.attrs = (Gpud__Attr *[]){count % 2 ? &list : &choice, &choice};
+        step.n_attrs = 1 + (count % 3 == 0);
+        Gpud__Infer infer = GPUD__INFER__INIT;
+        infer.step = &step;
+        envelope message = ENVELOPE(UINT64_MAX, INFER, infer, &infer);
+        size_t length = gpud__envelope__get_packed_size(&message);
+        assert_in_range(packer_start(&(struct packer){0}, &message), length,
+                        length > 4096 ? length : 4096);
+    }
+}
+
+static void repeated_outcomes_keep_their_own_ids_and_members(void **state) {
+    (void)state;
+    static const uint64_t ids[] = {1, 300, 0, UINT64_MAX, 5, 1ull << 62, 7, 8};
+    static char *const whys[] = {"one", "one", "one", "one", "two", "two", "", ""};
+    enum { COUNT = sizeof ids / sizeof *ids };
+    struct last_outcome last = {0};
+    envelope *messages[COUNT];
+    for (size_t i = 0; i < COUNT; i++) {
+        Gpud__Outcome outcome = GPUD__OUTCOME__INIT;
+        outcome.why = whys[i];
+        uint8_t data[64];
+        size_t length = gpud__envelope__pack(&ENVELOPE(ids[i], OUTCOME, outcome, &outcome), data);
+        assert_int_equal(
+            envelope_unpack_next(&last, data, length, false, &messages[i], &(struct error){0}),
+            GPUD_OK);
+        assert_int_equal(messages[i]->outcome->status, GPUD_OK);
+        messages[i]->outcome->status = GPUD_FAILED;
+    }
+    envelope_free(last.message);
+    for (size_t i = 0; i < COUNT; i++) {
+        assert_int_equal(messages[i]->id, ids[i]);
+        assert_string_equal(messages[i]->outcome->why, whys[i]);
+        envelope_free(messages[i]);
     }
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_packer_writes_what_protobuf_c_writes_for_every_body),
+        cmocka_unit_test(the_packer_reserves_enough_for_the_longest_values),
+        cmocka_unit_test(repeated_outcomes_keep_their_own_ids_and_members),
         cmocka_unit_test(every_builtin_schema_survives_the_wire),
         cmocka_unit_test(what_a_newer_daemon_adds_is_left_out),
     };
