@@ -42,8 +42,6 @@ static void run_checked(void *context, int64_t begin, int64_t end, uint32_t thre
 
 /* The items between two checks; `count` or more if none is needed. */
 static int64_t checked_range(struct call *call, int64_t count, int64_t grain) {
-    if (count <= grain)
-        return count;
     if (call->cost < 0)
         call->cost = step_cost(call->program, call->step);
     double grains = (double)count / (double)grain * (CHECK_NANOSECONDS / (call->cost + 1));
@@ -58,9 +56,9 @@ static void poll_while_waiting(const void *call) {
     call_should_stop(call);
 }
 
-void call_parallel(gpud_call *api, int64_t count, int64_t grain, gpud_task *task, void *context) {
-    struct call *call = (struct call *)api;
-    grain = grain > 1 ? grain : 1;
+static __attribute__((noinline)) void run_shared(struct call *call, int64_t count, int64_t grain,
+                                                 gpud_task *task, void *context) {
+    const gpud_call *api = &call->api;
     struct checked_task checked = {api, task, context,
                                    call->exit ? checked_range(call, count, grain) : count};
     if (checked.range < count || (call->exit && call->is_stopped)) {
@@ -68,6 +66,15 @@ void call_parallel(gpud_call *api, int64_t count, int64_t grain, gpud_task *task
         context = &checked;
     }
     threads_run_polling(api->threads, count, grain, task, context, poll_while_waiting, api);
+}
+
+void call_parallel(gpud_call *api, int64_t count, int64_t grain, gpud_task *task, void *context) {
+    struct call *call = (struct call *)api;
+    grain = grain > 1 ? grain : 1;
+    if (count > grain)
+        run_shared(call, count, grain, task, context);
+    else if (count > 0 && !(call->exit && call->is_stopped))
+        task(context, 0, count, 0);
     if (call->exit && call->is_stopped)
         longjmp(*call->exit, 1);
 }
@@ -79,10 +86,11 @@ gpud_status call_invoke(struct call *call, gpud_callback *run, gpud_plan_builder
     call->exit = call->program->stop && call->step->entry->is_builtin ? &exit : NULL;
     if (setjmp(exit) == 0) {
         gpud_status returned = builder ? builder(&call->api, key, plan) : run(&call->api);
-        call_settle(call, returned);
+        if (returned)
+            call_settle(call, returned);
     }
     call->exit = outer;
     if (builder)
         call_free_host_memory(call, mark);
-    return call_settle(call, GPUD_OK);
+    return call->is_stopped ? call_settle(call, GPUD_OK) : call->status;
 }

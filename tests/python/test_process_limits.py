@@ -70,6 +70,7 @@ assert "RLIMIT_FSIZE" in refusal(gpud.TooLargeError, gpud.gelu, large, on="daemo
     [
         ({}, "limit('RLIMIT_FSIZE', 4096)", "RLIMIT_FSIZE"),
         ({}, "limit('RLIMIT_NOFILE', 3)", "RLIMIT_NOFILE"),
+        ({"GPUD_MAX_MEMORY": "32M"}, "prime = 1_000_003", "--max-memory"),
     ],
 )
 def test_auto_runs_locally_at_a_limit(script, start_daemon, simgpu, variables, code, named):

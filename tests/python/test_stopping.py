@@ -167,6 +167,18 @@ refusal(gpud.DeadlineError, gpud.Chain(on="daemon", timeout=0.1).step, "remote",
     script_with_daemon(code, GPUD_ANSWER_TIMEOUT=2 * PATIENCE)
 
 
+def test_a_timeout_covers_staging(script_with_daemon):
+    code = """
+import resource
+gpud.gelu(1.0, on="daemon")
+large, before = np.zeros(100 << 20, "f4"), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+refusal(gpud.DeadlineError, gpud.gelu, large, on="daemon", timeout=0.005)
+assert (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 < large.nbytes
+assert gpud.gelu(50.0, on="daemon") == 50
+"""
+    script_with_daemon(code)
+
+
 @pytest.mark.parametrize("before", ["gpud.gelu(1.0, on='daemon')", ""])
 def test_a_frozen_daemon_is_given_up_after_the_answer_timeout(script_with_daemon, before):
     code = f"""
