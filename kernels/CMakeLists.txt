@@ -19,15 +19,17 @@ list(REMOVE_ITEM sources ${per_isa_sources})
 add_library(gpud-kernels STATIC ${sources})
 target_link_libraries(gpud-kernels PUBLIC gpud-base Threads::Threads ${CMAKE_DL_LIBS} m)
 
-set(GPUD_LEAVE_OUT_ISA "" CACHE STRING "An instruction set not to compile: avx2 or avx512")
-if(GPUD_LEAVE_OUT_ISA)
-  if(NOT GPUD_LEAVE_OUT_ISA MATCHES "^avx(2|512)$" OR GPUD_TESTS)
-    message(FATAL_ERROR "GPUD_LEAVE_OUT_ISA is \"${GPUD_LEAVE_OUT_ISA}\"; it must be avx2 or "
-            "avx512, and needs GPUD_TESTS=OFF, because the tests run every instruction set")
+set(GPUD_ONLY_ISA "" CACHE STRING "The only instruction set to compile the CPU code for")
+if(GPUD_ONLY_ISA)
+  if(NOT GPUD_ONLY_ISA IN_LIST GPUD_ISAS OR GPUD_TESTS)
+    list(JOIN GPUD_ISAS ", " names)
+    message(FATAL_ERROR "GPUD_ONLY_ISA is \"${GPUD_ONLY_ISA}\"; it must be one of ${names}, and "
+            "needs GPUD_TESTS=OFF, because the tests run every instruction set")
   endif()
-  list(REMOVE_ITEM GPUD_ISAS ${GPUD_LEAVE_OUT_ISA})
-  string(TOUPPER ${GPUD_LEAVE_OUT_ISA} left_out)
-  target_compile_definitions(gpud-kernels PRIVATE ISA_LEFT_OUT=GPUD_ISA_${left_out})
+  set(GPUD_ISAS ${GPUD_ONLY_ISA})
+  string(TOUPPER ${GPUD_ONLY_ISA} level)
+  target_compile_definitions(gpud-kernels PRIVATE ISA_ONLY=${GPUD_ONLY_ISA}
+                             ISA_ONLY_LEVEL=GPUD_ISA_${level})
 endif()
 
 foreach(isa IN LISTS GPUD_ISAS)

@@ -3,7 +3,6 @@
 
 #include "base/machine.h"
 #include "base/setting.h"
-#include "kernels/common/simd/isa.h"
 #include "kernels/runtime/backend.h"
 
 enum { PLAN_CACHE_BYTES = 512 << 20 };
@@ -56,8 +55,14 @@ static void start_cpu(void) {
                       &settings_error))
         return;
     cpu.isa = cap < widest ? cap : widest;
-    if (!ISA_IS_BUILT(cpu.isa))
-        cpu.isa--;
+#ifdef ISA_ONLY
+    if (widest < ISA_ONLY_LEVEL) {
+        fail(&settings_error, GPUD_UNAVAILABLE, "this build needs a CPU with %s (GPUD_ONLY_ISA)",
+             isa_names[ISA_ONLY_LEVEL]);
+        return;
+    }
+    cpu.isa = cpu.isa < ISA_ONLY_LEVEL ? GPUD_ISA_SCALAR : ISA_ONLY_LEVEL;
+#endif
     if (cpu.threads == 0)
         cpu.threads = machine_cpus();
     plan_cache_init(&plans, &cpu, PLAN_CACHE_BYTES);

@@ -13,7 +13,7 @@ def test_the_demo_runs_on_a_gpu_without_building_tests_and_a_build_adds_the_rest
     said = output_of(checkout / "dev", "demo", GPUD_BUILD_DIR=None, timeout=LONG)
     assert said.count(" ran on gpu ") == 2 and (build / "demo/rotated.png").exists()
     assert not (build / "tests").exists()
-    # One of these has been left out, and another copy must take its place.
+    # At most one of these has been built, and other code must take the place of the rest.
     for isa in ("avx2", "avx512"):
         runner = Runner(build / "bin/gpudctl", "local", environment(GPUD_ISA=isa))
         for folders in find_cases(CASES).values():

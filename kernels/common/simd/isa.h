@@ -13,19 +13,14 @@
 
 #define ISA_DECLARE(name) gpud_callback name##_baseline, name##_avx2, name##_avx512
 
-/* A quick build leaves out one of the wide instruction sets. */
-#ifdef ISA_LEFT_OUT
-#define ISA_IS_BUILT(isa) ((isa) != ISA_LEFT_OUT)
-#else
-#define ISA_IS_BUILT(isa) 1
-#endif
-
-/* The address of the copy of `name` for an instruction set. */
-#ifdef __x86_64__
-#define ISA_CHOOSE(isa, name)                                                   \
-    (ISA_IS_BUILT(GPUD_ISA_AVX512) && (isa) >= GPUD_ISA_AVX512 ? &name##_avx512 \
-     : ISA_IS_BUILT(GPUD_ISA_AVX2) && (isa) == GPUD_ISA_AVX2   ? &name##_avx2   \
-                                                               : &name##_baseline)
+/* The address of the copy of `name` for an instruction set. A quick build has only one. */
+#if defined(ISA_ONLY)
+#define ISA_CHOOSE(isa, name) ((void)(isa), &ISA_PASTE(name, ISA_ONLY))
+#elif defined(__x86_64__)
+#define ISA_CHOOSE(isa, name)                  \
+    ((isa) >= GPUD_ISA_AVX512 ? &name##_avx512 \
+     : (isa) == GPUD_ISA_AVX2 ? &name##_avx2   \
+                              : &name##_baseline)
 #else
 #define ISA_CHOOSE(isa, name) ((void)(isa), &name##_baseline)
 #endif
