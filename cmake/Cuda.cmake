@@ -64,8 +64,9 @@ foreach(architecture 70 75 80 86 89 90 100 120)
 endforeach()
 list(GET supported 0 GPUD_PTX_ARCHITECTURE)
 
-# Those of this machine's GPUs that nvcc can assemble. If there are none it gives one all the same,
-# so that ptxas still checks the kernels. The answer is kept, since a new one rebuilds them all.
+# Those of this machine's GPUs that nvcc can assemble. If there are none, a build with tests gets
+# one all the same, so that ptxas checks the kernels. The GPUs are asked for only once, since a new
+# answer rebuilds every kernel.
 function(gpud_native_architectures result)
   if(NOT DEFINED GPUD_NATIVE_CAPABILITIES)
     execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader TIMEOUT 20
@@ -84,12 +85,12 @@ function(gpud_native_architectures result)
     endif()
   endforeach()
   list(REMOVE_DUPLICATES found)
-  if(NOT found AND 90 IN_LIST supported)
+  if(NOT found AND GPUD_TESTS AND 90 IN_LIST supported)
     set(found 90)
-  elseif(NOT found)
+  elseif(NOT found AND GPUD_TESTS)
     list(GET supported -1 found)
   endif()
-  set(${result} ${found} PARENT_SCOPE)
+  set(${result} "${found}" PARENT_SCOPE)
 endfunction()
 
 set(GPUD_CUBIN_ARCHITECTURES ${supported})
@@ -127,9 +128,13 @@ if(GPUD_OLDEST_DRIVER)
   set(drivers "drivers from ${GPUD_OLDEST_DRIVER}")
 endif()
 
+set(cubins "")
 list(TRANSFORM GPUD_CUBIN_ARCHITECTURES PREPEND sm_ OUTPUT_VARIABLE cubins)
 list(JOIN cubins " " cubins)
-set(GPUD_GPU_COVERAGE "${cubins}, and PTX for compute_${GPUD_PTX_ARCHITECTURE}")
+set(GPUD_GPU_COVERAGE "PTX for compute_${GPUD_PTX_ARCHITECTURE}")
+if(cubins)
+  string(PREPEND GPUD_GPU_COVERAGE "${cubins}, and ")
+endif()
 string(APPEND GPUD_GPU_COVERAGE ", from CUDA ${GPUD_CUDA_VERSION} for ${drivers}")
 message(STATUS "gpud: GPU kernels for ${GPUD_GPU_COVERAGE}")
 
