@@ -35,7 +35,8 @@ gpud_status step_start(struct program *program, const struct step *step, struct 
     struct call call;
     call_init(&call, program, step, backend, error);
     call.api.refusal = refusal;
-    gpud_status status = call_invoke(&call, choose_callback(&step->entry->op, backend), NULL, NULL, NULL);
+    gpud_status status =
+        call_invoke(&call, choose_callback(&step->entry->op, backend), NULL, NULL, NULL);
     holdings_release(call.holdings, backend);
     return status;
 }

@@ -57,9 +57,9 @@ static gpud_status execute(size_t value_bytes, int steps, stop_check *stop, stru
     uint32_t last;
     assert_int_equal(program_add_input(&program, &x, &last, error), GPUD_OK);
     for (int s = 0; s < steps; s++, last++)
-        assert_int_equal(
-            program_add_step(&program, &entry, &(struct step_arguments){&last, 1, NULL, 0, 1}, error),
-            GPUD_OK);
+        assert_int_equal(program_add_step(&program, &entry,
+                                          &(struct step_arguments){&last, 1, NULL, 0, 1}, error),
+                         GPUD_OK);
     program.values[last]->role = VALUE_OUTPUT;
     program.values[last]->tensor.data = TENSOR(GPUD_F32, (int64_t)value_bytes / 4).data;
     struct backend cpu = cpu_with(GPUD_ISA_BASELINE, 3);
