@@ -76,3 +76,7 @@ add_subdirectory(soak)
 # Built here so that the compiler and the linters see it; tests/install builds and runs it.
 add_executable(example-gelu ../examples/gelu.c)
 target_link_libraries(example-gelu PRIVATE gpud-client)
+add_executable(example-fused ../examples/fused.c)
+target_link_libraries(example-fused PRIVATE gpud-client)
+add_test(NAME examples/fused COMMAND example-fused)
+set_tests_properties(examples/fused PROPERTIES PASS_REGULAR_EXPRESSION "^-0.926 -0.463 1.389\n$")

@@ -17,7 +17,16 @@ def facts():
 
 
 def test_nothing_that_is_pinned_has_changed(facts):
-    assert sorted(pins.pinned() - facts) == []
+    def has_only_grown(fact):
+        """A union may gain members. The size of its struct is pinned too."""
+        name, _, members = fact.partition(": union(")
+        unions = (new.partition(": union(") for new in facts)
+        return bool(members) and any(
+            other == name and set(members[:-1].split(", ")) <= set(more[:-1].split(", "))
+            for other, _, more in unions
+        )
+
+    assert [fact for fact in sorted(pins.pinned() - facts) if not has_only_grown(fact)] == []
 
 
 def test_everything_is_pinned(facts):

@@ -84,7 +84,7 @@ static void operands_may_change_at_any_instruction(void **state) {
         random_seed(op * MUTABLE_CALLS + i);
         mutable_call_make(op, i % 3 ? 4000 : 40000, &subject);
         tensors_like(subject.call.inputs, subject.call.input_count, inputs);
-        tensors_like(subject.call.outputs, subject.call.entry->schema.output_count, outputs);
+        tensors_like(subject.call.outputs, subject.call.output_count, outputs);
         /* The references are slow, and run in a daemon only if GPUD_ISA asks for them. */
         for (gpud_isa isa = i == 1 ? GPUD_ISA_SCALAR : GPUD_ISA_BASELINE; isa <= machine_isa();
              isa++) {

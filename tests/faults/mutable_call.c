@@ -32,7 +32,7 @@ void mutable_call_make(size_t op, double most_elements, struct mutable_call *sub
         recipe_find(op, most_elements / 8, most_elements, &recipe, call);
         for (enum version version = 0; version < VERSIONS; version++)
             tensors_like(call->inputs, call->input_count, subject->versions[version]);
-        tensors_like(call->outputs, call->entry->schema.output_count, subject->want);
+        tensors_like(call->outputs, call->output_count, subject->want);
     } while (!drawn_call_is_tame(call) || !works_on_zeros(subject));
     draw_version(subject, ALTERED);
     draw_version(subject, ORIGINAL);
@@ -55,7 +55,7 @@ void mutable_call_rewrite(const struct mutable_call *subject, const gpud_tensor 
     static const uint8_t nonsense[] = {0x7f, 0xff, 0x80, 0x01};
     for (size_t i = 0; i < subject->call.input_count; i++, random /= VERSIONS)
         copy_data(&inputs[i], &subject->versions[random % VERSIONS][i]);
-    for (size_t i = 0; i < subject->call.entry->schema.output_count; i++, random /= 8) {
+    for (size_t i = 0; i < subject->call.output_count; i++, random /= 8) {
         if (random % 8 < COUNT_OF(nonsense))
             memset(outputs[i].data, nonsense[random % 8], gpud_tensor_bytes(&outputs[i]));
     }

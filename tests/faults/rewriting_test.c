@@ -36,7 +36,7 @@ static void buffers_like(const gpud_tensor *layouts, size_t count, gpud_tensor *
 static void rewrite_during_runs(gpud_client *rewriter, gpud_place place,
                                 const struct mutable_call *subject) {
     const struct drawn_call *call = &subject->call;
-    size_t output_count = call->entry->schema.output_count;
+    size_t output_count = call->output_count;
     gpud_tensor inputs[CASE_OPERANDS] = {0}, outputs[CASE_OPERANDS] = {0}, got[CASE_OPERANDS];
     buffers_like(call->inputs, call->input_count, inputs);
     buffers_like(call->outputs, output_count, outputs);

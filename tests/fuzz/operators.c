@@ -57,8 +57,8 @@ static struct backend dirty_cpu(gpud_isa isa, uint32_t threads) {
 static void run(const struct drawn_call *call, const gpud_tensor *inputs, struct backend *backend,
                 struct outcome *outcome) {
     garbage = garbage == 0x5a ? 0xff : 0x5a;
-    tensors_like(call->outputs, call->entry->schema.output_count, outcome->outputs);
-    for (uint32_t i = 0; i < call->entry->schema.output_count; i++)
+    tensors_like(call->outputs, call->output_count, outcome->outputs);
+    for (uint32_t i = 0; i < call->output_count; i++)
         memset(outcome->outputs[i].data, garbage, gpud_tensor_bytes(&call->outputs[i]));
     gpud_status status = drawn_call_run(call, inputs, outcome->outputs, backend, &outcome->error);
     if (status == GPUD_OK)
@@ -123,7 +123,7 @@ static void check_call(const struct call_recipe *recipe, const struct drawn_call
     if (!uses_gpu) {
         run(call, copies, &threaded, &second);
         bool have_outputs = require_same_status(&first, &second);
-        for (uint32_t i = 0; have_outputs && i < call->entry->schema.output_count; i++)
+        for (uint32_t i = 0; have_outputs && i < call->output_count; i++)
             require_same_bits(&first.outputs[i], &second.outputs[i]);
     }
     if (is_within(call, compared))

@@ -47,6 +47,7 @@ void call_recipe_draw(const struct call_recipe *recipe, struct drawn_call *call)
     call->input_count = call->storage.input_count;
     call->attrs = call->storage.attrs.items;
     call->attr_count = call->storage.attrs.count;
+    call->output_count = 0;
     memset(call->outputs, 0, schema->output_count * sizeof *call->outputs);
     if (call->input_count && arguments->inputs[call->input_count - 1].likeness < RECIPE_RARELY)
         fit_gradient(call);
@@ -74,6 +75,7 @@ gpud_status drawn_call_infer(struct drawn_call *call, struct error *error) {
         if (i >= call->input_count)
             tensor_copy_layout(&call->outputs[i - call->input_count], &program.values[i]->tensor);
     }
+    call->output_count = status ? 0 : program.value_count - call->input_count;
     call->cost = status ? 0 : program_cost(&program);
     program_release(&program);
     return status;

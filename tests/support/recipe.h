@@ -27,6 +27,7 @@ struct call_recipe {
 struct drawn_call {
     const struct op_entry *entry;
     size_t input_count, attr_count;
+    size_t output_count; /* Known once the call has been inferred. */
     gpud_tensor *inputs, outputs[GPUD_MAX_OPERANDS];
     const gpud_attr *attrs;
     int64_t lengths[RECIPE_LENGTHS]; /* The data's range draws on these too. */

@@ -133,7 +133,7 @@ static double largest_of(const gpud_tensor *tensors, size_t count) {
 /* Sums can cancel, so errors are measured against the inputs too. */
 bool drawn_call_agrees(const struct drawn_call *call, const gpud_tensor *inputs,
                        const gpud_tensor *got, const gpud_tensor *want, struct error *error) {
-    for (uint32_t k = 0; k < call->entry->schema.output_count; k++) {
+    for (uint32_t k = 0; k < call->output_count; k++) {
         gpud_tensor a = tensor_real_parts(&got[k]), b = tensor_real_parts(&want[k]);
         bool is_float = dtype_is_float(a.dtype);
         double size = fmax(largest_of(inputs, call->input_count), largest_of(&b, 1));
