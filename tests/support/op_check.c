@@ -118,6 +118,8 @@ void op_case_print(const struct op_case *test, const char *path) {
         print_error(" %s=", attr->name);
         if (attr->type == GPUD_ATTR_CHOICE)
             print_error("%s", attr->value.choice);
+        else if (attr->type == GPUD_ATTR_TEXT)
+            print_error("%s", attr->value.text);
         else if (attr->type == GPUD_ATTR_FLOAT)
             print_error("%g", attr->value.real);
         else if (attr->type != GPUD_ATTR_INTS)
