@@ -79,7 +79,7 @@ static void narrow(struct variant *variant, const struct op_entry *entry, const 
 }
 
 /* The list must have the capacity for them. */
-static void enrol(struct op_entry *entries, struct variants *variants, size_t count) {
+static void insert_entries(struct op_entry *entries, struct variants *variants, size_t count) {
     const struct op_entry **sorted = registry.entries;
     for (size_t i = 0; i < count; i++) {
         struct op_entry *entry = &entries[i];
@@ -102,7 +102,7 @@ bool entry_name_is_ambiguous(const struct op_entry *entry, const char *name) {
 }
 
 /* Leaves a name to a pack. The built-in that had it is listed as gpud.NAME from now on. */
-static void vacate(const char *name) {
+static void yield_name(const char *name) {
     bool found;
     size_t at = position_of(name, &found);
     if (!found)
@@ -111,7 +111,7 @@ static void vacate(const char *name) {
     size_t index = (size_t)(sorted[at] - builtin_entries);
     memmove(&sorted[at], &sorted[at + 1], (--registry.count - at) * sizeof(struct op_entry *));
     builtin_entries[index].schema.name = prefixed_names[index];
-    enrol(&builtin_entries[index], &builtin_variants[index], 1);
+    insert_entries(&builtin_entries[index], &builtin_variants[index], 1);
 }
 
 static gpud_status add_entries(struct op_entry *entries, size_t count, struct error *error) {
@@ -134,8 +134,8 @@ static gpud_status add_entries(struct op_entry *entries, size_t count, struct er
         free(registry.entries);
     registry.entries = sorted;
     for (size_t i = 0; i < count; i++)
-        vacate(entries[i].schema.name);
-    enrol(entries, variants, count);
+        yield_name(entries[i].schema.name);
+    insert_entries(entries, variants, count);
     return GPUD_OK;
 }
 
@@ -195,7 +195,7 @@ static void fill_registry(void) {
     }
     for (size_t i = RESERVED_NAMES; i < BUILTIN_COUNT; i++)
         builtin_entries[i].wire_name = prefixed_names[i];
-    enrol(builtin_entries, builtin_variants, count);
+    insert_entries(builtin_entries, builtin_variants, count);
     pack_files_visit(load_pack, NULL);
 }
 

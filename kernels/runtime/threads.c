@@ -9,8 +9,8 @@
 enum {
     POLL_NANOSECONDS = 50000000,
     LEAST_STACK_BYTES = 1 << 20,
-    RANGES_PER_THREAD = 8,     /* Several for each thread even out cores of unequal speed. */
-    LINGER_NANOSECONDS = 50000 /* About what it costs to sleep and be woken. */
+    RANGES_PER_THREAD = 8,   /* Several for each thread even out cores of unequal speed. */
+    SPIN_NANOSECONDS = 50000 /* About what it costs to sleep and be woken. */
 };
 
 struct job {
@@ -19,7 +19,7 @@ struct job {
     int64_t count, grain, grains, most_grains;
     uint32_t threads;
     _Atomic int64_t next_grain;
-    uint32_t seats; /* Helpers that may still join; also the next one's thread number. */
+    uint32_t helpers_wanted; /* Helpers that may still join; also the next one's thread number. */
 };
 
 /* Only `working` and `posts` are read without the lock. */
@@ -54,34 +54,34 @@ static int64_t nanoseconds(void) {
 
 /* Stays awake for a moment, without the lock, in case the counter changes. An operator's passes
  * follow each other within microseconds. */
-static void linger(atomic_uint *counter) {
+static void spin_wait(atomic_uint *counter) {
     unsigned seen = *counter;
     pthread_mutex_unlock(&pool.lock);
-    for (int64_t end = nanoseconds() + LINGER_NANOSECONDS; *counter == seen && nanoseconds() < end;)
+    for (int64_t end = nanoseconds() + SPIN_NANOSECONDS; *counter == seen && nanoseconds() < end;)
         sched_yield();
     pthread_mutex_lock(&pool.lock);
 }
 
-static bool has_seat(void) {
-    return pool.job && pool.job->seats > 0;
+static bool job_wants_helper(void) {
+    return pool.job && pool.job->helpers_wanted > 0;
 }
 
 static void *help(void *unused) {
     (void)unused;
     pthread_mutex_lock(&pool.lock);
     for (;;) {
-        while (!has_seat())
+        while (!job_wants_helper())
             pthread_cond_wait(&pool.posted, &pool.lock);
         struct job *job = pool.job;
-        uint32_t thread = job->seats--;
+        uint32_t thread = job->helpers_wanted--;
         pool.working++;
         pthread_mutex_unlock(&pool.lock);
         work(job, thread);
         pthread_mutex_lock(&pool.lock);
-        job->seats = 0; /* Nothing is left to take. */
+        job->helpers_wanted = 0; /* Nothing is left to take. */
         if (--pool.working == 0)
             pthread_cond_signal(&pool.finished);
-        linger(&pool.posts);
+        spin_wait(&pool.posts);
     }
     return NULL;
 }
@@ -107,11 +107,11 @@ static bool post(struct job *job) {
     pthread_mutex_lock(&pool.lock);
     bool is_free = !pool.job;
     if (is_free) {
-        while (pool.helpers < job->seats && thread_start(help, NULL, "gpud-compute"))
+        while (pool.helpers < job->helpers_wanted && thread_start(help, NULL, "gpud-compute"))
             pool.helpers++;
         pool.job = job;
         pool.posts++;
-        for (uint32_t i = 0; i < job->seats; i++)
+        for (uint32_t i = 0; i < job->helpers_wanted; i++)
             pthread_cond_signal(&pool.posted);
     }
     pthread_mutex_unlock(&pool.lock);
@@ -148,7 +148,7 @@ void threads_run_polling(uint32_t threads, int64_t count, int64_t grain, gpud_ta
     int64_t grains = (count - 1) / grain + 1;
     struct job job = {task, context, count, grain, grains, .threads = threads};
     job.most_grains = (grains - 1) / ((int64_t)threads * RANGES_PER_THREAD) + 1;
-    job.seats = (grains < threads ? (uint32_t)grains : threads) - 1;
+    job.helpers_wanted = (grains < threads ? (uint32_t)grains : threads) - 1;
     /* Another thread has the helpers. They may well be free again before this job is done. */
     while (!post(&job)) {
         int64_t first = job.next_grain, next = first + job.most_grains;
@@ -160,9 +160,9 @@ void threads_run_polling(uint32_t threads, int64_t count, int64_t grain, gpud_ta
     work(&job, 0);
 
     pthread_mutex_lock(&pool.lock);
-    job.seats = 0;
+    job.helpers_wanted = 0;
     if (pool.working > 0)
-        linger(&pool.working);
+        spin_wait(&pool.working);
     await_helpers(poll, argument);
     pool.job = NULL;
     pthread_mutex_unlock(&pool.lock);

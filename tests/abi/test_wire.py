@@ -45,7 +45,7 @@ class Peer:
         self.connection.sendall(struct.pack("<II", len(message), 0) + message)
 
     def receive(self):
-        """The next message that is not news of the GPU, or None at the end."""
+        """The next message that is not the GPU's state, or None at the end."""
         while header := self.incoming.read(8):
             message = decode(self.incoming.read(struct.unpack("<II", header)[0]))
             if ID in message or GPU not in message:
@@ -136,7 +136,7 @@ def test_the_client_ignores_a_newer_daemons_extras(socket_path):
     def serve(client):
         greetings.append(decode(client.receive()[HELLO]))
         client.send({ID: 1, WELCOME: {1: 1, 2: {1: 2, 44: 1}, 77: b"new"}, 88: 5})
-        client.send({66: {1: b"news of a new kind"}})
+        client.send({66: {1: b"a message of a new kind"}})
         while (question := client.receive()) and PING in question:
             client.send({ID: question[ID], GPU: {1: 2, 44: 1}})
 

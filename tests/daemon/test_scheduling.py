@@ -204,23 +204,23 @@ def test_equal_constants_are_on_a_gpu_once(gpu_daemon, connect):
 
     floats = 3000
     first, second, third = connect(), connect(), connect()
-    twins = [client.add_region(floats, constant=True) for client in (first, second)]
-    check(first, twins[0])
-    check(second, twins[1])
+    duplicates = [client.add_region(floats, constant=True) for client in (first, second)]
+    check(first, duplicates[0])
+    check(second, duplicates[1])
     assert_constants(uploads=1, held=1)
-    nearly = twins[0].array.copy()
+    nearly = duplicates[0].array.copy()
     nearly[-1] += 1
-    check(third, third.share(nearly, constant=True))
+    check(third, third.copy_to_region(nearly, constant=True))
     assert_constants(uploads=2, held=2)
 
-    first.drop_region(twins[0].region)
+    first.drop_region(duplicates[0].region)
     first.ping()
-    check(second, twins[1])
+    check(second, duplicates[1])
     third.close()
     assert_constants(uploads=2, held=1)
     second.close()
     assert_constants(uploads=2, held=0)
-    check(first, first.share(twins[0].array, constant=True))
+    check(first, first.copy_to_region(duplicates[0].array, constant=True))
     assert_constants(uploads=3, held=1)
 
 

@@ -14,11 +14,11 @@ ROWS = []
 
 
 def row(number):
-    def enrol(story):
-        ROWS.append((number, story))
-        return story
+    def register(scenario):
+        ROWS.append((number, scenario))
+        return scenario
 
-    return enrol
+    return register
 
 
 def start_working(m):

@@ -22,11 +22,11 @@ ROWS = []
 def row(number, code, *words):
     """`words` must be in the cause or the fix."""
 
-    def enrol(stage):
+    def register(stage):
         ROWS.append((number, stage, code, words))
         return stage
 
-    return enrol
+    return register
 
 
 def failing_host(m, fault, **settings):

@@ -33,9 +33,9 @@ def test_at_the_start(machine, stage, code, words):
         machine.check_on_cpu(code, *words)
 
 
-@pytest.mark.parametrize("story", named(life_rows.ROWS))
-def test_while_running(machine, story):
-    story(machine)
+@pytest.mark.parametrize("scenario", named(life_rows.ROWS))
+def test_while_running(machine, scenario):
+    scenario(machine)
 
 
 def test_the_real_driver_has_every_symbol_and_sees_no_gpu(machine):

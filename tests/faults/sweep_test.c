@@ -60,21 +60,21 @@ static const struct sweep *sweep;
 static struct injection *injection;
 static long only_call;
 
-enum { DAEMON_HOLDINGS = 3, HOLDINGS = 6 };
-static const char *const holding_names[HOLDINGS] = {
+enum { DAEMON_RESOURCES = 3, RESOURCES = 6 };
+static const char *const resource_names[RESOURCES] = {
     "the daemon's heap blocks", "the daemon's descriptors", "the daemon's mappings",
     "the client's heap blocks", "the client's descriptors", "the client's mappings"};
-static long usual[HOLDINGS];
+static long usual[RESOURCES];
 
-static void measure(long holdings[HOLDINGS]) {
+static void measure(long resources[RESOURCES]) {
     struct footprint daemon = family_footprint(fixture.daemon),
                      client = injection->client_footprint;
     long blocks =
         injection->blocks[SERVER] + injection->blocks[sweep->gpu ? GPU_WORKER : CPU_WORKER];
-    const long now[HOLDINGS] = {
+    const long now[RESOURCES] = {
         COUNTS_BLOCKS * !sweep->is_cold * blocks, daemon.descriptors, daemon.regions,
         COUNTS_BLOCKS * injection->client_blocks, client.descriptors, client.regions};
-    memcpy(holdings, now, sizeof now);
+    memcpy(resources, now, sizeof now);
 }
 
 static const char *fault_text(void) {
@@ -117,15 +117,15 @@ static bool has_lost_a_worker(void) {
 }
 
 /* The first that stays above the usual, or -1. Workers let go a moment after the server. */
-static int find_excess(long now[HOLDINGS]) {
+static int find_excess(long now[RESOURCES]) {
     for (int tries = 0;; tries++) {
         measure(now);
         int i = 0;
-        while (i < HOLDINGS && now[i] <= usual[i])
+        while (i < RESOURCES && now[i] <= usual[i])
             i++;
-        if (i == HOLDINGS)
+        if (i == RESOURCES)
             return -1;
-        if (i >= DAEMON_HOLDINGS || tries == SETTLING_TRIES)
+        if (i >= DAEMON_RESOURCES || tries == SETTLING_TRIES)
             return i;
         sleep_briefly();
     }
@@ -134,10 +134,10 @@ static int find_excess(long now[HOLDINGS]) {
 /* A cache may fill differently after a fault, and a slow process may not have let go yet. Only a
  * leak shows again each time that the fault is repeated. */
 static void check_for_leaks(void) {
-    long now[HOLDINGS];
+    long now[RESOURCES];
     for (int repeat = 0, excess; (excess = find_excess(now)) >= 0; repeat++) {
         if (repeat == REPEATS)
-            fail_msg("%s are %ld, not %ld, %s", holding_names[excess], now[excess], usual[excess],
+            fail_msg("%s are %ld, not %ld, %s", resource_names[excess], now[excess], usual[excess],
                      fault_text());
         if (excess == 0)
             usual[0] = now[0];

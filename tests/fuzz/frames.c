@@ -26,7 +26,7 @@ bool send_with_descriptors(int socket, const uint8_t *data, size_t size, int des
                            size_t count) {
     union {
         struct cmsghdr header;
-        char room[CMSG_SPACE(MOST_DESCRIPTORS * sizeof(int))];
+        char bytes[CMSG_SPACE(MOST_DESCRIPTORS * sizeof(int))];
     } control = {0};
     struct msghdr header = {.msg_iov = &(struct iovec){(void *)data, size}, .msg_iovlen = 1};
     count = count < MOST_DESCRIPTORS ? count : MOST_DESCRIPTORS;
@@ -36,7 +36,7 @@ bool send_with_descriptors(int socket, const uint8_t *data, size_t size, int des
         control.header = (struct cmsghdr){CMSG_LEN(count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
     }
     for (size_t i = 0; i < count; i++)
-        memcpy(control.room + CMSG_LEN(i * sizeof(int)), &descriptor, sizeof(int));
+        memcpy(control.bytes + CMSG_LEN(i * sizeof(int)), &descriptor, sizeof(int));
     return sendmsg(socket, &header, MSG_NOSIGNAL | MSG_DONTWAIT) == (ssize_t)size;
 }
 
@@ -186,13 +186,13 @@ static size_t pick_frame(const uint8_t *data, size_t size) {
 }
 
 /* Returns the new length, and packs the message only if that fits. */
-static size_t mutate_field(envelope *message, uint8_t *body, size_t room) {
+static size_t mutate_field(envelope *message, uint8_t *body, size_t capacity) {
     if (one_in(12))
         message->id++;
     else
         mutate_message(&message->base);
     size_t length = gpud__envelope__get_packed_size(message);
-    return length > room ? length : gpud__envelope__pack(message, body);
+    return length > capacity ? length : gpud__envelope__pack(message, body);
 }
 
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed) {

@@ -272,7 +272,7 @@ static void large_batches_go_in_rounds(void **state) {
     random_seed(7);
     cramped_gpu = nufft_gpu;
     for (int i = 0; i < 9; i++) {
-        /* Room for less than one transform, for some members of a set, and for a few sets. */
+        /* Memory for less than one transform, for some members of a set, and for a few sets. */
         cramped_gpu.round_bytes = (int64_t[]){1, 8000, 24000}[i / 3];
         struct setup setup = {GPUD_C128, 1, {64}, 300, 3, 5, i % 3, false, CLUSTERED, 1e-3};
         setup.sets_share_sources = random_int(0, 1);

@@ -6,7 +6,7 @@
 static const gpud_dtype dtypes[] = {GPUD_C64, GPUD_C128};
 static const char *const ops[] = {"nufft", "interp", "spread", "nufft_type3", "nufft_grad"};
 
-static gpud_tensor holding(gpud_tensor tensor, const double *values) {
+static gpud_tensor with_values(gpud_tensor tensor, const double *values) {
     gpud_tensor parts = tensor_real_parts(&tensor);
     tensor_assign(&parts, values);
     return tensor;
@@ -15,24 +15,25 @@ static gpud_tensor holding(gpud_tensor tensor, const double *values) {
 static void reference_gives_known_transforms(void **state) {
     (void)state;
     /* The modes are -1, 0 and 1, and exp(-i k pi / 2) is i, 1 and -i. */
-    gpud_tensor quarter = holding(TENSOR(GPUD_F64, 1, 1), (double[]){M_PI / 2});
-    struct op_case test = {"nufft",
-                           {holding(TENSOR(GPUD_C128, 3), (double[]){1, 0, 2, 0, 0, 4}), quarter},
-                           .atol = 1e-14};
+    gpud_tensor quarter = with_values(TENSOR(GPUD_F64, 1, 1), (double[]){M_PI / 2});
+    struct op_case test = {
+        "nufft",
+        {with_values(TENSOR(GPUD_C128, 3), (double[]){1, 0, 2, 0, 0, 4}), quarter},
+        .atol = 1e-14};
     op_check_values(&test, 0, (double[]){6, 1});
     test.attrs[0] = ATTR_CHOICE("fft_direction", "backward");
     op_check_values(&test, 0, (double[]){-2, -1});
 
     /* Both axes have the modes -1 and 0. */
-    test.inputs[0] = holding(TENSOR(GPUD_C128, 1), (double[]){3, 0});
-    test.inputs[1] = holding(TENSOR(GPUD_F64, 1, 2), (double[]){M_PI / 2, M_PI});
+    test.inputs[0] = with_values(TENSOR(GPUD_C128, 1), (double[]){3, 0});
+    test.inputs[1] = with_values(TENSOR(GPUD_F64, 1, 2), (double[]){M_PI / 2, M_PI});
     test.attrs[0] = ATTR_CHOICE("transform_type", "type_1");
     test.attrs[1] = ATTR_INTS("grid_shape", 2, ((int64_t[]){2, 2}));
     op_check_values(&test, 0, (double[]){0, -3, 0, 3, -3, 0, 3, 0});
 
     struct op_case type3 = {
         "nufft_type3",
-        {test.inputs[0], quarter, holding(TENSOR(GPUD_F64, 2, 1), (double[]){2.0 / 3, -10})},
+        {test.inputs[0], quarter, with_values(TENSOR(GPUD_F64, 2, 1), (double[]){2.0 / 3, -10})},
         .atol = 1e-14};
     op_check_values(&type3, 0, (double[]){1.5, -1.5 * sqrt(3), -3, 0});
 }
@@ -43,12 +44,12 @@ static void reference_gives_known_weights(void **state) {
     const double area = 88.36635815144479, edge = 1 / area, peak = exp(4.4) / area;
     struct op_case test = {
         "spread",
-        {holding(TENSOR(GPUD_C128, 1), (double[]){1, -2}), TENSOR(GPUD_F64, 1, 1)},
+        {with_values(TENSOR(GPUD_C128, 1), (double[]){1, -2}), TENSOR(GPUD_F64, 1, 1)},
         {ATTR_FLOAT("tol", 0.5), ATTR_INT("grid_shape", 4)},
         .atol = 1e-14};
     op_check_values(&test, 0, (double[]){0, 0, edge, -2 * edge, peak, -2 * peak, 0, 0});
     test.op = "interp";
-    test.inputs[0] = holding(TENSOR(GPUD_C128, 4), (double[]){9, 9, 1, 0, 0, 1, 9, 9});
+    test.inputs[0] = with_values(TENSOR(GPUD_C128, 4), (double[]){9, 9, 1, 0, 0, 1, 9, 9});
     test.attrs[1].name = NULL;
     op_check_values(&test, 0, (double[]){edge, peak});
 }

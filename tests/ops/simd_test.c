@@ -79,7 +79,7 @@ static void values_beyond_halves_become_zero_infinity_or_nan(void **state) {
         assert_rounds_to(ldexpf(1, exponent), HALF_INFINITY);
     assert_rounds_to(FLT_MAX, HALF_INFINITY);
     assert_int_equal(half_from_double(-DBL_MAX), SIGN | HALF_INFINITY);
-    for (int bit = 0; bit < 23; bit++) { /* A payload that a half has no room for is still NaN. */
+    for (int bit = 0; bit < 23; bit++) { /* A payload that a half has no bits for is still NaN. */
         vf32 nan = (vf32)vi32_splat(0x7f800000 | 1 << bit);
         uint16_t got[LANES];
         vf32_store_half(got, nan);

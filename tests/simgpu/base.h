@@ -16,8 +16,8 @@
 
 // These end the process when the host has no memory left for the simulator's bookkeeping.
 __attribute__((returns_nonnull)) void *allocate_zeroed(size_t count, size_t size);
-// Returns `items`, moved if need be, with room for item number `count`.
-__attribute__((returns_nonnull)) void *make_room(void *items, size_t count, size_t size);
+// Returns `items`, moved if need be, with the capacity for item number `count`.
+__attribute__((returns_nonnull)) void *array_grow(void *items, size_t count, size_t size);
 
 static inline uint64_t round_up(uint64_t value, uint64_t multiple) {
     return (value + multiple - 1) / multiple * multiple;

@@ -11,7 +11,7 @@
 
 #include <cmocka.h>
 
-#undef fail /* The name is taken by runtime/error.h. */
+#undef fail /* The name is taken by base/error.h. */
 #undef fail_msg
 #define fail_msg(...) \
     (print_error(__VA_ARGS__), print_error("\n"), test_abandon(__FILE__, __LINE__))

@@ -104,7 +104,7 @@ class Connection:
         return self.last_id
 
     def receive(self):
-        """The next message other than news of the GPU."""
+        """The next message other than the GPU's state."""
         length, _ = struct.unpack("<II", self.reader.read(8))
         message = decode(self.reader.read(length))
         return self.receive() if GPU in message and 1 not in message else message
@@ -127,9 +127,9 @@ class Connection:
     def add_region(self, floats, constant=False):
         """Gives a Vector of the whole region, filled with numbers that gelu keeps."""
         array = 101 + np.arange(floats, dtype=np.float32) % 1000 + self.last_region
-        return self.share(array, constant)
+        return self.copy_to_region(array, constant)
 
-    def share(self, array, constant=False):
+    def copy_to_region(self, array, constant=False):
         """Gives a Vector of a new region that holds a copy of the floats."""
         descriptor, floats = os.memfd_create("test", os.MFD_ALLOW_SEALING), array.size
         self.last_region += 1

@@ -7,7 +7,7 @@
 enum {
     DISTANCE_THREADS = 256, /* At most, in a block. */
     DISTANCE_TILE = 32,     /* The pixels of a row that a warp does at once. */
-    /* The squares of one channel of a tile, and room that puts each channel in other banks. */
+    /* The squares of one channel of a tile, and padding that puts each channel in other banks. */
     DISTANCE_TILE_PITCH = DISTANCE_TILE + 4
 };
 

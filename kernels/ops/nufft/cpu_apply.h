@@ -78,8 +78,8 @@ static bool spread_points(const struct one_transform *one, struct weights *weigh
 }
 
 /* A long sum would lose too much to rounding, so a crowded bin goes in parts through a box. */
-static bool spread_crowd(const struct one_transform *one, struct weights *weights, int64_t bin,
-                         uint32_t thread) {
+static bool spread_dense_bin(const struct one_transform *one, struct weights *weights, int64_t bin,
+                             uint32_t thread) {
     const struct work *work = one->work;
     const struct sorted *sorted = work->kernel.sorted;
     struct view box = work->boxes;
@@ -111,7 +111,7 @@ static void spread_strip(const struct one_transform *one, struct weights *weight
             bin++;
         if (!spread_points(one, weights, &one->view, one->first_point + starts[first],
                            one->first_point + starts[bin]) ||
-            (bin < end && !spread_crowd(one, weights, bin, thread)))
+            (bin < end && !spread_dense_bin(one, weights, bin, thread)))
             return;
     }
 }

@@ -123,8 +123,8 @@ static gpud_status run_fourier(gpud_call *call, struct fourier_step *step,
 /* How many things of `cells` each fit in a round: from 1 to `count`. */
 static int64_t fitting(const struct nufft_run *run, const struct nufft_tiling *tiling,
                        int64_t cells, int64_t count) {
-    int64_t room = run->device->round_bytes / (int64_t)gpud_dtype_bytes(tiling->dtype);
-    return !cells ? count : cells > room ? 1 : least(room / cells, count);
+    int64_t most_cells = run->device->round_bytes / (int64_t)gpud_dtype_bytes(tiling->dtype);
+    return !cells ? count : cells > most_cells ? 1 : least(most_cells / cells, count);
 }
 
 /* Type 2 of sources that many sets share: each is transformed once, for the whole batch. */

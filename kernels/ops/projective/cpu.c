@@ -1,5 +1,5 @@
 /* Cuts the output into tiles, whose taps stay in the cache under any rotation, and those into
- * segments. Only one image's shape decides the cuts, so threads and batch mates change nothing. */
+ * segments. Only one image's shape decides the cuts, so neither threads nor other images matter. */
 #include "kernels/ops/projective/prefetch.h"
 
 enum {

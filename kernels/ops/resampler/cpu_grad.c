@@ -184,9 +184,9 @@ ROW_SHARED bool share_one_cell(const struct cells *cells) {
     return same;
 }
 
-SIMD_INLINE void crowd_vector(const struct taps *taps, const union factors *weights,
-                              const char *grads, int64_t channels, int64_t at, int64_t count,
-                              gpud_dtype dtype) {
+SIMD_INLINE void one_cell_vector(const struct taps *taps, const union factors *weights,
+                                 const char *grads, int64_t channels, int64_t at, int64_t count,
+                                 gpud_dtype dtype) {
     gpud_dtype real = real_dtype(dtype);
     vreal sums[RESAMPLER_TAPS] = {0};
 #pragma GCC unroll 1
@@ -205,10 +205,10 @@ SIMD_INLINE void crowd_vector(const struct taps *taps, const union factors *weig
 }
 
 /* Sums a chunk that lies in one cell by itself first, which is both faster and more accurate. */
-ROW_SHARED void scatter_crowd(const struct resampler *r, const struct taps *taps,
-                              const union factors *weights, const char *grads) {
-    WITH_FLOAT_DTYPE(
-        r->dtype, ROW_STEPS(crowd_vector, r->channels, DTYPE, taps, weights, grads, r->channels));
+ROW_SHARED void scatter_one_cell(const struct resampler *r, const struct taps *taps,
+                                 const union factors *weights, const char *grads) {
+    WITH_FLOAT_DTYPE(r->dtype, ROW_STEPS(one_cell_vector, r->channels, DTYPE, taps, weights, grads,
+                                         r->channels));
 }
 
 SIMD_INLINE void scatter(const struct resampler *r, struct band *band, const struct cells *cells,
@@ -223,7 +223,7 @@ SIMD_INLINE void scatter(const struct resampler *r, struct band *band, const str
     int64_t pixel_bytes = channels * real_bytes(dtype);
     const char *grads = (const char *)r->grad_output + first * pixel_bytes;
     if (share_one_cell(cells)) {
-        scatter_crowd(r, &taps, weights, grads);
+        scatter_one_cell(r, &taps, weights, grads);
         return;
     }
     for (; admitted; admitted &= admitted - 1) {

@@ -30,7 +30,7 @@ struct allocation *memory_allocate(int device, uint64_t size, enum use use) {
         .device = device,
         .use = use,
     };
-    slots = make_room(slots, slot_count, sizeof(void *));
+    slots = array_grow(slots, slot_count, sizeof(void *));
     slots[slot_count++] = allocation;
     bytes_in_use[device] += use == USE_BUFFER ? size : 0;
     return allocation;

@@ -36,7 +36,7 @@ void race_end_launch(struct ordering *order) {
 void race_begin_block(struct ordering *order) {
     if (order->grid_fence > order->block_start) {
         order->published =
-            make_room(order->published, order->published_count, sizeof(struct period));
+            array_grow(order->published, order->published_count, sizeof(struct period));
         order->published[order->published_count++] =
             (struct period){order->block_start, order->grid_fence};
     }

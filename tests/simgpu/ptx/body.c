@@ -27,7 +27,7 @@ void emit(struct parser *parser, struct instruction *instruction) {
         *site = SITE_LOADED;
         counters.instructions_loaded++;
     }
-    kernel->code = make_room(kernel->code, kernel->length, sizeof *instruction);
+    kernel->code = array_grow(kernel->code, kernel->length, sizeof *instruction);
     kernel->code[kernel->length++] = *instruction;
     instruction->is_counted = false;
 }
@@ -41,7 +41,7 @@ void emit_branch(struct parser *parser, struct instruction *instruction, uint32_
 }
 
 static uint32_t new_label(struct parser *parser) {
-    parser->labels = make_room(parser->labels, parser->label_count, sizeof *parser->labels);
+    parser->labels = array_grow(parser->labels, parser->label_count, sizeof *parser->labels);
     parser->labels[parser->label_count] = 0;
     return parser->label_count++;
 }

@@ -487,7 +487,7 @@ static void decode_indexed_branch(struct decoder *decoder) {
     expect_token(parser, ".branchtargets");
     do {
         uint32_t label = parse_label(parser);
-        branch->targets = make_room(branch->targets, branch->target_count, sizeof label);
+        branch->targets = array_grow(branch->targets, branch->target_count, sizeof label);
         branch->targets[branch->target_count++] = label;
     } while (accept_token(parser, ","));
     parser->position = resume;

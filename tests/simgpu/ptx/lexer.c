@@ -35,7 +35,7 @@ static const char *token_end(const char *start, const char *end) {
 }
 
 static void add_token(struct parser *parser, const char *text, uint32_t line) {
-    parser->tokens = make_room(parser->tokens, parser->token_count, sizeof *parser->tokens);
+    parser->tokens = array_grow(parser->tokens, parser->token_count, sizeof *parser->tokens);
     parser->tokens[parser->token_count++] = (struct token){text, line};
 }
 

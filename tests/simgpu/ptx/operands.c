@@ -30,7 +30,7 @@ struct operand constant_operand(struct parser *parser, uint64_t value) {
         uint64_t *lanes = allocate_zeroed(WARP_SIZE, sizeof *lanes);
         for (int lane = 0; lane < WARP_SIZE; lane++)
             lanes[lane] = value;
-        program->constants = make_room(program->constants, program->constant_count, sizeof lanes);
+        program->constants = array_grow(program->constants, program->constant_count, sizeof lanes);
         *recent = program->constants[program->constant_count++] = lanes;
     }
     return (struct operand){*recent, REGISTER_NONE, 64};

@@ -39,7 +39,7 @@ static void parse_parameters(struct parser *parser, struct kernel *kernel) {
         if (kernel->parameter_bytes > MAX_PARAMETER_BYTES)
             parse_error(parser, "parameters are limited to %d bytes", MAX_PARAMETER_BYTES);
         kernel->parameters =
-            make_room(kernel->parameters, kernel->parameter_count, sizeof(struct extent));
+            array_grow(kernel->parameters, kernel->parameter_count, sizeof(struct extent));
         kernel->parameters[kernel->parameter_count++] = (struct extent){offset, parameter.size};
         declare(parser, (struct symbol){parameter.name, SYMBOL_ADDRESS, PARAMETER_WINDOW + offset});
         accept_token(parser, ",");
@@ -88,7 +88,7 @@ static void parse_kernel(struct parser *parser) {
     struct program *program = parser->program;
     uint32_t outer_symbols = parser->symbol_count;
     const char *name = next_token(parser);
-    program->kernels = make_room(program->kernels, program->kernel_count, sizeof(struct kernel));
+    program->kernels = array_grow(program->kernels, program->kernel_count, sizeof(struct kernel));
     struct kernel *kernel = parser->kernel = &program->kernels[program->kernel_count++];
     *kernel = (struct kernel){name, program, .registers = FIXED_REGISTERS, .max_threads = 1024};
     parser->label_count = 0;

@@ -17,7 +17,7 @@ void declare(struct parser *parser, struct symbol symbol) {
     uint32_t *bucket = &parser->buckets[bucket_of(symbol.name, strlen(symbol.name))];
     symbol.shadowed = *bucket;
     *bucket = parser->symbol_count;
-    parser->symbols = make_room(parser->symbols, parser->symbol_count, sizeof symbol);
+    parser->symbols = array_grow(parser->symbols, parser->symbol_count, sizeof symbol);
     parser->symbols[parser->symbol_count++] = symbol;
 }
 
@@ -155,7 +155,7 @@ void declare_global(struct parser *parser, bool is_constant) {
         memory_allocate(parser->device, variable.size, is_constant ? USE_CONSTANT : USE_VARIABLE);
     if (!allocation)
         parse_error(parser, "the host has no memory for %s", variable.name);
-    program->variables = make_room(program->variables, program->variable_count, sizeof(uint64_t));
+    program->variables = array_grow(program->variables, program->variable_count, sizeof(uint64_t));
     program->variables[program->variable_count++] = allocation->address;
     memset(allocation->region.defined, 0xff, variable.size);
     declare(parser, (struct symbol){variable.name, SYMBOL_ADDRESS, allocation->address});
@@ -179,7 +179,7 @@ static uint32_t place_shared_array(struct parser *parser, const struct symbol *s
         offset + symbol->size + SHARED_GAP > DYNAMIC_SHARED_START)
         parse_error(parser, "static shared memory is limited to 48 KiB");
     kernel->shared_arrays =
-        make_room(kernel->shared_arrays, kernel->shared_array_count, sizeof(struct extent));
+        array_grow(kernel->shared_arrays, kernel->shared_array_count, sizeof(struct extent));
     kernel->shared_arrays[kernel->shared_array_count++] =
         (struct extent){offset, symbol->size, symbol->token};
     return offset;

@@ -80,7 +80,7 @@ struct attempt {
     int seed;
 };
 
-static void run_twins(const void *argument) {
+static void run_correct_then_buggy(const void *argument) {
     const struct attempt *attempt = argument;
     const struct bug *bug = attempt->bug;
     char text[128];
@@ -106,7 +106,7 @@ static void run_twins(const void *argument) {
 
 static void check_bug(const void *bug) {
     for (int seed = 0; seed < SCHEDULES; seed++) {
-        struct child child = run_child(run_twins, &(struct attempt){bug, seed});
+        struct child child = run_child(run_correct_then_buggy, &(struct attempt){bug, seed});
         assert_child_passed(&child);
         assert_contains(child.output, "simgpu: finding: ");
     }

@@ -43,9 +43,9 @@ class DeadlineError(tf.errors.DeadlineExceededError, _errors.DeadlineError): ...
 class Error(tf.errors.InternalError, _errors.Error): ...
 
 
-_TWINS = {
-    twin.__bases__[1]: twin
-    for twin in (
+_TF_ERRORS = {
+    error_type.__bases__[1]: error_type
+    for error_type in (
         InvalidError,
         UnavailableError,
         BusyError,
@@ -106,7 +106,7 @@ def call(
         try:
             found = function(*map(np.asarray, tensors))
         except _errors.Error as error:
-            raise _TWINS.get(type(error), Error)(None, None, str(error)) from None
+            raise _TF_ERRORS.get(type(error), Error)(None, None, str(error)) from None
         return _tensor_over(found) if is_single else list(map(_tensor_over, found))
 
     _keep_graph_in_process(name)
