@@ -5,7 +5,7 @@ import re
 
 import pytest
 from install.tools import output_of
-from support.programs import BUILD, ROOT
+from support.programs import BUILD, FATBINS, ROOT
 from support.samples import sample
 
 
@@ -29,5 +29,5 @@ def test_the_pages_files_compile(tmp_path):
     output_of(os.environ.get("CC", "cc"), *flags, *includes, *tmp_path.rglob("*.c"))
 
     nvcc = re.search(r"^GPUD_NVCC:\w+=(/.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)
-    if nvcc and list(BUILD.glob("kernels/*.fatbin")):
+    if nvcc and FATBINS:
         output_of(nvcc[1], "--ptx", *includes, *tmp_path.rglob("*.cu"), "-o", tmp_path / "ptx")

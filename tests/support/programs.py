@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -16,8 +17,17 @@ GPUD = BUILD / "bin/gpud"
 GPUDCTL = BUILD / "bin/gpudctl"
 SIMGPU = BUILD / "simgpu/libcuda.so.1"
 TEST_PACKS = BUILD / "tests/packs"
-FATBINS = sorted(BUILD.glob("kernels/*.fatbin"))  # Those of the built-in operators.
 PATIENCE = 60
+
+
+def built_in_fatbins():
+    """Read from the build's own list, because the fatbin of a removed .cu file stays behind."""
+    listing = BUILD / "kernels/fatbins.def"
+    symbols = re.findall(r"FATBIN\((\w+)\)", listing.read_text()) if listing.exists() else []
+    return [listing.with_name(f"{symbol}.fatbin") for symbol in symbols]
+
+
+FATBINS = built_in_fatbins()
 
 
 def environment(**variables):
