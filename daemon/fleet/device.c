@@ -107,13 +107,13 @@ static void become_ready(struct device *device, envelope *message) {
     device->stage = WORKER_SERVING;
     device->failed_starts = device->killed_starts = 0;
     device->ready_at = uv_now(device->timer.loop);
-    set_text(device->name, "%s", message->worker_news->name);
-    set_text(device->details, "%s", message->worker_news->details);
-    update_figure(&device->speed.latency_ns, message->worker_news->latency_ns);
+    set_text(device->name, "%s", message->worker_status->name);
+    set_text(device->details, "%s", message->worker_status->details);
+    update_figure(&device->speed.latency_ns, message->worker_status->latency_ns);
     update_figure(&device->speed.link_bytes_per_second,
-                  message->worker_news->link_bytes_per_second);
+                  message->worker_status->link_bytes_per_second);
     log_line("%s is ready: %s", device->name, device->details);
-    packs_note(message->worker_news);
+    packs_note(message->worker_status);
     device->supervisor->ready(device, message);
     if (device->stage == WORKER_SERVING)
         device_set_state(device, DEVICE_READY, NULL);
@@ -145,7 +145,7 @@ static void on_disconnect(void *owner) {
     lose_worker(owner, "");
 }
 
-static void note_progress(struct device *device, const Gpud__WorkerNews *update) {
+static void note_progress(struct device *device, const Gpud__WorkerStatus *update) {
     set_text(device->activity, "%s", update->activity);
     set_text(device->pack, "%s", update->pack);
     device->progress = (struct failure){.step = update->step,
@@ -160,22 +160,22 @@ static void note_progress(struct device *device, const Gpud__WorkerNews *update)
 
 static void on_message(void *owner, envelope *message) {
     struct device *device = owner;
-    if (message->body_case != GPUD__ENVELOPE__BODY_WORKER_NEWS) {
+    if (message->body_case != GPUD__ENVELOPE__BODY_WORKER_STATUS) {
         device->events->answer(device, message);
         return;
     }
-    const Gpud__WorkerNews *update = message->worker_news;
+    const Gpud__WorkerStatus *update = message->worker_status;
     if (device->stage == WORKER_PROBING)
         note_progress(device, update);
     /* The supervisor may have halted it just now. */
     bool is_probing = device->stage == WORKER_PROBING;
-    if (is_probing && update->kind == GPUD__WORKER_NEWS__KIND__READY) {
+    if (is_probing && update->kind == GPUD__WORKER_STATUS__KIND__READY) {
         become_ready(device, message);
         return;
     }
-    if (is_probing && update->kind == GPUD__WORKER_NEWS__KIND__FAILED) {
+    if (is_probing && update->kind == GPUD__WORKER_STATUS__KIND__FAILED) {
         device_fail(device, &device->progress);
-    } else if (update->kind == GPUD__WORKER_NEWS__KIND__FAILED) {
+    } else if (update->kind == GPUD__WORKER_STATUS__KIND__FAILED) {
         char how[MESSAGE_BYTES];
         set_text(how, "failed: %s", update->cause);
         device_kill(device, how);

@@ -93,7 +93,7 @@ struct device_supervisor {
     struct process *(*start)(struct device *device, const struct process_events *handlers,
                              struct error *error);
     /* Optional. Sees all that a starting worker says. */
-    void (*update)(struct device *device, const Gpud__WorkerNews *update);
+    void (*update)(struct device *device, const Gpud__WorkerStatus *update);
     void (*ready)(struct device *device, envelope *message); /* Owns the message. */
     /* No other worker is started unless this calls device_launch(). */
     void (*failure)(struct device *device, const struct failure *failure);

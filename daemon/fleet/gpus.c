@@ -60,7 +60,7 @@ struct process *gpu_start_worker(struct device *gpu, const struct library *libra
     return worker;
 }
 
-void gpu_set_identity(struct device *gpu, const Gpud__WorkerNews *update) {
+void gpu_set_identity(struct device *gpu, const Gpud__WorkerStatus *update) {
     for (size_t i = 0; i < gpu_count; i++) {
         if (&gpus[i] == gpu || strcmp(gpus[i].uuid, update->uuid) != 0)
             continue;

@@ -21,7 +21,7 @@ struct process *gpu_start_worker(struct device *gpu, const struct library *libra
                                  const struct process_events *handlers, struct error *error);
 
 /* Records which GPU a starting worker has opened. Fails the device if another has that GPU. */
-void gpu_set_identity(struct device *gpu, const Gpud__WorkerNews *update);
+void gpu_set_identity(struct device *gpu, const Gpud__WorkerStatus *update);
 
 void gpus_set_state(enum device_state state, const struct diagnosis *diagnosis);
 

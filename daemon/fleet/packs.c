@@ -63,7 +63,7 @@ static void note_origin(const Gpud__PackOp *entry) {
     origins = origin;
 }
 
-void packs_note(const Gpud__WorkerNews *update) {
+void packs_note(const Gpud__WorkerStatus *update) {
     /* Later workers inherit these, so a pack that hangs holds up only the first. */
     for (size_t i = 0; i < update->n_pack_problems; i++) {
         if (keep(update->pack_problems[i]))

@@ -7,7 +7,7 @@
 #include "proto/channel.h"
 
 /* Takes in what a worker says once it is ready, and logs what is new. */
-void packs_note(const Gpud__WorkerNews *update);
+void packs_note(const Gpud__WorkerStatus *update);
 
 /* For a question that workers die on: puts the names of its packs' operators ahead of the message,
  * and keeps that as a problem. */

@@ -92,7 +92,7 @@ static void try_from(size_t index) {
 
 /* ---- The worker that surveys the machine ---- */
 
-static void on_survey(struct device *device, const Gpud__WorkerNews *update) {
+static void on_survey(struct device *device, const Gpud__WorkerStatus *update) {
     static struct survey survey;
     if (update->survey.len != sizeof survey)
         return;
@@ -145,7 +145,7 @@ static void start_other_gpus(size_t listed) {
         events->change(&gpus[i]);
 }
 
-static void on_gpu_update(struct device *gpu, const Gpud__WorkerNews *update) {
+static void on_gpu_update(struct device *gpu, const Gpud__WorkerStatus *update) {
     if (update->gpu_count)
         start_other_gpus(update->gpu_count);
     if (update->uuid[0] && stage != STOPPED)
@@ -162,7 +162,7 @@ static void on_gpu_ready(struct device *gpu, envelope *message) {
     if (stage == TRYING) {
         stage = SETTLED;
         failed_searches = 0;
-        findings_judge(&current, library_index, NULL, message->worker_news->cuda_version);
+        findings_judge(&current, library_index, NULL, message->worker_status->cuda_version);
         published = current;
         for (size_t i = 0; i < gpu_count && stage == SETTLED; i++) {
             if (!attempts[i].is_open)

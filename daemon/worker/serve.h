@@ -39,7 +39,7 @@ gpud_status answer_question(struct channel *channel, const envelope *question, s
 /* packs.c */
 
 /* Adds their problems and their operators, in static memory. */
-void describe_packs(Gpud__WorkerNews *news);
+void describe_packs(Gpud__WorkerStatus *update);
 
 /* jobs.c */
 
@@ -74,7 +74,7 @@ bool runners_start(uint32_t lane, struct list *jobs);
 
 uint32_t runners_busy_lanes(void);
 
-/* Readable when runners_collect() has news; -1 while none can come. */
+/* Readable when runners_collect() has results; -1 while none can come. */
 int runners_descriptor(void);
 
 /* Appends the jobs that have ended to `done`. */

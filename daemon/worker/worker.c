@@ -20,38 +20,38 @@
 
 static struct channel channel;
 
-static void send_news(Gpud__WorkerNews *news) {
+static void send_update(Gpud__WorkerStatus *update) {
     struct error ignored;
-    if (!channel_queue(&channel, &ENVELOPE(0, WORKER_NEWS, worker_news, news), -1, &ignored))
+    if (!channel_queue(&channel, &ENVELOPE(0, WORKER_STATUS, worker_status, update), -1, &ignored))
         channel_flush(&channel, &ignored);
 }
 
-static void tell(Gpud__WorkerNews__Kind kind, const struct gpu_startup *startup) {
-    Gpud__WorkerNews news = GPUD__WORKER_NEWS__INIT;
-    news.kind = kind;
-    news.activity = (char *)startup->activity;
-    news.step = startup->step;
-    news.name = (char *)startup->name;
-    news.details = (char *)startup->details;
-    news.cause = (char *)startup->cause;
-    news.result = startup->result;
-    news.cuda_version = startup->cuda_version;
-    news.needed_version = startup->needed_version;
-    news.gpu_count = (uint32_t)startup->gpu_count;
-    news.uuid = (char *)startup->uuid;
-    news.index = (uint32_t)startup->index;
-    news.compute_mode = startup->compute_mode;
-    news.latency_ns = startup->latency_ns;
-    news.link_bytes_per_second = startup->link_rate;
+static void tell(Gpud__WorkerStatus__Kind kind, const struct gpu_startup *startup) {
+    Gpud__WorkerStatus update = GPUD__WORKER_STATUS__INIT;
+    update.kind = kind;
+    update.activity = (char *)startup->activity;
+    update.step = startup->step;
+    update.name = (char *)startup->name;
+    update.details = (char *)startup->details;
+    update.cause = (char *)startup->cause;
+    update.result = startup->result;
+    update.cuda_version = startup->cuda_version;
+    update.needed_version = startup->needed_version;
+    update.gpu_count = (uint32_t)startup->gpu_count;
+    update.uuid = (char *)startup->uuid;
+    update.index = (uint32_t)startup->index;
+    update.compute_mode = startup->compute_mode;
+    update.latency_ns = startup->latency_ns;
+    update.link_bytes_per_second = startup->link_rate;
     if (startup->pack)
-        news.pack = (char *)startup->pack;
-    if (kind == GPUD__WORKER_NEWS__KIND__READY)
-        describe_packs(&news);
-    send_news(&news);
+        update.pack = (char *)startup->pack;
+    if (kind == GPUD__WORKER_STATUS__KIND__READY)
+        describe_packs(&update);
+    send_update(&update);
 }
 
 static void announce(const struct gpu_startup *startup) {
-    tell(GPUD__WORKER_NEWS__KIND__STARTING, startup);
+    tell(GPUD__WORKER_STATUS__KIND__STARTING, startup);
 }
 
 static struct backend *open_cpu(struct gpu_startup *startup) {
@@ -83,15 +83,15 @@ static _Noreturn void take_survey(void) {
         survey_search(&survey);
     announce(&(struct gpu_startup){.activity = "while opening the driver's device nodes"});
     host_read(&survey.host);
-    Gpud__WorkerNews news = GPUD__WORKER_NEWS__INIT;
-    news.survey = (ProtobufCBinaryData){sizeof survey, (uint8_t *)&survey};
-    send_news(&news);
+    Gpud__WorkerStatus update = GPUD__WORKER_STATUS__INIT;
+    update.survey = (ProtobufCBinaryData){sizeof survey, (uint8_t *)&survey};
+    send_update(&update);
     _exit(0);
 }
 
 /* After a fault even the driver's exit handlers may hang. */
 static _Noreturn void give_up(const struct gpu_startup *startup) {
-    tell(GPUD__WORKER_NEWS__KIND__FAILED, startup);
+    tell(GPUD__WORKER_STATUS__KIND__FAILED, startup);
     _exit(1);
 }
 
@@ -151,7 +151,7 @@ int worker_main(const char *kind) {
     struct backend *backend = gpu ? &gpu->backend : is_gpu ? NULL : open_cpu(&startup);
     if (!backend)
         give_up(&startup);
-    tell(GPUD__WORKER_NEWS__KIND__READY, &startup);
+    tell(GPUD__WORKER_STATUS__KIND__READY, &startup);
 
     if (worker_serve(&channel, backend, gpu, &error) != GPUD_UNAVAILABLE) {
         text_copy(startup.cause, sizeof startup.cause, error.message);

@@ -38,9 +38,9 @@ int staged_sysinfo(struct sysinfo *info) {
 
 gpud_status staged_channel_queue(struct channel *channel, const envelope *message, int descriptor,
                                  struct error *error) {
-    Gpud__WorkerNews *update =
-        message->body_case == GPUD__ENVELOPE__BODY_WORKER_NEWS ? message->worker_news : NULL;
-    if (update && update->kind == GPUD__WORKER_NEWS__KIND__READY && update->uuid[0]) {
+    Gpud__WorkerStatus *update =
+        message->body_case == GPUD__ENVELOPE__BODY_WORKER_STATUS ? message->worker_status : NULL;
+    if (update && update->kind == GPUD__WORKER_STATUS__KIND__READY && update->uuid[0]) {
         char name[32];
         uint64_t figures[2];
         text_format(name, sizeof name, "speed-%u", update->index);

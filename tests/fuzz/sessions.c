@@ -148,7 +148,7 @@ static size_t count_answers(struct channel *channel) {
         int descriptor;
         do {
             fuzz_require(!channel_next(channel, &message, &descriptor, &error) && descriptor < 0);
-            fuzz_require(!message || message->body_case < GPUD__ENVELOPE__BODY_WORKER_NEWS);
+            fuzz_require(!message || message->body_case < GPUD__ENVELOPE__BODY_WORKER_STATUS);
             answers +=
                 message && message->id && message->body_case != GPUD__ENVELOPE__BODY_TEXT_PART;
             envelope_free(message);

@@ -100,11 +100,11 @@ static inline void worker_note_outcome(const envelope *message) {
     request->compute_ns = WORKER_USAGE->compute_ns[worker.timed++];
 }
 
-static inline void worker_note_state(const Gpud__WorkerNews *news) {
-    if (news->kind == GPUD__WORKER_NEWS__KIND__FAILED)
-        text_copy(worker.failure, sizeof worker.failure, news->cause);
-    worker.latency_ns = news->latency_ns;
-    worker.link_rate = news->link_bytes_per_second;
+static inline void worker_note_state(const Gpud__WorkerStatus *update) {
+    if (update->kind == GPUD__WORKER_STATUS__KIND__FAILED)
+        text_copy(worker.failure, sizeof worker.failure, update->cause);
+    worker.latency_ns = update->latency_ns;
+    worker.link_rate = update->link_bytes_per_second;
 }
 
 /* Takes in one message. Returns false if the worker has gone. */
@@ -126,7 +126,7 @@ static inline bool worker_receive(void) {
     else if (message->body_case == GPUD__ENVELOPE__BODY_OUTCOME)
         worker_note_outcome(message);
     else
-        worker_note_state(message->worker_news);
+        worker_note_state(message->worker_status);
     envelope_free(message);
     return true;
 }
@@ -395,13 +395,14 @@ static inline struct request *worker_run_one(struct request *request) {
 }
 
 /* The simulator's counters, or what they have grown by. */
-#define COUNTS(X)                                                                              \
-    X(launches)                                                                                \
-    X(uploads)                                                                                 \
-    X(downloads)                                                                               \
-    X(memsets)                                                                                 \
-    X(allocations) X(pins) X(module_loads) X(upload_bytes) X(download_bytes) X(calls) X(polls) \
-        X(waits) X(pageable_copies) X(overlapping_copies)
+#define COUNTS(X)                                                                        \
+    X(launches)                                                                          \
+    X(uploads)                                                                           \
+    X(downloads)                                                                         \
+    X(memsets)                                                                           \
+    X(allocations)                                                                       \
+    X(pins) X(module_loads) X(upload_bytes) X(download_bytes) X(calls) X(polls) X(waits) \
+        X(pageable_copies) X(overlapping_copies)
 
 struct counts {
 #define MEMBER(name) long name;
