@@ -218,3 +218,15 @@ PyObject *python_constant(PyObject *module, PyObject *array) {
     PyBuffer_Release(&view);
     return result;
 }
+
+PyObject *python_same_bytes(PyObject *module, PyObject *arguments) {
+    (void)module;
+    Py_buffer first, second;
+    if (!PyArg_ParseTuple(arguments, "y*y*", &first, &second))
+        return NULL;
+    bool are_same = first.len == second.len &&
+                    (!first.len || memcmp(first.buf, second.buf, (size_t)first.len) == 0);
+    PyBuffer_Release(&first);
+    PyBuffer_Release(&second);
+    return PyBool_FromLong(are_same);
+}

@@ -64,6 +64,7 @@ bool layout_parse(PyObject *shape, PyObject *dtype, gpud_tensor *tensor);
 PyObject *array_adopt(const gpud_tensor *tensor, bool is_constant);
 
 PyObject *python_constant(PyObject *module, PyObject *array);
+PyObject *python_same_bytes(PyObject *module, PyObject *arguments);
 PyObject *python_empty(PyObject *module, PyObject *arguments);
 
 /* ---- attrs.c ---- */
@@ -132,6 +133,7 @@ PyObject *python_next_completed(PyObject *module, PyObject *unused);
 
 PyObject *python_run(PyObject *module, PyObject *const *arguments, Py_ssize_t count,
                      PyObject *keywords);
+PyObject *python_redirect_run(PyObject *module, PyObject *function);
 
 /* ---- schemas.c ---- */
 

@@ -183,26 +183,46 @@ static PyObject *make_reference(const void *item) {
     return Py_NewRef(*(PyObject *const *)item);
 }
 
-/* Hands the whole call to Python code, which can copy to any kind of `out`. */
-static PyObject *run_slowly(PyObject *const *arguments, Py_ssize_t count, PyObject *keywords) {
-    PyObject *function = NULL, *outputs = NULL;
+static PyObject *forward(PyObject *function, PyObject *const *arguments, Py_ssize_t count,
+                         PyObject *keywords) {
     PyObject *positional = tuple_of(arguments, (size_t)count, sizeof(void *), make_reference);
     PyObject *named = positional ? PyDict_New() : NULL;
-    for (Py_ssize_t i = 0; named && i < PyTuple_Size(keywords); i++) {
+    for (Py_ssize_t i = 0; named && keywords && i < PyTuple_Size(keywords); i++) {
         if (PyDict_SetItem(named, PyTuple_GetItem(keywords, i), arguments[count + i]) < 0)
             Py_CLEAR(named);
     }
-    if (named && import("gpud._job", "run", &function))
-        outputs = PyObject_Call(function, positional, named);
-    Py_XDECREF(function);
+    PyObject *outputs = named ? PyObject_Call(function, positional, named) : NULL;
     Py_XDECREF(named);
     Py_XDECREF(positional);
     return outputs;
 }
 
+/* Hands the whole call to Python code, which can copy to any kind of `out`. */
+static PyObject *run_slowly(PyObject *const *arguments, Py_ssize_t count, PyObject *keywords) {
+    PyObject *function;
+    if (!import("gpud._job", "run", &function))
+        return NULL;
+    PyObject *outputs = forward(function, arguments, count, keywords);
+    Py_DECREF(function);
+    return outputs;
+}
+
+/* What records this thread's calls, while it is in the body of a gpud.function. */
+static _Thread_local PyObject *redirection;
+
+PyObject *python_redirect_run(PyObject *module, PyObject *function) {
+    (void)module;
+    PyObject *old = redirection;
+    redirection = function == Py_None ? NULL : Py_NewRef(function);
+    Py_XDECREF(old);
+    return Py_NewRef(Py_None);
+}
+
 PyObject *python_run(PyObject *module, PyObject *const *arguments, Py_ssize_t count,
                      PyObject *keywords) {
     (void)module;
+    if (redirection)
+        return forward(redirection, arguments, count, keywords);
     /* A call is too large for a small thread's stack. The GIL guards the one that is kept. */
     static struct call *spare;
     struct call *call = spare ? spare : malloc(sizeof *call);

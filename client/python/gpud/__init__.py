@@ -5,8 +5,9 @@
     >>> gpud.last_call().device
     'local_cpu'
 
-Each name in ops() is a function of this module. submit() does not wait, a Chain runs several
-operators in one trip, and serve() starts a private daemon.
+Each name in ops() is a function of this module. function() runs a whole NumPy function in one trip,
+and a Chain does so for several operators. submit() does not wait, and serve() starts a private
+daemon.
 """
 
 import typing as _typing
@@ -31,6 +32,8 @@ from ._operators import ops
 from ._serve import Server, serve
 
 if _typing.TYPE_CHECKING:
+    from . import noise as noise
+    from ._function import function as function
     from ._operator_stubs import *  # noqa: F403
 
 __all__ = [
@@ -64,7 +67,7 @@ __version__: str = _gpud.version
 
 # Attributes that are newer than release 0.1.0, each with the module that it comes from. They are
 # not imported above, because a pack's operator of the same name comes first.
-_NEWER: dict[str, str] = {}
+_NEWER: dict[str, str] = {"function": "gpud._function", "noise": "gpud.noise"}
 
 _names.protect_operators(__name__, _NEWER)
 

@@ -123,6 +123,7 @@ def is_dense(array: Array) -> bool:
 
 def dense(array: Array) -> Array:
     """The same values, aligned, in C order and native byte order; copied only if need be."""
+    array = np.asarray(array)  # It may be a stand-in of gpud.function.
     return array if is_dense(array) else np.array(array, array.dtype.newbyteorder("="), order="C")
 
 

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, TypeAlias, type_check_only
 
 import numpy as np
@@ -35,6 +36,12 @@ def run(
     timeout: float | None = None,
     **attrs: object,
 ) -> Any: ...
+def redirect_run(function: Callable[..., Any] | None, /) -> None:
+    """Has run() hand this thread's calls to the function, until it is called with None."""
+
+def same_bytes(first: Array, second: Array, /) -> bool:
+    """Compares two arrays in C order."""
+
 def constant(array: Input, /) -> Array: ...
 def empty(shape: tuple[int, ...], dtype: np.dtype[Any], /) -> Array: ...
 def request(place: Place, timeout: float | None, /) -> Request: ...
