@@ -31,7 +31,7 @@ static void *host_scratch(gpud_call *api, size_t bytes) {
     struct call *call = (struct call *)api;
     if (!permit(call, call->backend, "scratch"))
         return NULL;
-    return call_alloc(call, &call->holdings, HELD_DEVICE_MEMORY, bytes);
+    return call_alloc(call, &call->resources, RESOURCE_DEVICE_MEMORY, bytes);
 }
 
 static gpud_status host_plan(gpud_call *api, gpud_plan_builder *build, const void *key,
@@ -54,7 +54,7 @@ static void *host_builder_scratch(gpud_call *api, size_t bytes) {
     struct call *call = (struct call *)api;
     if (!permit(call, call->building, "builder_scratch"))
         return NULL;
-    return call_alloc(call, &call->holdings, HELD_HOST_MEMORY, bytes);
+    return call_alloc(call, &call->resources, RESOURCE_HOST_MEMORY, bytes);
 }
 
 static gpud_status host_read(gpud_call *api, void *host, const void *device, size_t bytes) {
@@ -133,7 +133,7 @@ void call_init(struct call *call, const struct program *program, const struct st
     call->backend = backend;
     call->error = error;
     call->status = GPUD_OK;
-    call->holdings = NULL;
+    call->resources = NULL;
     call->building = NULL;
     atomic_init(&call->is_stopped, false);
     call->exit = NULL;

@@ -8,9 +8,9 @@
 #include "kernels/runtime/backend.h"
 
 /* Something to give back when its owner, a call or a plan, ends. */
-struct holding {
-    struct holding *next;
-    enum holding_kind { HELD_HOST_MEMORY, HELD_DEVICE_MEMORY, HELD_PLAN } kind;
+struct resource {
+    struct resource *next;
+    enum resource_kind { RESOURCE_HOST_MEMORY, RESOURCE_DEVICE_MEMORY, RESOURCE_PLAN } kind;
     void *pointer;
     size_t host_bytes; /* What it keeps of the limit on host memory. */
 };
@@ -22,7 +22,7 @@ struct call {
     struct backend *backend; /* NULL for `infer` and `cost`. */
     struct error *error;
     gpud_status status; /* The first failure. */
-    struct holding *holdings;
+    struct resource *resources;
     atomic_bool is_stopped;
     jmp_buf *exit;         /* Where a stopped built-in operator returns to. */
     double cost;           /* Of the step, once `parallel` has needed it; negative before. */
@@ -55,15 +55,15 @@ void call_explain(struct call *call, uint64_t refusal);
 
 /* Allocates for a run, and for its call unless that is NULL. Idle plans make way if need be. */
 void *run_alloc(const struct program *program, const struct call *call, struct backend *backend,
-                enum holding_kind kind, size_t bytes, struct error *error);
+                enum resource_kind kind, size_t bytes, struct error *error);
 
-/* Allocates for the owner of `holdings`. On failure, records it in the call and returns NULL. */
-void *call_alloc(struct call *call, struct holding **holdings, enum holding_kind kind,
+/* Allocates for the owner of `resources`. On failure, records it in the call and returns NULL. */
+void *call_alloc(struct call *call, struct resource **resources, enum resource_kind kind,
                  size_t bytes);
 
-/* Frees the host memory that the call has taken since its newest holding was `mark`. */
-void call_free_host_memory(struct call *call, const struct holding *mark);
+/* Frees the host memory that the call has taken since its newest resource was `mark`. */
+void call_free_host_memory(struct call *call, const struct resource *mark);
 
-void holdings_release(struct holding *holdings, struct backend *backend);
+void resources_release(struct resource *resources, struct backend *backend);
 
 #endif

@@ -4,21 +4,21 @@
 
 #include "kernels/runtime/call.h"
 
-static bool is_held_again(const struct holding *holding) {
-    for (const struct holding *other = holding->next; other; other = other->next) {
-        if (other->pointer == holding->pointer)
+static bool is_held_again(const struct resource *resource) {
+    for (const struct resource *other = resource->next; other; other = other->next) {
+        if (other->pointer == resource->pointer)
             return true;
     }
     return false;
 }
 
-static double holdings_host_bytes(const struct holding *holdings, struct plan_cache *plans) {
+static double resources_host_bytes(const struct resource *resources, struct plan_cache *plans) {
     double bytes = 0;
-    for (const struct holding *holding = holdings; holding; holding = holding->next) {
-        if (holding->kind != HELD_PLAN)
-            bytes += (double)holding->host_bytes;
-        else if (!is_held_again(holding))
-            bytes += plan_host_bytes(plans, holding->pointer);
+    for (const struct resource *resource = resources; resource; resource = resource->next) {
+        if (resource->kind != RESOURCE_PLAN)
+            bytes += (double)resource->host_bytes;
+        else if (!is_held_again(resource))
+            bytes += plan_host_bytes(plans, resource->pointer);
     }
     return bytes;
 }
@@ -28,7 +28,7 @@ static double own_host_bytes(const struct program *program, const struct call *c
                              const struct backend *backend) {
     double bytes = (double)program->bytes_elsewhere;
     if (call)
-        bytes += holdings_host_bytes(call->holdings, backend->plans);
+        bytes += resources_host_bytes(call->resources, backend->plans);
     if (call && call->building)
         bytes += plan_host_bytes(backend->plans, call->building);
     for (uint32_t i = 0; !backend->is_gpu && i < program->value_count; i++) {
@@ -39,14 +39,14 @@ static double own_host_bytes(const struct program *program, const struct call *c
     return bytes;
 }
 
-static void *try_alloc(struct backend *backend, enum holding_kind kind, size_t bytes,
+static void *try_alloc(struct backend *backend, enum resource_kind kind, size_t bytes,
                        struct error *error) {
-    return kind == HELD_HOST_MEMORY ? host_alloc(bytes, error)
-                                    : backend->alloc(backend, bytes ? bytes : 1, error);
+    return kind == RESOURCE_HOST_MEMORY ? host_alloc(bytes, error)
+                                        : backend->alloc(backend, bytes ? bytes : 1, error);
 }
 
 void *run_alloc(const struct program *program, const struct call *call, struct backend *backend,
-                enum holding_kind kind, size_t bytes, struct error *error) {
+                enum resource_kind kind, size_t bytes, struct error *error) {
     struct error cause; /* An attempt that fails before one succeeds must leave no trace. */
     void *memory = try_alloc(backend, kind, bytes, &cause);
     if (!memory && cause.status == GPUD_BUSY) {
@@ -61,47 +61,48 @@ void *run_alloc(const struct program *program, const struct call *call, struct b
     return memory;
 }
 
-void *call_alloc(struct call *call, struct holding **holdings, enum holding_kind kind,
+void *call_alloc(struct call *call, struct resource **resources, enum resource_kind kind,
                  size_t bytes) {
-    struct holding *holding = malloc(sizeof *holding);
-    if (!holding) {
+    struct resource *resource = malloc(sizeof *resource);
+    if (!resource) {
         call->status = fail_no_memory(call->error);
         return NULL;
     }
     void *memory = run_alloc(call->program, call, call->backend, kind, bytes, call->error);
     if (!memory) {
-        free(holding);
+        free(resource);
         call->status = call->error->status;
         return NULL;
     }
-    *holding = (struct holding){*holdings, kind, memory,
-                                kind == HELD_HOST_MEMORY || !call->backend->is_gpu ? bytes : 0};
-    *holdings = holding;
+    *resource =
+        (struct resource){*resources, kind, memory,
+                          kind == RESOURCE_HOST_MEMORY || !call->backend->is_gpu ? bytes : 0};
+    *resources = resource;
     return memory;
 }
 
-void call_free_host_memory(struct call *call, const struct holding *mark) {
-    for (struct holding **link = &call->holdings, *holding; (holding = *link) != mark;) {
-        if (holding->kind != HELD_HOST_MEMORY) {
-            link = &holding->next;
+void call_free_host_memory(struct call *call, const struct resource *mark) {
+    for (struct resource **link = &call->resources, *resource; (resource = *link) != mark;) {
+        if (resource->kind != RESOURCE_HOST_MEMORY) {
+            link = &resource->next;
             continue;
         }
-        *link = holding->next;
-        host_free(holding->pointer);
-        free(holding);
+        *link = resource->next;
+        host_free(resource->pointer);
+        free(resource);
     }
 }
 
-void holdings_release(struct holding *holdings, struct backend *backend) {
-    while (holdings) {
-        struct holding *holding = holdings;
-        holdings = holding->next;
-        if (holding->kind == HELD_HOST_MEMORY)
-            host_free(holding->pointer);
-        else if (holding->kind == HELD_DEVICE_MEMORY)
-            backend->release(backend, holding->pointer);
+void resources_release(struct resource *resources, struct backend *backend) {
+    while (resources) {
+        struct resource *resource = resources;
+        resources = resource->next;
+        if (resource->kind == RESOURCE_HOST_MEMORY)
+            host_free(resource->pointer);
+        else if (resource->kind == RESOURCE_DEVICE_MEMORY)
+            backend->release(backend, resource->pointer);
         else
-            plan_unuse(backend->plans, holding->pointer);
-        free(holding);
+            plan_unuse(backend->plans, resource->pointer);
+        free(resource);
     }
 }

@@ -82,7 +82,7 @@ void call_parallel(gpud_call *api, int64_t count, int64_t grain, gpud_task *task
 gpud_status call_invoke(struct call *call, gpud_callback *run, gpud_plan_builder *builder,
                         const void *key, void **plan) {
     jmp_buf exit, *const outer = call->exit;
-    const struct holding *const mark = call->holdings;
+    const struct resource *const mark = call->resources;
     call->exit = call->program->stop && call->step->entry->is_builtin ? &exit : NULL;
     if (setjmp(exit) == 0) {
         gpud_status returned = builder ? builder(&call->api, key, plan) : run(&call->api);

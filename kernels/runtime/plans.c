@@ -31,7 +31,7 @@ struct plan {
     uint32_t users;
     bool is_on_probation;
     size_t bytes;
-    struct holding *holdings;
+    struct resource *resources;
     struct plan_key key;
     void *result;
     uint32_t source_count;
@@ -44,7 +44,7 @@ void plan_cache_init(struct plan_cache *cache, struct backend *backend, size_t m
 }
 
 static void plan_free(struct plan *plan, struct backend *backend) {
-    holdings_release(plan->holdings, backend);
+    resources_release(plan->resources, backend);
     free(plan);
 }
 
@@ -71,15 +71,15 @@ static void trim(struct plan_cache *cache, size_t max_count, size_t max_bytes) {
 
 static bool copy_source(struct plan_cache *cache, struct plan *plan, struct source *source) {
     size_t bytes = gpud_tensor_bytes(&source->tensor);
-    struct holding *holding = malloc(sizeof *holding);
+    struct resource *resource = malloc(sizeof *resource);
     void *copy = host_alloc(bytes, &(struct error){0});
-    if (!holding || !copy) {
-        free(holding);
+    if (!resource || !copy) {
+        free(resource);
         host_free(copy);
         return false;
     }
-    *holding = (struct holding){plan->holdings, HELD_HOST_MEMORY, copy, bytes};
-    plan->holdings = holding;
+    *resource = (struct resource){plan->resources, RESOURCE_HOST_MEMORY, copy, bytes};
+    plan->resources = resource;
     plan->bytes += bytes;
     cache->bytes += bytes;
     source->tensor.data = memcpy(copy, source->tensor.data, bytes);
@@ -123,8 +123,8 @@ bool plan_cache_evict_oldest(struct plan_cache *cache) {
 double plan_host_bytes(struct plan_cache *cache, const struct plan *plan) {
     double bytes = 0;
     pthread_mutex_lock(&cache->lock);
-    for (const struct holding *holding = plan->holdings; holding; holding = holding->next)
-        bytes += (double)holding->host_bytes;
+    for (const struct resource *resource = plan->resources; resource; resource = resource->next)
+        bytes += (double)resource->host_bytes;
     pthread_mutex_unlock(&cache->lock);
     return bytes;
 }
@@ -154,7 +154,8 @@ static uint32_t gather_sources(struct call *call, uint32_t inputs, struct source
         } else if (value->role == VALUE_INPUT) {
             source->tensor.data = value->tensor.data;
         } else {
-            source->tensor.data = call_alloc(call, &call->holdings, HELD_HOST_MEMORY, value->bytes);
+            source->tensor.data =
+                call_alloc(call, &call->resources, RESOURCE_HOST_MEMORY, value->bytes);
             call->api.host->read(&call->api, source->tensor.data, value->resident, value->bytes);
         }
     }
@@ -259,8 +260,8 @@ static bool begin_probation(struct plan_cache *cache, const struct plan_key *key
 
 void *plan_alloc(struct call *call, size_t bytes, bool on_device) {
     call->building->bytes += bytes;
-    return call_alloc(call, &call->building->holdings,
-                      on_device ? HELD_DEVICE_MEMORY : HELD_HOST_MEMORY, bytes);
+    return call_alloc(call, &call->building->resources,
+                      on_device ? RESOURCE_DEVICE_MEMORY : RESOURCE_HOST_MEMORY, bytes);
 }
 
 static void *keep_copy(struct call *call, const void *data, size_t bytes) {
@@ -348,17 +349,17 @@ void plan_find_or_build(struct call *call, const struct plan_key *key, const voi
     uint32_t source_count = gather_sources(call, key->inputs, sources);
     if (call->status)
         return;
-    struct holding *holding = malloc(sizeof *holding);
-    if (!holding) {
+    struct resource *resource = malloc(sizeof *resource);
+    if (!resource) {
         call->status = fail_no_memory(call->error);
         return;
     }
     struct plan *plan = find(call->backend->plans, key, sources, source_count);
     if (!plan && !(plan = build(call, key, sources, source_count))) {
-        free(holding);
+        free(resource);
         return;
     }
-    *holding = (struct holding){call->holdings, HELD_PLAN, plan};
-    call->holdings = holding;
+    *resource = (struct resource){call->resources, RESOURCE_PLAN, plan};
+    call->resources = resource;
     *result = plan->result;
 }

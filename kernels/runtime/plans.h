@@ -44,7 +44,7 @@ double plan_host_bytes(struct plan_cache *cache, const struct plan *plan);
 /* Call before a constant's memory goes away. Its plans take copies of it, or else are dropped. */
 void plan_cache_release_constant(struct plan_cache *cache, uint64_t constant_id, bool keep_plans);
 
-/* The call holds the plan until its holdings are released. A failure is recorded in the call. */
+/* The call holds the plan until its resources are released. A failure is recorded in the call. */
 void plan_find_or_build(struct call *call, const struct plan_key *key, const void **result);
 
 /* For the plan that the call is building. */

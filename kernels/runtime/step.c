@@ -37,7 +37,7 @@ gpud_status step_start(struct program *program, const struct step *step, struct 
     call.api.refusal = refusal;
     gpud_status status =
         call_invoke(&call, choose_callback(&step->entry->op, backend), NULL, NULL, NULL);
-    holdings_release(call.holdings, backend);
+    resources_release(call.resources, backend);
     return status;
 }
 
@@ -48,7 +48,7 @@ gpud_status step_run(struct program *program, const struct step *step, struct ba
     struct call call;
     call_init(&call, program, step, backend, error);
     gpud_status status = run_refusable(&call, choose_callback(&step->entry->op, backend));
-    holdings_release(call.holdings, backend);
+    resources_release(call.resources, backend);
     return status;
 }
 
