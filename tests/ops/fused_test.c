@@ -55,7 +55,7 @@ static void philox_gives_its_published_value(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {OP_TEST(gives_known_values),
+    const struct CMUnitTest tests[] = {ON_CPU_AND_GPU(gives_known_values),
                                        OP_TEST(refuses_with_the_place_and_the_rule),
                                        OP_TEST(philox_gives_its_published_value)};
     return cmocka_run_group_tests(tests, NULL, NULL);

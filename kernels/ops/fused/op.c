@@ -1,6 +1,6 @@
 /* The fused operator's schema and cost. docs/fused.md describes it. */
 #include "kernels/common/operator.h"
-#include "kernels/ops/fused/fused.h"
+#include "kernels/ops/fused/gpu.h"
 
 static gpud_status infer(gpud_call *call) {
     struct fused_program program;
@@ -63,4 +63,4 @@ SCHEMA(fused, .version = 1,
        OUTPUTS("y0", "y1", "y2", "y3", "y4", "y5", "y6", "y7"),
        .optional_outputs = FUSED_MAX_OUTPUTS - 1, ATTRS(attrs), .examples = examples);
 OPERATOR(fused, .infer = infer, .cost = cost, .reference = fused_reference,
-         .run_cpu = fused_reference, .batch = batch);
+         .run_cpu = fused_reference, .run_gpu = fused_gpu, .batch = batch);

@@ -9,15 +9,15 @@
 #include "kernels/common/bfloat16.h"
 #include "kernels/ops/fused/fused.h"
 
-#ifdef __CUDACC__
-#include <cuda_fp16.h>
-#else
+#ifndef __CUDACC__
 #include "kernels/common/simd/half.h"
 #endif
 
 HOST_DEVICE uint16_t fused_to_f16(double x) {
 #ifdef __CUDACC__
-    return __half_as_ushort(__double2half(x));
+    uint16_t bits;
+    asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(x));
+    return bits;
 #else
     return half_from_double(x);
 #endif
@@ -25,7 +25,9 @@ HOST_DEVICE uint16_t fused_to_f16(double x) {
 
 HOST_DEVICE float fused_from_f16(uint16_t bits) {
 #ifdef __CUDACC__
-    return __half2float(__ushort_as_half(bits));
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+    return value;
 #else
     return half_to_float(bits);
 #endif

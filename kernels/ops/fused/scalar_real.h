@@ -1,16 +1,17 @@
 /* The instructions on floats. scalar.h includes this once for each precision. */
 
-/* As Python's divmod(), which NumPy follows. */
-HOST_DEVICE REAL REAL_NAME(fused_divmod)(bool is_quotient, REAL a, REAL b) {
+/* fmod(), or a part of Python's divmod(), which NumPy follows. */
+HOST_DEVICE REAL REAL_NAME(fused_divide)(int opcode, REAL a, REAL b) {
+    bool is_quotient = opcode == FUSED_FLOOR_DIVIDE;
     REAL rest = REAL_LIBM(fmod)(a, b);
-    if (b == 0)
+    if (b == 0 || opcode == FUSED_FMOD)
         return is_quotient ? a / b : rest;
     bool is_above = rest != 0 && (b < 0) != (rest < 0);
     if (!is_quotient)
-        return rest == 0 ? REAL_LIBM(copysign)(0, b) : is_above ? rest + b : rest;
+        return rest == 0 ? REAL_LIBM(copysign)((REAL)0, b) : is_above ? rest + b : rest;
     REAL quotient = (a - rest) / b - (REAL)is_above, whole = REAL_LIBM(floor)(quotient);
     if (quotient == 0)
-        return REAL_LIBM(copysign)(0, a / b);
+        return REAL_LIBM(copysign)((REAL)0, a / b);
     return quotient - whole > (REAL)0.5 ? whole + 1 : whole;
 }
 
@@ -76,8 +77,6 @@ HOST_DEVICE REAL REAL_NAME(fused_apply)(int opcode, REAL a, REAL b) {
         return REAL_LIBM(trunc)(a);
     case FUSED_RINT:
         return REAL_LIBM(rint)(a);
-    case FUSED_FMOD:
-        return REAL_LIBM(fmod)(a, b);
     case FUSED_POWER:
         return REAL_LIBM(pow)(a, b);
     case FUSED_COPYSIGN:
@@ -99,7 +98,7 @@ HOST_DEVICE REAL REAL_NAME(fused_apply)(int opcode, REAL a, REAL b) {
     case FUSED_MAXIMUM:
         return a > b || a != a ? a : b;
     default:
-        return REAL_NAME(fused_divmod)(opcode == FUSED_FLOOR_DIVIDE, a, b);
+        return REAL_NAME(fused_divide)(opcode, a, b);
     }
 }
 
