@@ -8,7 +8,8 @@ static gpud_status make_resident(const struct program *program, struct value *va
     if (value->bytes == 0)
         value->resident = program_nowhere;
     else if (value->role == VALUE_TEMPORARY)
-        value->resident = run_alloc(program, NULL, cpu, HELD_DEVICE_MEMORY, value->bytes, error);
+        value->resident =
+            run_alloc(program, NULL, cpu, RESOURCE_DEVICE_MEMORY, value->bytes, error);
     else
         value->resident = value->tensor.data;
     return value->resident ? GPUD_OK : error->status;
