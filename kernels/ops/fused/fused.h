@@ -245,6 +245,7 @@ HOST_DEVICE int64_t fused_axis_offset(const struct fused_access *access, uint32_
 gpud_status fused_compile(gpud_call *call, struct fused_program *program, gpud_tensor *layouts);
 
 gpud_callback fused_reference;
+ISA_DECLARE(fused_cpu);
 #endif
 
 #endif

@@ -2,6 +2,8 @@
 #include "kernels/common/operator.h"
 #include "kernels/ops/fused/gpu.h"
 
+ISA_DISPATCHER(fused_cpu)
+
 static gpud_status infer(gpud_call *call) {
     struct fused_program program;
     return fused_compile(call, &program, call->outputs);
@@ -63,4 +65,4 @@ SCHEMA(fused, .version = 1,
        OUTPUTS("y0", "y1", "y2", "y3", "y4", "y5", "y6", "y7"),
        .optional_outputs = FUSED_MAX_OUTPUTS - 1, ATTRS(attrs), .examples = examples);
 OPERATOR(fused, .infer = infer, .cost = cost, .reference = fused_reference,
-         .run_cpu = fused_reference, .run_gpu = fused_gpu, .batch = batch);
+         .run_cpu = fused_cpu, .run_gpu = fused_gpu, .batch = batch);

@@ -1,0 +1,141 @@
+/* Chooses the blocks of the SIMD code, and estimates its time. */
+#include "kernels/ops/fused/blocks.h"
+
+#include <stdlib.h>
+
+enum {
+    REGISTER_BYTES = 24 << 10, /* For all of a block's values, so that they stay in the L1 cache. */
+    LEAST_BLOCK = 256,
+    SQUARE_SIDE = 32, /* The columns of a block that transposes. */
+    ENOUGH_TASKS = 256,
+    LEAST_CHUNK = 32768,    /* Positions. */
+    MOST_CHUNK_LANES = 8192 /* For all chunks together, which bounds their memory. */
+};
+
+static int64_t least(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static int64_t pieces(int64_t length, int64_t piece) {
+    return (length + piece - 1) / piece;
+}
+
+static bool is_reduced(const struct fused_program *p, uint32_t axis) {
+    return p->reduced >> axis & 1;
+}
+
+static uint32_t last_axis_before(const struct fused_program *p, uint32_t end, bool reduced) {
+    while (end-- > 0) {
+        if (is_reduced(p, end) == reduced)
+            return end;
+    }
+    return NO_AXIS;
+}
+
+static int64_t distance(const struct fused_access *access, uint32_t axis) {
+    return llabs(access->axes[axis].stride);
+}
+
+/* The length of an axis together with the one of its kind before it. */
+static int64_t span(const struct fused_program *p, uint32_t axis) {
+    uint32_t before = last_axis_before(p, axis, is_reduced(p, axis));
+    return p->shape[axis] * (before == NO_AXIS ? 1 : p->shape[before]);
+}
+
+/* Roughly the cycles for each position if vectors lie along this axis. */
+static double column_cycles(const struct fused_program *p, uint32_t axis) {
+    double cycles = (is_reduced(p, axis) ? 80.0 : 40.0) / (double)span(p, axis);
+    for (uint32_t i = 0; i < p->access_count; i++) {
+        int64_t step = distance(&p->accesses[i], axis);
+        cycles += step <= 1 ? 0 : step <= 4 ? 0.4 : step <= 16 ? 1.5 : 4;
+    }
+    return cycles;
+}
+
+/* An axis along which some load is dense, although it jumps from column to column. */
+static uint32_t transposed_axis(const struct fused_program *p, uint32_t column_axis) {
+    for (uint32_t i = 0; i < p->access_count; i++) {
+        for (uint32_t k = 0; k < p->rank && distance(&p->accesses[i], column_axis) >= 16; k++) {
+            int64_t step = distance(&p->accesses[i], k);
+            if ((step == 1 || step == 2) && p->shape[k] >= 16)
+                return k;
+        }
+    }
+    return NO_AXIS;
+}
+
+static int64_t block_capacity(const struct fused_program *p) {
+    int64_t bytes = 4, capacity = FUSED_MOST_BLOCK;
+    for (uint32_t i = p->uniform_instructions; i < p->instruction_count; i++) {
+        int type = p->instructions[i].result;
+        bytes = type == FUSED_I64 || type == FUSED_U64 || type == FUSED_F64 ? 8 : bytes;
+    }
+    while (capacity > LEAST_BLOCK && capacity * bytes * (p->register_count + 2) > REGISTER_BYTES)
+        capacity /= 2;
+    return capacity;
+}
+
+static void choose_block(const struct fused_program *p, struct fused_blocks *plan) {
+    uint32_t kept = last_axis_before(p, p->rank, false),
+             reduced = last_axis_before(p, p->rank, true);
+    plan->reduces_columns = kept == NO_AXIS || (reduced != NO_AXIS &&
+                                                column_cycles(p, reduced) < column_cycles(p, kept));
+    uint32_t column = plan->reduces_columns ? reduced : kept;
+    uint32_t other_kind = plan->reduces_columns ? kept : reduced;
+    uint32_t row = last_axis_before(p, column, plan->reduces_columns);
+    if (other_kind != NO_AXIS && (row == NO_AXIS || span(p, column) < 64))
+        row = other_kind;
+    for (uint32_t k = 0; !p->reduced && k < column; k++) {
+        if (p->shape[row] * p->shape[column] < 128 && p->shape[k] > p->shape[row])
+            row = k;
+    }
+    int64_t capacity = block_capacity(p), most_columns = capacity;
+    if (!p->reduced && transposed_axis(p, column) != NO_AXIS) {
+        row = transposed_axis(p, column);
+        most_columns = SQUARE_SIDE;
+    }
+    for (uint32_t k = 0; k <= NO_AXIS; k++)
+        plan->extents[k] = 1;
+    plan->extents[column] = least(p->shape[column], most_columns);
+    if (row != NO_AXIS) {
+        /* If it can, a block holds whole vectors, which go straight to the outputs. */
+        int64_t rows = capacity / plan->extents[column];
+        plan->extents[row] = least(p->shape[row], rows > 32 ? rows / 32 * 32 : rows);
+    }
+    plan->row_axis = row;
+    plan->column_axis = column;
+    plan->reduces_rows = is_reduced(p, row);
+}
+
+static bool multiplies_floats(const struct fused_program *p) {
+    for (uint32_t i = 0; i < p->output_count; i++) {
+        if (p->outputs[i].kind == FUSED_PRODUCT && fused_is_float(p->outputs[i].type))
+            return true;
+    }
+    return false;
+}
+
+static double nanoseconds(const struct fused_program *p, const struct fused_blocks *plan,
+                          gpud_isa isa) {
+    (void)plan, (void)isa;
+    return 0.05 * (p->instruction_count - p->uniform_instructions + p->output_count);
+}
+
+void fused_plan_blocks(const struct fused_program *p, gpud_isa isa, struct fused_blocks *plan) {
+    choose_block(p, plan);
+    plan->block_elements = plan->lanes = plan->tiles = plan->tile_blocks = 1;
+    for (uint32_t k = 0; k < p->rank; k++) {
+        plan->blocks[k] = pieces(p->shape[k], plan->extents[k]);
+        plan->block_elements *= plan->extents[k];
+        plan->lanes *= is_reduced(p, k) ? 1 : plan->extents[k];
+        *(is_reduced(p, k) ? &plan->tile_blocks : &plan->tiles) *= plan->blocks[k];
+    }
+    /* A float product keeps its order, and a short sum is not worth cutting. */
+    int64_t chunks = least(least(ENOUGH_TASKS, MOST_CHUNK_LANES / plan->lanes) / plan->tiles,
+                           plan->lanes * p->reduced_count / LEAST_CHUNK);
+    if (chunks < 1 || multiplies_floats(p) || p->reduced_count <= FUSED_SHORT_SUM)
+        chunks = 1;
+    plan->chunk_blocks = pieces(plan->tile_blocks, chunks);
+    plan->chunks = pieces(plan->tile_blocks, plan->chunk_blocks);
+    plan->nanoseconds = nanoseconds(p, plan, isa);
+}

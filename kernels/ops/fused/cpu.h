@@ -1,0 +1,150 @@
+/* What the files of the fused operator's SIMD code share.
+ *
+ * The loop is cut into blocks. Each instruction runs over a whole block before the next one starts,
+ * so its choice is paid for once, and its result is still in the L1 cache when it is used. */
+#ifndef GPUD_FUSED_CPU_H
+#define GPUD_FUSED_CPU_H
+
+#include "kernels/common/simd/simd.h"
+#include "kernels/ops/fused/blocks.h"
+#include "kernels/ops/fused/scalar.h"
+
+enum {
+    MOST_BLOCK = FUSED_MOST_BLOCK,
+    /* Loops take this many elements at a time, and have no tails. So they read and write up to
+     * BUNDLE - 1 elements past their count. No result depends on those. */
+    BUNDLE = 32,
+    SLOTS = FUSED_REGISTERS + FUSED_MAX_UNIFORMS
+};
+
+/* Where a slot's values for this block are. The bundle from element i on is at i & mask. */
+struct slot {
+    const void *data;
+    int64_t mask; /* -1, or 0 if all values are equal and only one bundle holds them. */
+};
+
+/* Runs an instruction over `count` elements. `to` may be an operand of the same type. */
+typedef void fused_loop(void *to, const struct fused_instruction *instruction,
+                        const struct slot *slots, int64_t count);
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names. */
+#ifdef __clang__
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+#define BUNDLE_OF(type, slot, i) ((const type *)(slot).data + ((i) & (slot).mask))
+
+/* Defines a fused_loop that runs a statement with each bundle's operands `x` and `y` and its
+ * `results`. */
+#define DEFINE_BUNDLE_LOOP(name, from, result, ...)                                     \
+    static void name(void *to, const struct fused_instruction *instruction,             \
+                     const struct slot *slots, int64_t count) {                         \
+        struct slot first = slots[instruction->operands[0]];                            \
+        struct slot second = slots[instruction->operands[1]];                           \
+        for (int64_t i = 0; i < count; i += BUNDLE) {                                   \
+            const from *x = BUNDLE_OF(from, first, i), *y = BUNDLE_OF(from, second, i); \
+            result *results = (result *)to + i;                                         \
+            (void)y;                                                                    \
+            __VA_ARGS__;                                                                \
+        }                                                                               \
+    }
+
+/* Likewise for an expression in the elements `a` and `b`, which the compiler vectorizes. */
+#define DEFINE_LOOP(name, from, result, expression)                        \
+    DEFINE_BUNDLE_LOOP(                                                    \
+        name, from, result, INDEPENDENT for (int k = 0; k < BUNDLE; k++) { \
+            from a = x[k], b = y[k];                                       \
+            (void)b;                                                       \
+            results[k] = (result)(expression);                             \
+        })
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+#define fused_loop_for ISA_NAME(fused_loop_for)
+#define fused_function_loop ISA_NAME(fused_function_loop)
+#define fused_convert_block ISA_NAME(fused_convert_block)
+#define fused_widen ISA_NAME(fused_widen)
+#define fused_narrow ISA_NAME(fused_narrow)
+#define fused_copy ISA_NAME(fused_copy)
+#define fused_interleave ISA_NAME(fused_interleave)
+#define fused_reduce_lanes ISA_NAME(fused_reduce_lanes)
+#define fused_reduce_run ISA_NAME(fused_reduce_run)
+#define fused_merge ISA_NAME(fused_merge)
+#define fused_finish ISA_NAME(fused_finish)
+
+static inline int64_t whole_bundles(int64_t count) {
+    return (count + BUNDLE - 1) & -BUNDLE;
+}
+
+static inline int64_t lesser(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+static inline int type_bytes(int type) {
+    if (type < FUSED_BOOL)
+        return type == FUSED_I64 || type == FUSED_U64 || type == FUSED_F64 ? 8 : 4;
+    return type < FUSED_I16 ? 1 : 2;
+}
+
+/* cpu_loops.c and cpu_functions.c: the instructions. */
+
+/* For any instruction that has operands. */
+fused_loop *fused_loop_for(const struct fused_instruction *instruction);
+
+/* NULL unless the opcode is an elementary function that has vector code. */
+fused_loop *fused_function_loop(int opcode, int type);
+
+/* A cast from a register type, or a copy if the types are equal. */
+void fused_convert_block(void *to, int result, struct slot from, int type, int64_t count);
+
+/* Between a narrow type's elements and the register type that holds them. `result` is that type, or
+ * else FUSED_F32. */
+void fused_widen(void *to, int result, const void *from, int type, int64_t count);
+void fused_narrow(void *to, int type, const void *from, int64_t count);
+
+/* cpu_copy.c: moving elements. These touch nothing past their counts. */
+
+struct strides {
+    int64_t row, column; /* In elements. */
+};
+
+void fused_copy(void *to, struct strides to_strides, const void *from, struct strides from_strides,
+                int64_t rows, int64_t columns, int bytes);
+void fused_interleave(void *to, const void *real, const void *imaginary, int64_t count, int bytes);
+
+/* cpu_reduce.c: reductions. */
+
+/* The state of one reduction for several kept positions, its lanes. For each part it has up to
+ * three arrays, each with `pitch` elements of at most 8 bytes. */
+struct accumulators {
+    const struct fused_output *output;
+    fused_value *arrays;
+    int64_t pitch;
+    bool adds_floats; /* The sum has so few terms that it needs no extra precision. */
+};
+
+static inline int accumulator_arrays(const struct fused_output *output) {
+    return output->kind == FUSED_STORE ? 0
+                                       : output->parts * (output->kind == FUSED_VARIANCE ? 3 : 2);
+}
+
+/* In these, each lane has already taken `seen` values, and `parts` are the next. */
+
+/* Each of `lanes` lanes takes one value. The pitch is whole bundles. */
+void fused_reduce_lanes(const struct accumulators *a, const void *const parts[2], int64_t lanes,
+                        int64_t seen);
+
+/* One lane takes `count` values. */
+void fused_reduce_run(const struct accumulators *a, int64_t lane, const void *const parts[2],
+                      int64_t count, int64_t seen);
+
+/* Each lane takes the `count` values that its like in `later` has taken. */
+void fused_merge(const struct accumulators *a, const struct accumulators *later, int64_t lanes,
+                 int64_t count, int64_t seen);
+
+/* Returns one part of the results, in the register type that holds them. It may use `spare`, which
+ * is a block, and spoils the accumulators. */
+const void *fused_finish(const struct accumulators *a, int part, int64_t lanes, void *spare);
+
+#endif

@@ -1,0 +1,243 @@
+/* Runs a program's instructions over a block: its loads, its loops and its stores. */
+#include "kernels/ops/fused/cpu_block.h"
+
+enum { STAGING = SPARE_BUFFERS - 1 };
+
+static bool reads(const struct fused_instruction *instruction, int slot) {
+    const uint8_t *operands = instruction->operands;
+    return instruction->opcode >= FUSED_CAST &&
+           (operands[0] == slot || operands[1] == slot || operands[2] == slot);
+}
+
+/* Whether the value in `slot` is needed from instruction `first` on. */
+static bool is_needed(const struct fused_program *p, uint32_t first, int slot) {
+    for (uint32_t i = first; i < p->instruction_count; i++) {
+        if (reads(&p->instructions[i], slot) || p->instructions[i].target == slot)
+            return reads(&p->instructions[i], slot);
+    }
+    for (uint32_t i = 0; i < p->output_count; i++) {
+        if (p->outputs[i].slots[0] == slot || p->outputs[i].slots[1] == slot)
+            return true;
+    }
+    return false;
+}
+
+/* A narrow integer that is loaded only to become a float32 does so at once. */
+static bool loads_as_float(const struct fused_program *p, uint32_t at) {
+    const struct fused_instruction *load = &p->instructions[at], *next = load + 1;
+    return load->opcode == FUSED_LOAD && load->result >= FUSED_BOOL && load->result < FUSED_F16 &&
+           at + 1 < p->instruction_count && next->opcode == FUSED_CAST &&
+           next->result == FUSED_F32 && reads(next, load->target) &&
+           !is_needed(p, at + 2, load->target);
+}
+
+static void find_direct_outputs(struct block_program *program) {
+    for (uint32_t i = 0; i < program->p.output_count; i++) {
+        const struct fused_output *output = &program->p.outputs[i];
+        uint32_t at = program->step_count;
+        while (at > 0 && program->steps[at - 1].instruction.target != output->slots[0])
+            at--;
+        if (at > 0 && output->kind == FUSED_STORE && output->parts == 1 &&
+            output->result == output->type && program->steps[at - 1].loop)
+            program->steps[at - 1].output = (uint8_t)i;
+    }
+}
+
+void fused_prepare_steps(struct block_program *program) {
+    const struct fused_program *p = &program->p;
+    const struct fused_blocks *plan = &program->plan;
+    program->strides[NO_AXIS] = program->kept_strides[NO_AXIS] = 0;
+    int64_t all = 1, kept = 1;
+    for (uint32_t k = p->rank; k-- > 0; all *= p->shape[k]) {
+        program->strides[k] = all;
+        program->kept_strides[k] = p->reduced >> k & 1 ? 0 : kept;
+        kept *= p->reduced >> k & 1 ? 1 : p->shape[k];
+    }
+    for (uint32_t i = 0; i < program->call->input_count; i++) {
+        const gpud_tensor *input = &program->call->inputs[i];
+        program->input_ends[i] =
+            input->data ? (const char *)input->data + gpud_tensor_bytes(input) : NULL;
+    }
+    program->step_count = 0;
+    program->buffer_count = SPARE_BUFFERS + p->register_count;
+    for (uint32_t i = p->uniform_instructions; i < p->instruction_count; i++) {
+        struct block_step *step = &program->steps[program->step_count++];
+        struct fused_instruction own = p->instructions[i];
+        *step = (struct block_step){own, NULL, own.result, 0, NO_OUTPUT};
+        if (own.opcode >= FUSED_CAST) {
+            step->loop = fused_loop_for(&own);
+        } else if (loads_as_float(p, i)) {
+            step->instruction.result = FUSED_F32;
+            step->instruction.target = p->instructions[++i].target;
+        } else {
+            step->instruction.result = (uint8_t)fused_register_type(own.result);
+        }
+        bool repeats = own.opcode == FUSED_LOAD && plan->extents[plan->row_axis] > 1 &&
+                       !p->accesses[own.access].axes[plan->row_axis].stride;
+        step->buffer = (uint8_t)(repeats ? program->buffer_count++
+                                         : SPARE_BUFFERS + (uint32_t)step->instruction.target);
+    }
+    find_direct_outputs(program);
+}
+
+/* Positions along an axis whose addresses are evenly spaced. */
+struct segment {
+    int64_t offset, stride, length;
+};
+
+/* The longest from `position` on, of at most `most`. */
+SIMD_INLINE struct segment segment_at(const struct fused_access *access, uint32_t axis,
+                                      int64_t position, int64_t most) {
+    if (axis == NO_AXIS)
+        return (struct segment){0, 0, most};
+    const struct fused_axis *own = &access->axes[axis];
+    int mode = access->modes[axis];
+    if (mode == FUSED_PLAIN)
+        return (struct segment){own->stride * position, own->stride, most};
+    int64_t at = own->start + own->step * position, step = own->step;
+    int64_t folded = fused_fold(at, own->length, mode), length = most;
+    if (mode == FUSED_EDGE && at != folded) {
+        if (step && (step > 0) == (at < 0))
+            length = (folded - at) / step + 1;
+        return (struct segment){own->stride * folded, 0, lesser(length, most)};
+    }
+    if (mode >= FUSED_REFLECT && at != folded) {
+        int64_t period = 2 * own->length - (mode == FUSED_REFLECT ? 2 : 0);
+        step = (at - folded) % period ? -step : step;
+    }
+    if (step)
+        length = lesser((step > 0 ? own->length - 1 - folded : -folded) / step + 1, most);
+    return (struct segment){own->stride * folded, length > 1 ? own->stride * step : 0, length};
+}
+
+static void write_addresses(int64_t *to, int64_t pitch, int64_t first, struct segment row,
+                            struct segment column) {
+    for (int64_t i = 0; i < row.length; i++) {
+        int64_t address = first + i * row.stride;
+        for (int64_t j = 0; j < column.length; j++, address += column.stride)
+            to[i * pitch + j] = address;
+    }
+}
+
+/* Copies a load's elements to `to` as they are, or writes an index. */
+static void gather(const struct block_program *program, const struct block_step *step,
+                   const struct block *block, int64_t address, char *to) {
+    const struct fused_access *access = &program->p.accesses[step->instruction.access];
+    uint32_t row_axis = program->plan.row_axis, column_axis = program->plan.column_axis;
+    int bytes = type_bytes(step->loaded);
+    struct segment row, column;
+    for (int64_t i = 0; i < block->rows; i += row.length) {
+        row = segment_at(access, row_axis, block->starts[row_axis] + i, block->rows - i);
+        for (int64_t j = 0; j < block->columns; j += column.length) {
+            column =
+                segment_at(access, column_axis, block->starts[column_axis] + j, block->columns - j);
+            char *corner = to + (i * block->columns + j) * bytes;
+            int64_t first = address + row.offset + column.offset;
+            if (step->instruction.opcode == FUSED_INDEX)
+                write_addresses((int64_t *)corner, block->columns, first, row, column);
+            else
+                fused_copy(corner, (struct strides){block->columns, 1},
+                           (const char *)program->call->inputs[access->input].data + first * bytes,
+                           (struct strides){row.stride, column.stride}, row.length, column.length,
+                           bytes);
+        }
+    }
+}
+
+static struct slot load(struct interpreter *in, const struct block_step *step,
+                        const struct block *block) {
+    const struct block_program *program = in->program;
+    const struct fused_access *access = &program->p.accesses[step->instruction.access];
+    uint32_t row_axis = program->plan.row_axis, column_axis = program->plan.column_axis;
+    int64_t address = access->offset, count = block->rows * block->columns;
+    for (uint32_t k = 0; k < program->p.rank; k++) {
+        if (k != row_axis && k != column_axis)
+            address += fused_axis_offset(access, k, block->starts[k]);
+    }
+    struct slot slot = {buffer_of(in, step->buffer), -1};
+    void *buffer = buffer_of(in, step->buffer);
+    struct segment row = segment_at(access, row_axis, block->starts[row_axis], block->rows);
+    struct segment column =
+        segment_at(access, column_axis, block->starts[column_axis], block->columns);
+    int bytes = type_bytes(step->loaded);
+    bool is_narrow = step->loaded >= FUSED_BOOL;
+    bool is_run = step->instruction.opcode == FUSED_LOAD && row.length * column.length == count &&
+                  (block->rows == 1 || row.stride == column.stride * block->columns);
+    const char *from = NULL;
+    if (is_run)
+        from = (const char *)program->call->inputs[access->input].data +
+               (address + row.offset + column.offset) * bytes;
+
+    void *raw = is_narrow ? buffer_of(in, STAGING) : buffer;
+    struct loaded_values *kept = &in->loaded[step->instruction.access];
+    struct loaded_values before = *kept;
+    kept->rows = 0;
+    if (is_run && column.stride == 0) {
+        slot.mask = 0;
+        count = BUNDLE;
+        fused_copy(raw, (struct strides){0, 1}, from, (struct strides){0}, 1, count, bytes);
+    } else if (is_run && column.stride == 1 &&
+               program->input_ends[access->input] - from >= (count + BUNDLE) * bytes) {
+        slot.data = is_narrow ? buffer : from;
+        raw = (void *)from;
+    } else {
+        *kept = (struct loaded_values){address, block->starts[column_axis], block->rows};
+        if (step->buffer >= SPARE_BUFFERS + program->p.register_count &&
+            !memcmp(kept, &before, sizeof before))
+            return slot;
+        gather(program, step, block, address, raw);
+    }
+    if (is_narrow)
+        fused_widen(buffer, step->instruction.result, raw, step->loaded, count);
+    return slot;
+}
+
+void fused_run_block(struct interpreter *in, const struct block *block) {
+    const struct block_program *program = in->program;
+    int64_t count = block->rows * block->columns;
+    /* A reduction may read past the block, which could be past the output. */
+    bool is_dense =
+        count % BUNDLE == 0 && program->strides[program->plan.column_axis] == 1 &&
+        (block->rows == 1 ||
+         (program->strides[program->plan.row_axis] == block->columns && !program->p.reduced));
+    int64_t address = address_of(program, program->strides, block);
+    for (const struct block_step *step = program->steps;
+         step < program->steps + program->step_count; step++) {
+        struct slot *target = &in->slots[step->instruction.target];
+        if (!step->loop) {
+            *target = load(in, step, block);
+            continue;
+        }
+        void *to = buffer_of(in, step->buffer);
+        if (step->output != NO_OUTPUT && is_dense)
+            to = (char *)program->call->outputs[step->output].data +
+                 address * type_bytes(program->p.outputs[step->output].type);
+        step->loop(to, &step->instruction, in->slots, count);
+        *target = (struct slot){to, -1};
+    }
+}
+
+void fused_store_block(const struct interpreter *in, uint32_t output, const void *const parts[2],
+                       int64_t address, struct strides strides, int64_t rows, int64_t columns) {
+    const struct fused_output *own = &in->program->p.outputs[output];
+    int bytes = type_bytes(own->result), part_count = own->kind == FUSED_VARIANCE ? 1 : own->parts;
+    char *to = (char *)in->program->call->outputs[output].data + address * bytes * part_count;
+    int64_t count = rows * columns;
+    bool is_dense = strides.column == 1 && (rows == 1 || strides.row == columns);
+    struct strides packed = {columns, 1};
+    if (part_count == 2 && is_dense) {
+        fused_interleave(to, parts[0], parts[1], count, bytes);
+    } else if (part_count == 2) {
+        for (int part = 0; part < 2; part++)
+            fused_copy(to + part * bytes, (struct strides){2 * strides.row, 2 * strides.column},
+                       parts[part], packed, rows, columns, bytes);
+    } else if (own->result < FUSED_BOOL) {
+        if (parts[0] != to)
+            fused_copy(to, strides, parts[0], packed, rows, columns, bytes);
+    } else if (is_dense && count % BUNDLE == 0) {
+        fused_narrow(to, own->result, parts[0], count);
+    } else {
+        fused_narrow(buffer_of(in, STAGING), own->result, parts[0], count);
+        fused_copy(to, strides, buffer_of(in, STAGING), packed, rows, columns, bytes);
+    }
+}

@@ -1,0 +1,74 @@
+/* One thread's run of a program over one block. */
+#ifndef GPUD_FUSED_CPU_BLOCK_H
+#define GPUD_FUSED_CPU_BLOCK_H
+
+#include "kernels/ops/fused/cpu.h"
+
+#define fused_prepare_steps ISA_NAME(fused_prepare_steps)
+#define fused_run_block ISA_NAME(fused_run_block)
+#define fused_store_block ISA_NAME(fused_store_block)
+
+enum { NO_OUTPUT = 0xff, SPARE_BUFFERS = 3 };
+
+struct block {
+    int64_t starts[FUSED_MAX_RANK + 1];
+    int64_t rows, columns;
+};
+
+/* An instruction, with what is known of it before the first block. */
+struct block_step {
+    struct fused_instruction instruction;
+    fused_loop *loop; /* NULL for a load or an index. */
+    uint8_t loaded;   /* The type in memory. The instruction's result is a register type. */
+    uint8_t buffer;   /* The target's own, unless a load keeps its values for the next block. */
+    uint8_t output;   /* One that the values can go straight to. */
+};
+
+/* What the threads share. */
+struct block_program {
+    const gpud_call *call;
+    struct fused_program p;
+    struct fused_blocks plan;
+    int64_t strides[FUSED_MAX_RANK + 1], kept_strides[FUSED_MAX_RANK + 1]; /* Of outputs. */
+    const char *input_ends[GPUD_MAX_OPERANDS];
+    uint32_t step_count, buffer_count;
+    struct block_step steps[FUSED_MAX_INSTRUCTIONS];
+};
+
+/* Which values a load's buffer holds. `rows` is 0 if none. */
+struct loaded_values {
+    int64_t address, first_column, rows;
+};
+
+struct interpreter {
+    const struct block_program *program;
+    char *buffers; /* The spare ones come first. */
+    size_t buffer_bytes;
+    struct slot slots[SLOTS];
+    struct loaded_values loaded[FUSED_MAX_ACCESSES];
+};
+
+static inline void *buffer_of(const struct interpreter *in, int index) {
+    return in->buffers + (size_t)index * in->buffer_bytes;
+}
+
+/* Fills in the rest from the call, the program and the plan. */
+void fused_prepare_steps(struct block_program *program);
+
+/* Computes the slots. Some may point into the outputs that they belong to. */
+void fused_run_block(struct interpreter *in, const struct block *block);
+
+/* Writes a rectangle of an output. The parts are in registers' types, and may be in the first two
+ * spare buffers. */
+void fused_store_block(const struct interpreter *in, uint32_t output, const void *const parts[2],
+                       int64_t address, struct strides strides, int64_t rows, int64_t columns);
+
+static inline int64_t address_of(const struct block_program *program, const int64_t *strides,
+                                 const struct block *block) {
+    int64_t address = 0;
+    for (uint32_t k = 0; k < program->p.rank; k++)
+        address += strides[k] * block->starts[k];
+    return address;
+}
+
+#endif
