@@ -182,10 +182,13 @@ static void long_reductions_agree(void **state) {
         const char *results;
         gpud_dtype dtype;
         double rtol;
-    } cases[] = {
-        {"sum(x,a),std(x,a)", GPUD_F32, 3e-7},      {"mean(x,a),var(x,a)", GPUD_C128, 1e-14},
-        {"argmin(rint(x),a),max(x,a),x", GPUD_F16}, {"argmax(x,a),min(x,a)", GPUD_I16},
-        {"sum(x,a),prod(x|1,a)", GPUD_U8},          {"prod(1+x/50000,a)", GPUD_C64, 3e-7}};
+    } cases[] = {{"sum(x,a),std(x,a)", GPUD_F32, 3e-7},
+                 {"mean(x,a),var(x,a)", GPUD_C128, 1e-14},
+                 {"argmin(rint(x),a),max(x,a),x", GPUD_F16},
+                 {"argmax(x,a),min(x,a)", GPUD_I16},
+                 {"sum(x,a),prod(x|1,a),all(x,a),max(int32(x),a)", GPUD_U8},
+                 {"mean(x,a)", GPUD_BF16, 0x1p-7},
+                 {"prod(1+x/50000,a)", GPUD_C64, 3e-7}};
     random_seed(6);
     for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
         char text[96];
@@ -194,6 +197,11 @@ static void long_reductions_agree(void **state) {
         gpud_tensor x = i % 2 ? TENSOR(dtype, 3, 3001, 3) : TENSOR(dtype, 3, 2, 7001);
         check_on(state, text, randomized(x, 1, 9), cases[i / 2].rtol);
     }
+}
+
+static void blocks_loop_over_many_rows(void **state) {
+    random_seed(10);
+    check_on(state, "x:max(x*2,1)", randomized(TENSOR(GPUD_F32, 270000, 2), -1, 1), 0);
 }
 
 static void variances_are_stable(void **state) {
@@ -225,6 +233,7 @@ static void the_largest_programs_run(void **state) {
     }
     random_seed(8);
     check_on(state, text, randomized(TENSOR(GPUD_C128, 3, 50), 1, 2), 1e-14);
+    check_on(state, text, randomized(TENSOR(GPUD_C64, 3, 50), 1, 2), 1e-6);
 }
 
 /* The padding takes coordinates beyond 32 bits, with few elements. */
@@ -241,6 +250,7 @@ int main(void) {
                                        ON_GPU(exact_functions_agree_in_both_kernels),
                                        ON_GPU(scalars_of_any_dtype_are_cast),
                                        ON_GPU(long_reductions_agree),
+                                       ON_GPU(blocks_loop_over_many_rows),
                                        ON_GPU(variances_are_stable),
                                        ON_GPU(empty_and_single_axes_reduce),
                                        ON_GPU(the_largest_programs_run),

@@ -29,22 +29,24 @@ template <typename W, int N> GPU_INLINE void fold(const fused_gpu_axis &axis, W 
     }
 }
 
-/* Turns positions into addresses. */
-template <typename W, int N> GPU_INLINE void locate(const fused_gpu_access &access, W (&at)[N]) {
-    W rest[N];
+/* Splits each number into its coordinate on the axis, and the rest for the outer axes. */
+template <typename W, int N>
+GPU_INLINE void split(const fused_gpu_axis &axis, W (&rest)[N], W (&coordinates)[N]) {
     EACH(i, N) {
-        rest[i] = at[i];
-        at[i] = (W)access.offset + (access.rank ? 0 : at[i]);
+        W outer = quotient(rest[i], axis.length);
+        coordinates[i] = rest[i] - outer * (W)axis.length.divisor;
+        rest[i] = outer;
     }
-    auto axis = (const fused_gpu_axis *)(&access + 1);
+}
+
+/* Adds what the axes from `first` on contribute to each address. */
+template <typename W, int N>
+GPU_INLINE void locate(const fused_gpu_access &access, uint32_t first, W (&rest)[N], W (&at)[N]) {
+    auto axis = (const fused_gpu_axis *)(&access + 1) + first;
 #pragma unroll 1
-    for (uint32_t left = access.rank; left; left--, axis++) {
+    for (uint32_t left = access.rank - first; left; left--, axis++) {
         W coordinates[N];
-        EACH(i, N) {
-            W outer = quotient(rest[i], axis->length);
-            coordinates[i] = rest[i] - outer * (W)axis->length.divisor;
-            rest[i] = outer;
-        }
+        split(*axis, rest, coordinates);
         if ((int)axis->mode != FUSED_PLAIN)
             fold(*axis, coordinates);
         EACH(i, N) at[i] += coordinates[i] * (W)axis->stride;
@@ -60,19 +62,39 @@ template <typename W> struct addresses {
 
 template <typename W>
 GPU_INLINE addresses<W> addresses_of(const fused_gpu_access &access, const place<W> &where) {
+    constexpr int size = packet_size<W>;
     addresses<W> found = {access.data,
                           {},
                           where.count,
-                          access.spacing == FUSED_GPU_PACKED && where.count == pass_size<W>};
+                          access.spacing == FUSED_GPU_PACKED && where.count % size == 0};
+    W(&at)[pass_size<W>] = found.of.at;
     if (access.spacing == FUSED_GPU_SCATTERED) {
-        EACH(i, pass_size<W>) found.of.at[i] = where.position + where.offset(i);
-        locate(access, found.of.at);
+        W positions[pass_size<W>];
+        EACH(i, pass_size<W>) {
+            positions[i] = where.position + where.offset(i);
+            at[i] = (W)access.offset;
+        }
+        locate(access, 0, positions, at);
         return found;
     }
-    W starts[] = {where.position, where.position + where.gap};
-    locate(access, starts);
-    EACH(i, pass_size<W>) {
-        found.of.at[i] = starts[i / packet_size<W>] + i % packet_size<W> * (W)access.stride;
+    W positions[packets<W>], starts[packets<W>], along[packets<W>] = {};
+    EACH(i, packets<W>) {
+        positions[i] = where.position + i * where.gap;
+        starts[i] = (W)access.offset + (access.rank ? 0 : positions[i]);
+    }
+    const auto &inner = *(const fused_gpu_axis *)(&access + 1);
+    bool is_folded = access.spacing == FUSED_GPU_FOLDED;
+    if (access.rank) {
+        if (is_folded)
+            split(inner, positions, along);
+        locate(access, is_folded, positions, starts);
+    }
+    if (is_folded) {
+        EACH(i, pass_size<W>) at[i] = along[i / size] + i % size;
+        fold(inner, at);
+        EACH(i, pass_size<W>) at[i] = starts[i / size] + at[i] * (W)access.stride;
+    } else {
+        EACH(i, pass_size<W>) at[i] = starts[i / size] + i % size * (W)access.stride;
     }
     return found;
 }
@@ -104,30 +126,34 @@ template <typename T, int N> GPU_INLINE void store_together(T *to, const T (&fro
 template <bool STORES, typename T, int PARTS, int N, typename W>
 GPU_INLINE void move_runs(const addresses<W> &where, values<W> &x, values<W> &y) {
     EACH(run, pass_size<W> / N) {
-        T *memory = (T *)where.data + (size_t)where.of.at[run * N] * PARTS, bits[N * PARTS] = {};
-        bool is_inside = N > 1 || run < where.count;
+        if (run > 0 && run * N >= where.count)
+            continue;
+        T *memory = (T *)where.data + (size_t)where.of.at[run * N] * PARTS, bits[N * PARTS];
         if constexpr (STORES) {
             EACH(i, N * PARTS) bits[i] = (T)(i % PARTS ? y : x).at[run * N + i / PARTS];
-            if (is_inside)
-                store_together(memory, bits);
+            store_together(memory, bits);
         } else {
-            if (is_inside)
-                load_together(memory, bits);
-            EACH(i, N * PARTS)(i % PARTS ? y : x).at[run * N + i / PARTS] = bits[i];
+            load_together(memory, bits);
+            EACH(i, N * PARTS) {
+                (i % PARTS ? y : x).at[run * N + i / PARTS] = bits[i];
+            }
         }
     }
 }
 
 template <bool STORES, typename T, int PARTS, typename W>
-GPU_INLINE void move_as(const addresses<W> &where, values<W> &x, values<W> &y) {
+GPU_INLINE void move_as(const addresses<W> &where, values<W> &x, slot imaginary) {
+    values<W> y = STORES && PARTS == 2 ? imaginary.read<values<W>>() : values<W>{};
     if (where.is_packed)
         move_runs<STORES, T, PARTS, packet_size<W>>(where, x, y);
     else
         move_runs<STORES, T, PARTS, 1>(where, x, y);
+    if (!STORES && PARTS == 2)
+        imaginary.write(y);
 }
 
 template <bool STORES, typename W>
-GPU_INLINE void move(const addresses<W> &where, int type, int parts, values<W> &x, values<W> &y) {
+GPU_INLINE void move(const addresses<W> &where, int type, int parts, values<W> &x, slot y) {
     if (type >= FUSED_I16)
         move_as<STORES, uint16_t, 1>(where, x, y);
     else if (type >= FUSED_BOOL)

@@ -7,66 +7,88 @@
 
 namespace fused {
 
-/* Applies a short function of two Ts to every element. */
+template <typename T, typename F> constexpr bool is_unary = std::is_invocable_v<F, T>;
+
+template <typename T, typename W, typename F> GPU_INLINE values<W> operand_for(slot second) {
+    return is_unary<T, F> ? values<W>{} : second.read<values<W>>();
+}
+
+template <typename T, typename W, typename F> GPU_INLINE W call(F function, W a, W b) {
+    if constexpr (is_unary<T, F>)
+        return to_word<W>(function(from_word<T>(a)));
+    else
+        return to_word<W>(function(from_word<T>(a), from_word<T>(b)));
+}
+
+/* Applies a short function of one or two Ts to every element. */
 template <typename T, typename W, typename F>
-GPU_INLINE void unrolled(values<W> &x, const values<W> &y, F function) {
+GPU_INLINE void unrolled(values<W> &x, slot second, F function) {
+    auto y = operand_for<T, W, F>(second);
     EACH(i, pass_size<W>) {
-        x.at[i] = to_word<W>(function(from_word<T>(x.at[i]), from_word<T>(y.at[i])));
+        x.at[i] = call<T>(function, x.at[i], y.at[i]);
     }
 }
 
-/* Applies a long one, which is compiled only once. Registers cannot be indexed, so the elements
- * move past the first. */
-template <typename T, typename W, typename F>
-GPU_INLINE void looped(values<W> &x, values<W> y, F function) {
+/* Applies a long one, of which only a few copies are compiled. Registers cannot be indexed, so the
+ * elements move past those at the front. fused_64 has few elements, and so takes them singly. */
+template <typename T, int COPIES = 1, typename W, typename F>
+GPU_INLINE void looped(values<W> &x, slot second, F function) {
+    auto y = operand_for<T, W, F>(second);
+    constexpr int N = is_wide<W> ? 1 : COPIES, rest = pass_size<W> - N;
 #pragma unroll 1
-    for (int left = pass_size<W>; left; left--) {
-        W result = to_word<W>(function(from_word<T>(x.at[0]), from_word<T>(y.at[0])));
-        EACH(i, pass_size<W> - 1) {
-            x.at[i] = x.at[i + 1];
-            y.at[i] = y.at[i + 1];
+    for (int left = pass_size<W> / N; left; left--) {
+        W results[N];
+        EACH(i, N) results[i] = call<T>(function, x.at[i], y.at[i]);
+        EACH(i, rest) {
+            x.at[i] = x.at[i + N];
+            y.at[i] = y.at[i + N];
         }
-        x.at[pass_size<W> - 1] = result;
+        EACH(i, N) x.at[rest + i] = results[i];
     }
+}
+
+/* For the long functions that are used most. */
+template <typename T, typename W, typename F>
+GPU_INLINE void looped_by_four(values<W> &x, slot y, F function) {
+    looped<T, 4>(x, y, function);
 }
 
 template <int OPCODE, typename R> GPU_INLINE auto real_function(R a, R b) {
-    if constexpr (OPCODE >= FUSED_EQUAL)
-        return OPCODE == FUSED_EQUAL       ? a == b
-               : OPCODE == FUSED_NOT_EQUAL ? a != b
-               : OPCODE == FUSED_LESS      ? a < b
-                                           : a <= b;
+    if constexpr (OPCODE >= FUSED_EQUAL && sizeof(R) == 4)
+        return fused_compare_f32(OPCODE, a, b);
+    else if constexpr (OPCODE >= FUSED_EQUAL)
+        return fused_compare_f64(OPCODE, a, b);
     else if constexpr (sizeof(R) == 4)
         return fused_apply_f32(OPCODE, a, b);
     else
         return fused_apply_f64(OPCODE, a, b);
 }
 
-#define REAL_CASE(how, opcode, function) \
-    case FUSED_##opcode:                 \
-        return how<R>(x, y, [](R a, R b) { return function; })
-#define SHORT_CASE(opcode) REAL_CASE(unrolled, opcode, real_function<FUSED_##opcode>(a, b))
+#define UNARY(how, opcode) \
+    case FUSED_##opcode:   \
+        return how<R>(x, {}, [](R a) { return real_function<FUSED_##opcode>(a, a); })
+#define BINARY(how, opcode) \
+    case FUSED_##opcode:    \
+        return how<R>(x, y, [](R a, R b) { return real_function<FUSED_##opcode>(a, b); })
 
 /* The functions that fused_gpu_has_single() leaves out. */
 template <typename W> GPU_INLINE void apply_double(int opcode, values<W> &x) {
     using R = double;
-    const values<W> y = {};
     switch (opcode) {
-        REAL_CASE(looped, CBRT, cbrt(a));
-        REAL_CASE(looped, LOG10, log10(a));
-        REAL_CASE(looped, ARCSIN, asin(a));
-        REAL_CASE(looped, ARCCOS, acos(a));
-        REAL_CASE(looped, ARCTAN, atan(a));
-        REAL_CASE(looped, SINH, sinh(a));
-        REAL_CASE(looped, COSH, cosh(a));
-        REAL_CASE(looped, ARCSINH, asinh(a));
-        REAL_CASE(looped, ARCCOSH, acosh(a));
-        REAL_CASE(looped, ARCTANH, atanh(a));
+        UNARY(looped, CBRT);
+        UNARY(looped, LOG10);
+        UNARY(looped, ARCSIN);
+        UNARY(looped, ARCCOS);
+        UNARY(looped, ARCTAN);
+        UNARY(looped, SINH);
+        UNARY(looped, COSH);
+        UNARY(looped, ARCSINH);
+        UNARY(looped, ARCCOSH);
+        UNARY(looped, ARCTANH);
     }
 }
 
-template <typename R, typename W>
-GPU_INLINE void apply_real(int opcode, values<W> &x, const values<W> &y) {
+template <typename R, typename W> GPU_INLINE void apply_real(int opcode, values<W> &x, slot y) {
     if (opcode == FUSED_MULTIPLY)
         return unrolled<R>(x, y, [](R a, R b) { return a * b; });
     if (opcode == FUSED_ADD)
@@ -74,39 +96,35 @@ GPU_INLINE void apply_real(int opcode, values<W> &x, const values<W> &y) {
     if (opcode == FUSED_SUBTRACT)
         return unrolled<R>(x, y, [](R a, R b) { return a - b; });
     switch (opcode) {
-        SHORT_CASE(NEGATIVE);
-        SHORT_CASE(ABS);
-        SHORT_CASE(SQRT);
-        SHORT_CASE(FLOOR);
-        SHORT_CASE(CEIL);
-        SHORT_CASE(TRUNC);
-        SHORT_CASE(RINT);
-        SHORT_CASE(MINIMUM);
-        SHORT_CASE(MAXIMUM);
-        SHORT_CASE(DIVIDE);
-        SHORT_CASE(COPYSIGN);
-        SHORT_CASE(EQUAL);
-        SHORT_CASE(NOT_EQUAL);
-        SHORT_CASE(LESS);
-        SHORT_CASE(LESS_EQUAL);
-        REAL_CASE(looped, EXP2, exp2(a));
-        REAL_CASE(looped, EXPM1, expm1(a));
-        REAL_CASE(looped, LOG, log(a));
-        REAL_CASE(looped, LOG2, log2(a));
-        REAL_CASE(looped, LOG1P, log1p(a));
-        REAL_CASE(looped, TANH, tanh(a));
-        REAL_CASE(looped, POWER, pow(a, b));
-        REAL_CASE(looped, ARCTAN2, atan2(a, b));
-        REAL_CASE(looped, HYPOT, hypot(a, b));
-    case FUSED_EXP:
-        if constexpr (is_wide<W>)
-            return looped<R>(x, y, [](R a, R) { return exp(a); });
-        else
-            return unrolled<R>(x, y, [](R a, R) { return exp(a); });
+        UNARY(unrolled, NEGATIVE);
+        UNARY(unrolled, ABS);
+        UNARY(unrolled, SQRT);
+        UNARY(unrolled, FLOOR);
+        UNARY(unrolled, CEIL);
+        UNARY(unrolled, TRUNC);
+        UNARY(unrolled, RINT);
+        BINARY(unrolled, MINIMUM);
+        BINARY(unrolled, MAXIMUM);
+        BINARY(unrolled, DIVIDE);
+        BINARY(unrolled, COPYSIGN);
+        BINARY(unrolled, EQUAL);
+        BINARY(unrolled, NOT_EQUAL);
+        BINARY(unrolled, LESS);
+        BINARY(unrolled, LESS_EQUAL);
+        UNARY(looped, EXP2);
+        UNARY(looped, EXPM1);
+        UNARY(looped_by_four, LOG);
+        UNARY(looped, LOG2);
+        UNARY(looped, LOG1P);
+        UNARY(looped_by_four, TANH);
+        BINARY(looped_by_four, POWER);
+        BINARY(looped, ARCTAN2);
+        BINARY(looped_by_four, HYPOT);
+        UNARY(looped_by_four, EXP);
     case FUSED_SIN:
     case FUSED_COS:
     case FUSED_TAN:
-        return looped<R>(x, y, [=](R a, R) { return trigonometric(opcode, a); });
+        return looped<R>(x, y, [=](R a) { return trigonometric(opcode, a); });
     default:
         if constexpr (is_wide<W>) {
             looped<R>(x, y, [=](R a, R b) {
@@ -119,51 +137,48 @@ GPU_INLINE void apply_real(int opcode, values<W> &x, const values<W> &y) {
     }
 }
 
-#define INTEGER_CASE(opcode)                                                          \
+#define INTEGER_CASE(how, opcode)                                                     \
     case FUSED_##opcode:                                                              \
-        return unrolled<W>(x, y, [=](W a, W b) {                                      \
+        return how<W>(x, y, [=](W a, W b) {                                           \
             return fused_apply_integer(FUSED_##opcode, has_sign, whole(a), whole(b)); \
         })
 
-template <typename W>
-GPU_INLINE void apply_integer(int opcode, int type, values<W> &x, values<W> y) {
+template <typename W> GPU_INLINE void apply_integer(int opcode, int type, values<W> &x, slot y) {
     bool has_sign = is_signed(type);
-    if (is_wide<W> && type < FUSED_I64) {
-        EACH(i, pass_size<W>) {
-            x.at[i] = (W)extend(x.at[i], type);
-            y.at[i] = (W)extend(y.at[i], type);
-        }
-    }
-    auto whole = [=](W word) { return is_wide<W> ? word : extend(word, type); };
+    auto whole = [=](W word) { return extend(word, type); };
     switch (opcode) {
-        INTEGER_CASE(NEGATIVE);
-        INTEGER_CASE(ABS);
-        INTEGER_CASE(ADD);
-        INTEGER_CASE(SUBTRACT);
-        INTEGER_CASE(MULTIPLY);
-        INTEGER_CASE(MINIMUM);
-        INTEGER_CASE(MAXIMUM);
-        INTEGER_CASE(AND);
-        INTEGER_CASE(OR);
-        INTEGER_CASE(XOR);
-        INTEGER_CASE(LEFT_SHIFT);
-        INTEGER_CASE(RIGHT_SHIFT);
-        INTEGER_CASE(EQUAL);
-        INTEGER_CASE(NOT_EQUAL);
-        INTEGER_CASE(LESS);
-        INTEGER_CASE(LESS_EQUAL);
+    case FUSED_NEGATIVE:
+        return unrolled<W>(x, {}, [](W a) { return 0 - a; });
+    case FUSED_ABS:
+        return unrolled<W>(
+            x, {}, [=](W a) { return fused_apply_integer(FUSED_ABS, has_sign, whole(a), 0); });
+        INTEGER_CASE(unrolled, ADD);
+        INTEGER_CASE(unrolled, SUBTRACT);
+        INTEGER_CASE(unrolled, MULTIPLY);
+        INTEGER_CASE(looped_by_four, MINIMUM);
+        INTEGER_CASE(looped_by_four, MAXIMUM);
+        INTEGER_CASE(unrolled, AND);
+        INTEGER_CASE(unrolled, OR);
+        INTEGER_CASE(unrolled, XOR);
+        INTEGER_CASE(looped_by_four, LEFT_SHIFT);
+        INTEGER_CASE(looped_by_four, RIGHT_SHIFT);
+        INTEGER_CASE(unrolled, EQUAL);
+        INTEGER_CASE(unrolled, NOT_EQUAL);
+        INTEGER_CASE(unrolled, LESS);
+        INTEGER_CASE(unrolled, LESS_EQUAL);
     default:
         if constexpr (is_wide<W>) {
             looped<W>(x, y, [=](W a, W b) {
-                return opcode == FUSED_POWER ? fused_integer_power(has_sign, a, b)
-                                             : fused_divide_integers(opcode, has_sign, a, b);
+                return opcode == FUSED_POWER
+                           ? fused_integer_power(has_sign, whole(a), whole(b))
+                           : fused_divide_integers(opcode, has_sign, whole(a), whole(b));
             });
         }
     }
 }
 
-#undef REAL_CASE
-#undef SHORT_CASE
+#undef UNARY
+#undef BINARY
 #undef INTEGER_CASE
 
 /* The common casts are unrolled, and fused_cast() does the others. */
@@ -173,16 +188,15 @@ template <typename W> GPU_INLINE void cast(int from, int to, values<W> &x) {
         return widen(to, x);
     }
     if (from == FUSED_I32 && to == FUSED_F32)
-        return unrolled<int32_t>(x, x, [](int32_t a, int32_t) { return (float)a; });
+        return unrolled<int32_t>(x, {}, [](int32_t a) { return (float)a; });
     if constexpr (is_wide<W>) {
         if (from == FUSED_F32 && to == FUSED_F64)
-            return unrolled<float>(x, x, [](float a, float) { return (double)a; });
+            return unrolled<float>(x, {}, [](float a) { return (double)a; });
         if (from == FUSED_F64 && to == FUSED_F32)
-            return unrolled<double>(x, x, [](double a, double) { return (float)a; });
+            return unrolled<double>(x, {}, [](double a) { return (float)a; });
     }
     if (from == FUSED_F32 && to != FUSED_BOOL && fused_register_type(to) == FUSED_I32) {
-        unrolled<float>(x, x,
-                        [](float a, float) { return fabsf(a) < 0x1p31f ? (int)a : INT32_MIN; });
+        unrolled<float>(x, {}, [](float a) { return fabsf(a) < 0x1p31f ? (int)a : INT32_MIN; });
         from = FUSED_I32;
     }
     if (from < FUSED_F32 && !fused_is_float(to)) {
@@ -190,11 +204,11 @@ template <typename W> GPU_INLINE void cast(int from, int to, values<W> &x) {
         EACH(i, pass_size<W>) x.at[i] = (W)extend(x.at[i], from) & mask;
         return widen(to, x);
     }
-    looped<W>(x, x, [=](W a, W) { return fused_cast({a}, from, to).u64; });
+    looped<W>(x, {}, [=](W a) { return fused_cast({a}, from, to).u64; });
 }
 
 template <typename W>
-GPU_INLINE void apply(int opcode, int type, int result, values<W> &x, const values<W> &y) {
+GPU_INLINE void apply(int opcode, int type, int result, values<W> &x, slot y) {
     if (opcode == FUSED_CAST)
         return cast(type, result, x);
     if constexpr (is_wide<W>) {
@@ -205,10 +219,10 @@ GPU_INLINE void apply(int opcode, int type, int result, values<W> &x, const valu
             });
         }
         if (!fused_gpu_has_single(opcode)) {
-            unrolled<W>(x, x, [=](W a, W) { return real_of(a, type); });
+            unrolled<W>(x, {}, [=](W a) { return real_of(a, type); });
             apply_double(opcode, x);
             if (type == FUSED_F32)
-                unrolled<double>(x, x, [](double a, double) { return (float)a; });
+                unrolled<double>(x, {}, [](double a) { return (float)a; });
             return;
         }
         if (type == FUSED_F64)

@@ -2,11 +2,12 @@
  *
  * The loop is seen as rows and columns. The rows are the kept positions of a reduction; without one
  * there is a single row. A team of threads shares a row, and in each pass a thread runs the whole
- * program on two packets of neighbouring columns. The latest result stays in its registers, and
- * values that are needed later wait in slots of shared memory.
+ * program on a few 16-byte packets of neighbouring columns. The latest result stays in its
+ * registers, and values that are needed later wait in slots of shared memory.
  *
  * The kernel fused_32 has 32-bit values and addresses, and the common functions. fused_64 runs any
- * program, on half as many elements a pass. An element-wise result has the same bits from both. */
+ * program, on a quarter as many elements a pass. An element-wise result has the same bits from
+ * both. */
 #ifndef GPUD_FUSED_GPU_H
 #define GPUD_FUSED_GPU_H
 
@@ -14,7 +15,10 @@
 
 enum {
     FUSED_GPU_MAX_THREADS = 256,
-    FUSED_GPU_SLOT_BYTES = 32, /* Two packets, or one reduction's state. */
+    FUSED_GPU_MAX_SHARED_BYTES = 32 << 10,
+    FUSED_GPU_PACKETS_32 = 4, /* In a value's slot. */
+    FUSED_GPU_PACKETS_64 = 2,
+    FUSED_GPU_STATE_PACKETS = 2, /* In the slot of a reduction's state. */
     /* Slots are located in packets of shared memory. This many threads have their first packets
      * side by side, and then their second ones, which avoids bank conflicts. */
     FUSED_GPU_INTERLEAVE = 8,
@@ -31,7 +35,7 @@ enum {
 };
 
 /* Without a slot, operand 0 is the value in registers, and the result is left only there. A complex
- * load puts its imaginary part in operand 2's slot. */
+ * load puts its imaginary part in operand 1's slot. */
 struct fused_gpu_instruction {
     uint8_t opcode, type, result, parts;
     uint16_t operands[3], target;
@@ -54,8 +58,9 @@ struct fused_gpu_axis {
 
 enum fused_gpu_spacing {
     FUSED_GPU_SCATTERED,
-    FUSED_GPU_EVEN,  /* A packet's elements are `stride` apart. */
-    FUSED_GPU_PACKED /* They are adjacent, and aligned as a whole. */
+    FUSED_GPU_FOLDED, /* A packet lies along the first axis, which is folded. */
+    FUSED_GPU_EVEN,   /* Its elements are `stride` apart. */
+    FUSED_GPU_PACKED  /* They are adjacent, and aligned as a whole. */
 };
 
 /* Turns the position row * pitch + column into an address, in whole elements. The axes follow it,
@@ -83,8 +88,8 @@ struct fused_gpu_job {
     /* A thread's number has `team_bits` bits that give its place in a team, from `team_shift` up.
      * They are its lowest or its highest, and the others give the row. */
     uint32_t team_bits, team_shift, row_bits, row_shift;
-    uint32_t uniform_end; /* Slots before this location belong to the whole block. */
-    uint32_t slot_count;  /* Of each thread. */
+    uint32_t uniform_end;    /* Slots before this location belong to the whole block. */
+    uint32_t thread_packets; /* In all the slots of one thread. */
     uint32_t uniform_instructions, instruction_count;
     uint32_t reductions, reduction_count; /* The first is a byte offset in the code. */
     uint64_t code[FUSED_GPU_INLINE_BYTES / 8]
@@ -112,7 +117,7 @@ enum {
 /* The order in which the kernels count positions. Position i on an axis here is position
  * scale * i on the program's axis `source`. */
 struct fused_gpu_loop {
-    uint32_t rank, packet_elements;
+    uint32_t rank, packet_elements, packets;
     bool is_wide;      /* For fused_64. */
     bool reduces_rows; /* Neighbours in the largest input belong to different results. */
     int64_t rows, columns, pitch;

@@ -6,20 +6,18 @@ namespace fused {
 
 template <typename W>
 GPU_INLINE void transfer(const fused_gpu_instruction &instruction, const fused_gpu_access &access,
-                         const slots &own, const place<W> &where, values<W> &x, values<W> y) {
+                         const place<W> &where, values<W> &x, slot y) {
     addresses<W> found = addresses_of(access, where);
     if (instruction.opcode == FUSED_LOAD) {
         move<false>(found, instruction.type, instruction.parts, x, y);
         if (instruction.type >= FUSED_BOOL)
             widen(instruction.type, x);
-        if (instruction.operands[2] != FUSED_GPU_NO_SLOT)
-            own.write(instruction.operands[2], y);
+
     } else if (is_wide<W> && instruction.opcode == FUSED_INDEX) {
         x = found.of;
     } else {
-        values<W> bits = x;
-        narrow(instruction.type, bits);
-        move<true>(found, instruction.type, instruction.parts, bits, y);
+        narrow(instruction.type, x);
+        move<true>(found, instruction.type, instruction.parts, x, y);
     }
 }
 
@@ -33,8 +31,7 @@ GPU_INLINE uint64_t scalar(const fused_gpu_instruction &instruction, const char 
 
 template <typename W>
 GPU_INLINE void run(const char *code, uint32_t begin, uint32_t end, const slots &own,
-                    const place<W> &where) {
-    values<W> x = {}, y = {};
+                    const place<W> &where, values<W> &x) {
 #pragma unroll 1
     for (uint32_t next = begin; next < end; next++) {
         fused_gpu_instruction instruction;
@@ -43,28 +40,28 @@ GPU_INLINE void run(const char *code, uint32_t begin, uint32_t end, const slots 
         int opcode = instruction.opcode, type = instruction.type, result = instruction.result;
         const char *detail = code + instruction.detail;
         if (instruction.operands[0] != FUSED_GPU_NO_SLOT)
-            x = own.read<values<W>>(instruction.operands[0]);
-        if (instruction.operands[1] != FUSED_GPU_NO_SLOT)
-            y = own.read<values<W>>(instruction.operands[1]);
+            x = own[instruction.operands[0]].read<values<W>>();
+        slot y = own[instruction.operands[1]];
 
         if (opcode >= FUSED_CAST && opcode < FUSED_WHERE) {
             apply(opcode, type, result, x, y);
         } else if (opcode < FUSED_CAST || opcode == FUSED_GPU_STORE) {
-            transfer(instruction, *(const fused_gpu_access *)detail, own, where, x, y);
+            transfer(instruction, *(const fused_gpu_access *)detail, where, x, y);
         } else if (opcode == FUSED_WHERE) {
-            auto z = own.read<values<W>>(instruction.operands[2]);
-            EACH(i, pass_size<W>) x.at[i] = (uint32_t)x.at[i] ? y.at[i] : z.at[i];
+            auto chosen = y.read<values<W>>(),
+                 other = own[instruction.operands[2]].read<values<W>>();
+            EACH(i, pass_size<W>) x.at[i] = (uint32_t)x.at[i] ? chosen.at[i] : other.at[i];
         } else if (opcode == FUSED_GPU_REDUCE) {
             bool is_complex = instruction.parts == 2;
-            uint32_t slot = instruction.operands[2];
+            slot kept = own[instruction.operands[2]];
             state added = state_of_pass(result, type, is_complex, x, y, where);
-            own.write(slot, merge(result, type, is_complex, own.read<state>(slot), added));
+            kept.write(merge(result, type, is_complex, kept.read<state>(), added));
         } else {
             W value = (W)scalar(instruction, detail);
             EACH(i, pass_size<W>) x.at[i] = value;
         }
         if (instruction.target != FUSED_GPU_NO_SLOT)
-            own.write(instruction.target, x);
+            own[instruction.target].write(x);
     }
 }
 
@@ -83,7 +80,7 @@ GPU_INLINE void for_each_row(const fused_gpu_job &job, bool is_last_kernel, F re
         int64_t row = first + own_row;
 #pragma unroll 1
         for (uint32_t i = 0; i < job.reduction_count; i++)
-            own.write(own.of_reduction(i), state{});
+            own.of_reduction(i).write(state{});
         reduce_row(code, own, row, member);
         if (!job.reduction_count)
             continue;
@@ -94,7 +91,7 @@ GPU_INLINE void for_each_row(const fused_gpu_job &job, bool is_last_kernel, F re
             if (is_last_kernel)
                 finish(reductions[i], own, i, row);
             else
-                ((state *)job.partials)[partial] = own.read<state>(own.of_reduction(i));
+                ((state *)job.partials)[partial] = own.of_reduction(i).read<state>();
         }
     }
 }
@@ -106,20 +103,23 @@ template <typename W> GPU_INLINE void interpret(const fused_gpu_job &job) {
     for_each_row(
         job, !job.partials, [&](auto code, const slots &own, int64_t row, uint32_t member) {
             constexpr int packet = packet_size<W>;
-            uint32_t gap = packet << job.team_bits;
+            uint32_t gap = packet << job.team_bits, span = packets<W> * gap;
+            values<W> x = {};
 #pragma unroll 1
-            for (W first = (W)blockIdx.y * 2 * gap; first < (W)job.columns;) {
+            for (W first = (W)blockIdx.y * span; first < (W)job.columns;) {
                 W column = first + member * packet;
                 W left = row < job.rows && column < (W)job.columns ? (W)job.columns - column : 0;
-                int count = left > gap ? packet + min(left - gap, (W)packet) : min(left, (W)packet);
+                uint32_t near = (uint32_t)min(left, (W)span);
+                int count = (near / packet >> job.team_bits) * packet +
+                            min(near & (gap - 1), (uint32_t)packet);
                 place<W> where = {column, (W)row * (W)job.pitch + column, gap, count};
                 if (has_uniforms ? count > 0 : threadIdx.x == 0) {
                     run(code, has_uniforms ? job.uniform_instructions : 0,
-                        has_uniforms ? job.instruction_count : job.uniform_instructions, own,
-                        where);
+                        has_uniforms ? job.instruction_count : job.uniform_instructions, own, where,
+                        x);
                 }
                 if (has_uniforms)
-                    first += gridDim.y * 2 * gap;
+                    first += gridDim.y * span;
                 else
                     __syncthreads();
                 has_uniforms = true;
@@ -152,7 +152,7 @@ extern "C" __global__ void __launch_bounds__(FUSED_GPU_MAX_THREADS, 2)
                 total = merge(output.kind, output.type, output.parts == 2, total,
                               ((const state *)job.partials)[partial]);
             }
-            own.write(own.of_reduction(i), total);
+            own.of_reduction(i).write(total);
         }
     });
 }

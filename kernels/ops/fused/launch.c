@@ -7,14 +7,14 @@
 #include "kernels/ops/fused/gpu.h"
 
 enum {
-    MOST_SHARED_BYTES = 32 << 10,
+
     WARP = 32,
-    FULL_GPU_THREADS = 1 << 17,  /* About as many as an H100 holds of these kernels. */
-    MOST_GRID_THREADS = 1 << 19, /* Beyond this, blocks loop and so reuse their uniform values. */
+    FULL_GPU_THREADS = 1 << 16,  /* About as many as an H100 holds of these kernels. */
+    MOST_GRID_THREADS = 1 << 18, /* Beyond this, blocks loop and so reuse their uniform values. */
     MOST_SPLITS = 65535,
     /* A partial state is written and read once, so it has to stand for many more bytes. */
     LEAST_COLUMNS_PER_PARTIAL = 1024,
-    LEAST_PASSES_PER_PARTIAL = 4
+    LEAST_PASSES_PER_PARTIAL = 2
 };
 
 static int64_t smaller(int64_t a, int64_t b) {
@@ -26,12 +26,12 @@ static int64_t divide_up(int64_t a, int64_t b) {
 }
 
 static uint32_t shared_bytes(const struct fused_gpu_job *job, uint32_t thread_bits) {
-    return 16 * job->uniform_end + (job->slot_count * FUSED_GPU_SLOT_BYTES << thread_bits);
+    return 16 * (job->uniform_end + (job->thread_packets << thread_bits));
 }
 
 static uint32_t thread_bits_for(const struct fused_gpu_job *job) {
     uint32_t bits = (uint32_t)__builtin_ctz(FUSED_GPU_MAX_THREADS);
-    while (shared_bytes(job, bits) > MOST_SHARED_BYTES)
+    while (shared_bytes(job, bits) > FUSED_GPU_MAX_SHARED_BYTES)
         bits--;
     return bits;
 }
@@ -100,12 +100,12 @@ gpud_status fused_gpu(gpud_call *call) {
     job.rows = loop.rows;
     job.columns = loop.columns;
     job.pitch = loop.pitch;
-    int64_t thread_columns = 2 * (int64_t)loop.packet_elements;
+    int64_t thread_columns = (int64_t)loop.packets * loop.packet_elements;
     form_teams(&job, thread_columns, loop.reduces_rows);
     uint32_t splits = splits_for(&job, thread_columns);
     if (job.reduction_count && splits > 1) {
         size_t states = (size_t)job.rows * splits * job.reduction_count;
-        job.partials = call->host->scratch(call, states * FUSED_GPU_SLOT_BYTES);
+        job.partials = call->host->scratch(call, states * 16 * FUSED_GPU_STATE_PACKETS);
         if (!job.partials)
             return GPUD_NO_MEMORY;
     }
@@ -113,7 +113,7 @@ gpud_status fused_gpu(gpud_call *call) {
     if (status || !job.partials)
         return status;
     job.columns = splits;
-    job.slot_count = job.reduction_count;
+    job.thread_packets = job.reduction_count * FUSED_GPU_STATE_PACKETS;
     form_teams(&job, 1, false);
     return launch(call, "fused_finish", &job, 1);
 }

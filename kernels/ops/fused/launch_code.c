@@ -8,7 +8,7 @@ enum {
     NONE = -1,
     IMAGINARY = 255, /* Not an instruction: the second value of the complex load before it. */
     /* Loading both parts of a number at once can double the values that are alive. */
-    MAX_SLOTS = 2 * FUSED_REGISTERS + FUSED_GPU_MAX_REDUCTIONS
+    MAX_SLOTS = 2 * FUSED_REGISTERS
 };
 
 /* An instruction, which also stands for the value that it gives. */
@@ -201,39 +201,47 @@ static void forward_results(struct translation *t) {
                 t->nodes[operands[i]].last_read = id;
         }
         held = opcode == FUSED_GPU_STORE || opcode == FUSED_GPU_REDUCE ? first : id;
+        if (opcode == FUSED_GPU_STORE && node->instruction.type >= FUSED_F16)
+            held = NONE; /* It has been narrowed in place. */
     }
 }
 
 /* Uniform values take the places of the threads in slots that the block has only once. */
-static uint32_t assign_uniform_slots(struct translation *t) {
-    uint32_t count = 0, end = 0;
+static uint32_t assign_uniform_slots(struct translation *t, uint32_t packets) {
+    uint32_t count = 0, end = 0, size = packets * FUSED_GPU_INTERLEAVE;
     for (struct node *node = t->nodes; node < t->nodes + t->uniform_count; node++) {
         if (!node->last_read)
             continue;
-        end += count % FUSED_GPU_INTERLEAVE ? 0 : 2 * FUSED_GPU_INTERLEAVE;
-        node->instruction.target =
-            (uint16_t)(end - 2 * FUSED_GPU_INTERLEAVE + count++ % FUSED_GPU_INTERLEAVE);
+        end += count % FUSED_GPU_INTERLEAVE ? 0 : size;
+        node->instruction.target = (uint16_t)(end - size + count++ % FUSED_GPU_INTERLEAVE);
     }
     return end;
 }
 
-static void assign_slots(struct translation *t, struct fused_gpu_job *job) {
+static uint16_t location_of(const struct fused_gpu_job *job, uint32_t packet) {
+    return (uint16_t)(job->uniform_end + packet * FUSED_GPU_INTERLEAVE);
+}
+
+/* Returns whether the smallest block's slots fit, as they always do in fused_64. */
+static bool assign_slots(struct translation *t, uint32_t packets, struct fused_gpu_job *job) {
     for (int id = 0; id < t->count; id++)
         t->nodes[id].instruction.target = FUSED_GPU_NO_SLOT;
-    job->uniform_end = assign_uniform_slots(t);
-    job->slot_count = t->reduction_count;
+    job->uniform_end = assign_uniform_slots(t, packets);
+    uint32_t first = t->reduction_count * FUSED_GPU_STATE_PACKETS, count = 0;
     int busy_until[MAX_SLOTS] = {0};
     for (int id = t->uniform_count; id < t->count; id++) {
         struct node *node = &t->nodes[id];
         if (!node->last_read)
             continue;
-        uint32_t slot = t->reduction_count;
+        uint32_t slot = 0;
         while (busy_until[slot] > id)
             slot++;
         busy_until[slot] = node->last_read;
-        node->instruction.target = (uint16_t)(job->uniform_end + 2 * FUSED_GPU_INTERLEAVE * slot);
-        job->slot_count = slot < job->slot_count ? job->slot_count : slot + 1;
+        node->instruction.target = location_of(job, first + slot * packets);
+        count += slot == count;
     }
+    job->thread_packets = first + count * packets;
+    return 16 * location_of(job, job->thread_packets) <= FUSED_GPU_MAX_SHARED_BYTES;
 }
 
 static uint32_t append_detail(const struct node *node, const struct fused_gpu_loop *loop,
@@ -268,10 +276,9 @@ static void emit(const struct translation *t, const struct fused_gpu_loop *loop,
                                   ? FUSED_GPU_NO_SLOT
                                   : t->nodes[node->operands[i]].instruction.target;
         if (own.opcode == FUSED_LOAD && own.parts == 2)
-            own.operands[2] = node[1].instruction.target;
+            own.operands[1] = node[1].instruction.target;
         if (own.opcode == FUSED_GPU_REDUCE)
-            own.operands[2] =
-                (uint16_t)(job->uniform_end + 2 * FUSED_GPU_INTERLEAVE * reductions++);
+            own.operands[2] = location_of(job, reductions++ * FUSED_GPU_STATE_PACKETS);
         own.detail = append_detail(node, loop, code);
         memcpy(next, &own, sizeof own);
         next += sizeof own;
@@ -289,8 +296,10 @@ void fused_gpu_translate(const gpud_call *call, const struct fused_program *p,
     bool is_wide = !fused_gpu_is_small(call, p);
     for (const struct node *node = t.nodes; node < t.nodes + t.count; node++)
         is_wide |= is_emitted(node) && needs_wide(&node->instruction);
-    fused_gpu_order_loop(call, p, is_wide, loop);
     forward_results(&t);
-    assign_slots(&t, job);
+    is_wide = is_wide || !assign_slots(&t, FUSED_GPU_PACKETS_32, job);
+    if (is_wide)
+        assign_slots(&t, FUSED_GPU_PACKETS_64, job);
+    fused_gpu_order_loop(call, p, is_wide, loop);
     emit(&t, loop, code, job);
 }

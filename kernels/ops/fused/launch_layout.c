@@ -119,7 +119,10 @@ static void order_reduction(const struct fused_program *p, struct fused_gpu_loop
 
 void fused_gpu_order_loop(const gpud_call *call, const struct fused_program *p, bool is_wide,
                           struct fused_gpu_loop *loop) {
-    *loop = (struct fused_gpu_loop){.packet_elements = is_wide ? 2 : 4, .is_wide = is_wide};
+    *loop =
+        (struct fused_gpu_loop){.packet_elements = is_wide ? 2 : 4,
+                                .packets = is_wide ? FUSED_GPU_PACKETS_64 : FUSED_GPU_PACKETS_32,
+                                .is_wide = is_wide};
     uint32_t closest = closest_axis(call, p);
     bool reduces = false;
     for (uint32_t i = 0; i < p->output_count; i++)
@@ -184,12 +187,15 @@ uint32_t fused_gpu_append_access(struct fused_gpu_code *code, const struct fused
     uint32_t rank = describe_axes(loop, access, parts, axes);
     struct fused_gpu_access own = {data, access->offset / parts, axes[0].stride};
     int64_t packet = loop->packet_elements;
-    bool is_even = !axes[0].mode && (rank == 1 || (int64_t)axes[0].length.divisor % packet == 0);
+    bool is_straight = rank == 1 || (int64_t)axes[0].length.divisor % packet == 0;
     bool is_packed = own.stride == 1 && own.offset % packet == 0;
     for (uint32_t k = 1; k < rank; k++)
         is_packed &= axes[k].stride % packet == 0;
-    own.spacing = !is_even ? FUSED_GPU_SCATTERED : is_packed ? FUSED_GPU_PACKED : FUSED_GPU_EVEN;
-    if (rank == 1 && is_even && own.stride == 1)
+    own.spacing = !is_straight   ? FUSED_GPU_SCATTERED
+                  : axes[0].mode ? FUSED_GPU_FOLDED
+                  : is_packed    ? FUSED_GPU_PACKED
+                                 : FUSED_GPU_EVEN;
+    if (rank == 1 && !axes[0].mode && own.stride == 1)
         own.rank = 0;
     else
         own.rank = rank > 1 && !axes[rank - 1].stride ? rank - 1 : rank;

@@ -72,15 +72,37 @@ GPU_INLINE state merge(int kind, int type, bool is_complex, const state &s, cons
                     real(s.c) + fma(distance * move, (double)s.count, real(t.c)));
 }
 
+template <int N, typename R> GPU_INLINE R sum_of(const R *terms) {
+    if constexpr (N == 1)
+        return terms[0];
+    else
+        return sum_of<N / 2>(terms) + sum_of<N / 2>(terms + N / 2);
+}
+
 /* Of the first `count` terms. */
 template <typename R, int N> GPU_INLINE R pairwise_sum(const R (&terms)[N], int count) {
     R sums[N];
-    EACH(i, N) sums[i] = i < count ? terms[i] : 0;
-#pragma unroll
-    for (int half = N / 2; half; half /= 2) {
-        EACH(i, half) sums[i] += sums[i + half];
+    EACH(i, N) sums[i] = terms[i];
+    if (count < N) {
+        EACH(i, N) sums[i] = i < count ? sums[i] : 0;
     }
-    return sums[0];
+    return sum_of<N>(sums);
+}
+
+/* Without its position, the least or greatest float takes much less work. */
+template <typename R, int N> GPU_INLINE R extreme_real(int kind, R (&terms)[N], int count) {
+    if (count < N) {
+        EACH(i, N) terms[i] = i < count ? terms[i] : terms[0];
+    }
+    R best = terms[0];
+    bool has_nan = false;
+    EACH(i, N) has_nan |= terms[i] != terms[i];
+    if (kind == FUSED_MIN) {
+        EACH(i, N - 1) best = fmin(best, terms[i + 1]);
+    } else {
+        EACH(i, N - 1) best = fmax(best, terms[i + 1]);
+    }
+    return has_nan ? R(NAN) : best;
 }
 
 template <typename W>
@@ -112,8 +134,8 @@ GPU_INLINE state extreme_of(int kind, int type, const values<W> &x, const place<
 
 /* Sums of integers, and products, which only fused_64 has. */
 template <typename W>
-GPU_INLINE state product_of(int kind, int type, bool is_complex, const values<W> &x,
-                            const values<W> &y, int count) {
+GPU_INLINE state product_of(int kind, int type, bool is_complex, const values<W> &x, slot imaginary,
+                            int count) {
     if (type < FUSED_F32) {
         uint64_t total = x.at[0];
         EACH(i, pass_size<W>) {
@@ -122,6 +144,7 @@ GPU_INLINE state product_of(int kind, int type, bool is_complex, const values<W>
         }
         return {1, total};
     }
+    auto y = is_complex ? imaginary.read<values<W>>() : x;
     state product = state_of(1, 1, 0);
     EACH(i, pass_size<W>) {
         state factor = state_of(1, real_of(x.at[i], type), real_of(y.at[i], type));
@@ -132,9 +155,9 @@ GPU_INLINE state product_of(int kind, int type, bool is_complex, const values<W>
 
 /* The state of a pass's elements, of which there is at least one. */
 template <typename W>
-GPU_INLINE state state_of_pass(int kind, int type, bool is_complex, const values<W> &x,
-                               const values<W> &y, const place<W> &where) {
-    if (kind >= FUSED_MIN)
+GPU_INLINE state state_of_pass(int kind, int type, bool is_complex, const values<W> &x, slot y,
+                               const place<W> &where) {
+    if (kind >= (type < FUSED_F32 ? FUSED_MIN : FUSED_ARGMIN))
         return extreme_of(kind, type, x, where);
     if constexpr (is_wide<W>) {
         if (type < FUSED_F32 || kind == FUSED_PRODUCT)
@@ -143,6 +166,8 @@ GPU_INLINE state state_of_pass(int kind, int type, bool is_complex, const values
     using R = decltype(real_of(W(), 0));
     R terms[pass_size<W>];
     EACH(i, pass_size<W>) terms[i] = real_of(x.at[i], type);
+    if (kind >= FUSED_MIN)
+        return state_of(1, extreme_real(kind, terms, where.count), 0);
     if (kind == FUSED_SUM)
         return state_of(1, pairwise_sum(terms, where.count), 0);
     R first = terms[0];
@@ -152,19 +177,39 @@ GPU_INLINE state state_of_pass(int kind, int type, bool is_complex, const values
     return state_of(where.count, first, mean, pairwise_sum(terms, where.count));
 }
 
+GPU_INLINE void store_real(void *data, int64_t at, int type, double x) {
+    if (type == FUSED_F32)
+        ((float *)data)[at] = (float)x;
+    else if (type == FUSED_F64)
+        ((double *)data)[at] = x;
+    else
+        ((uint16_t *)data)[at] = type == FUSED_F16 ? fused_to_f16(x) : bfloat16_from_double(x);
+}
+
+GPU_INLINE void store_integer(void *data, int64_t at, int type, uint64_t x) {
+    if (type >= FUSED_I16)
+        ((uint16_t *)data)[at] = (uint16_t)x;
+    else if (type >= FUSED_BOOL)
+        ((uint8_t *)data)[at] = (uint8_t)x;
+    else if (type >= FUSED_I64)
+        ((uint64_t *)data)[at] = x;
+    else
+        ((uint32_t *)data)[at] = (uint32_t)x;
+}
+
 /* Writes a row's result from the state in slot `index`. */
 GPU_INLINE void finish(const fused_gpu_reduction &reduction, const slots &own, uint32_t index,
                        int64_t row) {
     const fused_output &output = reduction.output;
     int kind = output.kind, parts = output.parts;
-    state s = own.read<state>(own.of_reduction(index));
+    state s = own.of_reduction(index).read<state>();
     if (kind >= FUSED_ARGMIN) {
         ((uint64_t *)reduction.data)[row] = s.b;
         return;
     }
     if (output.type < FUSED_F32) {
         uint64_t value = s.count ? s.a : kind == FUSED_MIN || kind == FUSED_PRODUCT;
-        return fused_store(reduction.data, row, output.result, {value});
+        return store_integer(reduction.data, row, output.result, value);
     }
     double x = kind == FUSED_PRODUCT && !s.count ? 1 : real(s.a);
     int64_t at = row * parts + reduction.part;
@@ -173,19 +218,16 @@ GPU_INLINE void finish(const fused_gpu_reduction &reduction, const slots &own, u
     if (kind == FUSED_VARIANCE) {
         if (reduction.part + 1 < parts)
             return;
-        x = real(s.c) + (parts == 2 ? real(own.read<state>(own.of_reduction(index - 1)).c) : 0);
+        x = real(s.c) + (parts == 2 ? real(own.of_reduction(index - 1).read<state>().c) : 0);
         at = row;
     }
     if (output.divisor != 1)
         x /= output.divisor;
     if (output.takes_root)
         x = sqrt(x);
-    __builtin_assume(fused_is_float(output.result));
 #pragma unroll 1
-    for (int left = kind == FUSED_PRODUCT ? parts : 1; left; left--, at++, x = real(s.b)) {
-        fused_store(reduction.data, at, output.result,
-                    fused_cast({to_word<uint64_t>(x)}, FUSED_F64, output.result));
-    }
+    for (int left = kind == FUSED_PRODUCT ? parts : 1; left; left--, at++, x = real(s.b))
+        store_real(reduction.data, at, output.result, x);
 }
 
 /* Leaves each team's states with its first member. The whole block calls this. */
@@ -198,9 +240,9 @@ GPU_INLINE void merge_team(const fused_gpu_job &job, const fused_gpu_reduction *
 #pragma unroll 1
         for (uint32_t i = 0; i < job.reduction_count && member < distance; i++) {
             const fused_output &output = reductions[i].output;
-            uint32_t slot = own.of_reduction(i);
-            own.write(slot, merge(output.kind, output.type, output.parts == 2,
-                                  own.read<state>(slot), other.read<state>(slot)));
+            slot kept = own.of_reduction(i);
+            kept.write(merge(output.kind, output.type, output.parts == 2, kept.read<state>(),
+                             other.of_reduction(i).read<state>()));
         }
     }
     __syncthreads(); /* The next rows reuse the states. */

@@ -16,7 +16,9 @@ namespace fused {
 
 template <typename W> constexpr bool is_wide = sizeof(W) == 8;
 template <typename W> constexpr int packet_size = 16 / sizeof(W);
-template <typename W> constexpr int pass_size = 2 * packet_size<W>;
+template <typename W>
+constexpr int packets = is_wide<W> ? FUSED_GPU_PACKETS_64 : FUSED_GPU_PACKETS_32;
+template <typename W> constexpr int pass_size = packets<W> *packet_size<W>;
 
 template <typename W> struct values { W at[pass_size<W>]; };
 
@@ -59,44 +61,50 @@ template <typename W> GPU_INLINE auto real_of(W word, int type) {
 
 extern __shared__ uint4 shared_packets[];
 
+/* Functions take a second operand as its slot, and read it only where they use it. That keeps it
+ * out of the registers everywhere else. */
+struct slot {
+    uint4 *first;
+
+    template <typename T> GPU_INLINE T read() const {
+        uint4 bits[sizeof(T) / 16];
+        EACH(i, sizeof(T) / 16) bits[i] = first[i * FUSED_GPU_INTERLEAVE];
+        T value;
+        memcpy(&value, bits, sizeof value);
+        return value;
+    }
+
+    template <typename T> GPU_INLINE void write(const T &value) const {
+        uint4 bits[sizeof(T) / 16];
+        memcpy(bits, &value, sizeof bits);
+        EACH(i, sizeof(T) / 16) first[i * FUSED_GPU_INTERLEAVE] = bits[i];
+    }
+};
+
 /* One thread's view of the slots. */
 struct slots {
     uint32_t uniform_end, own;
 
     GPU_INLINE slots(const fused_gpu_job &job, uint32_t thread)
         : uniform_end(job.uniform_end),
-          own(thread / FUSED_GPU_INTERLEAVE * 2 * FUSED_GPU_INTERLEAVE * job.slot_count +
+          own(thread / FUSED_GPU_INTERLEAVE * FUSED_GPU_INTERLEAVE * job.thread_packets +
               thread % FUSED_GPU_INTERLEAVE) {
     }
 
-    GPU_INLINE uint32_t of_reduction(uint32_t index) const {
-        return uniform_end + 2 * FUSED_GPU_INTERLEAVE * index;
+    GPU_INLINE slot of_reduction(uint32_t index) const {
+        return {shared_packets + uniform_end + own +
+                FUSED_GPU_STATE_PACKETS * FUSED_GPU_INTERLEAVE * index};
     }
 
-    GPU_INLINE uint4 *find(uint32_t slot) const {
-        return shared_packets + slot + (slot < uniform_end ? 0 : own);
-    }
-
-    template <typename T> GPU_INLINE T read(uint32_t slot) const {
-        static_assert(sizeof(T) == FUSED_GPU_SLOT_BYTES);
-        uint4 packets[] = {find(slot)[0], find(slot)[FUSED_GPU_INTERLEAVE]};
-        T value;
-        memcpy(&value, packets, sizeof value);
-        return value;
-    }
-
-    template <typename T> GPU_INLINE void write(uint32_t slot, const T &value) const {
-        uint4 packets[2];
-        memcpy(packets, &value, sizeof packets);
-        find(slot)[0] = packets[0];
-        find(slot)[FUSED_GPU_INTERLEAVE] = packets[1];
+    GPU_INLINE slot operator[](uint32_t location) const {
+        return {shared_packets + location + (location < uniform_end ? 0 : own)};
     }
 };
 
 /* Where a thread's elements lie in one pass. */
 template <typename W> struct place {
     W column, position; /* Of the first. */
-    uint32_t gap;       /* From the first packet to the second. */
+    uint32_t gap;       /* From one packet to the next. */
     int count;          /* The elements after these lie beyond the row. */
 
     GPU_INLINE uint32_t offset(int element) const {
