@@ -96,6 +96,16 @@ def fft(work: Workload) -> Call:
     return Call(name, partial(torch.fft.fftn, upload(work.inputs[0]), dim=axes))
 
 
+def shrink(work: Workload) -> Call:
+    x, step = map(upload, work.inputs)
+
+    def run() -> Any:
+        y = torch.add(x, step, alpha=-0.5)
+        return y * (1 - 0.3 / (y.abs() + 1e-9)).clamp(min=0)
+
+    return Call("the same arithmetic, eagerly", run)
+
+
 def device() -> Device:
     is_gpu = DEVICE == "cuda"
     return Device(
@@ -120,6 +130,7 @@ def load() -> Peer:
         "embedding_bag": embedding_bag,
         "embedding_bag_grad": embedding_bag,
         "fft": fft,
+        "fused": shrink,
         "correlation_cost": correlation,
         "correlation_cost_grad": correlation,
     }

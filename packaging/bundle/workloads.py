@@ -141,6 +141,13 @@ def distances(rng: Generator, quick: bool) -> Workload:
     return Workload("euclidean_distance_transform", blocks(rng, quick).inputs)
 
 
+def shrink(rng: Generator, quick: bool) -> Workload:
+    """A gradient step and a soft threshold, as in compressed sensing."""
+    inputs = [complex_noise(rng, *((2, 9, 11) if quick else (192, 256, 256))) for _ in range(2)]
+    program = "x, step: y = x - 0.5 * step; y * maximum(1 - 0.3 / (abs(y) + 1e-9), 0)"
+    return Workload("fused", inputs, {"program": program})
+
+
 Maker = Callable[[Generator, bool], Workload]
 
 WORKLOADS: dict[str, tuple[Maker, Step]] = {
@@ -159,6 +166,7 @@ WORKLOADS: dict[str, tuple[Maker, Step]] = {
     "correlation_cost_grad": (partial(features, is_grad=True), Step.PEERS),
     "connected_components": (blocks, Step.PEERS),
     "euclidean_distance_transform": (distances, Step.PEERS),
+    "fused": (shrink, Step.PEERS),
     "fft_1024": (partial(fft, shape=(16384, 1024), small=(32, 1024)), Step.PEERS),
     "fft_1000": (partial(fft, shape=(16384, 1000), small=(3, 100)), Step.PEERS),
     "fft_long": (partial(fft, shape=(16, 1 << 20), small=(1, 2048)), Step.PEERS),

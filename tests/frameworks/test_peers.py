@@ -43,7 +43,7 @@ def with_broken(folder, *libraries):
 def test_pytorch_agrees(bundle):
     assert bundle.run("torch", PYTHON=sys.executable) == {"torch": "ok"}, bundle.report()
     found = differences(bundle)
-    assert len(found) == 15 and set(found) > FFTS and max(found.values()) < 1e-5
+    assert len(found) == 16 and set(found) > FFTS and max(found.values()) < 1e-5
     assert "its times mean nothing" in bundle.report()
 
 
