@@ -9,8 +9,9 @@ CEILINGS = ("launches", "memory", "l2", "l1", "conflicts", "atomics", "instructi
 MINIMUMS = ("width", "lanes", "occupancy_80", "occupancy_90", "waves")
 SLACK = 0.03  # A budget's margin for another order of blocks, or another NumPy's random numbers.
 
-STREAMING = ("gelu", "hsv", "projective", "resampler_f", "embedding_bag_f")
-MOST_STREAMED = 1.25
+# By the start of a request's name, the most times the least bytes that it may move.
+MOST_MEMORY = dict.fromkeys(("gelu", "hsv", "projective", "resampler_f", "embedding_bag_f"), 1.25)
+MOST_MEMORY["fused"] = 1.1
 FEWEST_WAVES = 0.9
 MOST_SHARED_BYTES = 32 << 10  # Two blocks then fit a multiprocessor of a T4.
 LARGE_BLOCKS = {"correlation_cost"}
@@ -60,8 +61,9 @@ def check_resources(resources):
 
 def check_request(name, figures, budget, excused):
     """`excused` names the requests for which the docs say why they cannot fill an H100."""
-    if name.startswith(STREAMING) and figures["memory"] > MOST_STREAMED:
-        yield f"{name} moves {figures['memory']:.2f} times the least bytes, over {MOST_STREAMED}"
+    for start, most in MOST_MEMORY.items():
+        if name.startswith(start) and figures["memory"] > most:
+            yield f"{name} moves {figures['memory']:.2f} times the least bytes, over {most}"
     if figures["waves"] < FEWEST_WAVES and name not in excused:
         yield f"{name} fills {figures['waves']:.2f} of an H100, and the docs do not say why"
     if figures["waves"] >= FEWEST_WAVES + SLACK and name in excused:

@@ -51,6 +51,9 @@ def test_rules_hold_whatever_the_budgets_say():
         "hsv_u8 fills 0.50 of an H100, and the docs do not say why",
     ]
     assert list(budgets.check_request("fft", figures, budget, {"fft"})) == []
+    assert list(
+        budgets.check_request("fused_x", figures | {"memory": 1.11}, budget, {"fused_x"})
+    ) == ["fused_x moves 1.11 times the least bytes, over 1.1"]
     assert complaints("fft", {"fft"}) == ["fft fills an H100, but the docs say that it cannot"]
     assert list(budgets.check_request("new", FIGURES, None, set())) == ["new has no budget"]
 

@@ -185,6 +185,52 @@ def nufft_type3(s):
     return Request("nufft_type3", inputs, {"tol": 1e-4}, is_planned=True)
 
 
+def fused(s, program, dtype, shapes, *others):
+    """The first input has the full or the small shape. Each None in `others` is one like it."""
+    inputs = [
+        s.values(s.size(*shapes), dtype) if x is None else np.asarray(x) for x in (None, *others)
+    ]
+    return Request("fused", inputs, {"program": program})
+
+
+VOLUME = (128, 128, 128), (32, 128, 128)
+COILS = (12, 256, 256), (12, 64, 256)
+MATRIX = (4096, 4096), (256, 1024)
+TWO, CHANNELS = np.float32(2), np.float32([124, 116, 104])
+
+# The first rows are the steps of the benchmarks' `fuse` jobs.
+FUSED = {
+    "range": ("x: min(x), max(x)", "float32", VOLUME),
+    "gamma": ("x, a, b: ((x - a) / (b - a)) ** 0.8 * (b - a) + a", "float32", VOLUME, -TWO, TWO),
+    "moments": ("x: mean(x), std(x)", "float32", VOLUME),
+    "z_score": ("x, mu, sigma: (x - mu) / sigma", "float32", VOLUME, -TWO, TWO),
+    "combine_coils": ("m, x: sum(conj(m) * x, 0)", "complex64", COILS, None),
+    "shrink": (
+        "x, step: y = x - 0.5 * step; y * maximum(1 - 0.3 / (abs(y) + 1e-9), 0)",
+        "complex64",
+        COILS,
+        None,
+    ),
+    "to_planes": (
+        "x, mu, scale: transpose((x - mu) * scale, (0, 3, 1, 2))",
+        "uint8",
+        ((32, 224, 224, 3), (2, 224, 224, 3)),
+        CHANNELS,
+        CHANNELS,
+    ),
+    "axpy_f64": ("x, y, a: a * x + y", "float64", VOLUME, None, 0.5),
+    "transpose": ("x: transpose(x)", "float32", MATRIX),
+    "stencil": (
+        "x: p = pad(x, 1, mode=edge);"
+        "p[2:, 1:-1] + p[:-2, 1:-1] + p[1:-1, 2:] + p[1:-1, :-2] - 4 * x",
+        "float32",
+        MATRIX,
+    ),
+    "row_sums": ("x: sum(x, 1)", "float32", ((4096, 4096), (64, 4096))),
+    "column_sums": ("x: sum(x, 0)", "float32", ((4096, 4096), (4096, 64))),
+    "noise": ("x, seed: x + normal(seed, x.shape, float32)", "float32", VOLUME, 7),
+}
+
 # Each builder, and then its arguments.
 WORKLOADS = {
     "gelu_tanh_f32": (gelu, "float32", True),
@@ -226,6 +272,7 @@ WORKLOADS = {
     "nufft_type3_2d_c64": (nufft_type3,),
     "interp_2d_c64": (nufft, "interp", "2d_c64", False),
     "spread_2d_c64": (nufft, "spread", "2d_c64", True),
+    **{f"fused_{name}": (fused, *arguments) for name, arguments in FUSED.items()},
 }
 
 
