@@ -1,12 +1,15 @@
 """Simulates a multi-coil radial MRI scan of a phantom, and reconstructs it by conjugate gradients.
 
-Every transform uses one trajectory. It is a gpud constant, so it is uploaded and sorted only once.
+The solver is NumPy code under gpud.function, so its images and samples stay on the device from step
+to step. Every transform uses one trajectory. It is a gpud constant, so it is uploaded and sorted
+only once.
 """
 
 import argparse
 import math
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import gpud
 import numpy as np
@@ -69,16 +72,19 @@ class Scanner:
     """The linear map from an image to each coil's samples, and its adjoint."""
 
     def __init__(self, size: int, coils: int, spokes: int) -> None:
-        self.sensitivities = coil_sensitivities(size, coils)
+        self.sensitivities = gpud.constant(coil_sensitivities(size, coils))
         self.trajectory = gpud.constant(radial_trajectory(size, spokes))
         # The share of k-space that each sample stands for. Spokes crowd at the centre.
         step = np.pi / size
         radii = np.maximum(np.linalg.norm(self.trajectory, axis=1), step / 4)
-        self.weights = np.asarray(radii * step / (4 * np.pi * spokes), np.float32)
+        self.weights = gpud.constant((radii * step / (4 * np.pi * spokes)).astype(np.float32))
 
+    @gpud.function
     def scan(self, image: Complex) -> Complex:
-        return np.asarray(gpud.nufft(self.sensitivities * image, self.trajectory, tol=TOL))
+        samples: Complex = gpud.nufft(self.sensitivities * image, self.trajectory, tol=TOL)
+        return samples
 
+    @gpud.function
     def back_project(self, samples: Complex) -> Complex:
         """The adjoint of `scan`, applied to the weighted samples."""
         coil_images = gpud.nufft(
@@ -89,7 +95,10 @@ class Scanner:
             grid_shape=self.sensitivities.shape[1:],
             tol=TOL,
         )
-        return np.asarray((self.sensitivities.conj() * coil_images).sum(axis=0))
+        # The sum of conj(sensitivities) * coil_images. The sensitivities are no argument, so NumPy
+        # would conjugate them on every call, and the result would have to be uploaded.
+        image: Complex = (self.sensitivities * coil_images.conj()).sum(axis=0).conj()
+        return image
 
 
 def add_noise(samples: Complex) -> Complex:
@@ -98,19 +107,24 @@ def add_noise(samples: Complex) -> Complex:
     return np.asarray(samples + deviation * (real + 1j * imaginary), np.complex64)
 
 
+def ratio(top: Any, bottom: Any) -> Real:
+    """0 once nothing is left to solve. An `if` would need the value, and a trip for each step."""
+    quotient: Real = top / np.where(bottom > 0, bottom, np.inf)
+    return quotient
+
+
+@gpud.function
 def conjugate_gradients(apply: Callable[[Complex], Complex], goal: Complex, steps: int) -> Complex:
     """Approaches the solution of apply(x) = goal, for a Hermitian, positive map."""
     solution, residual, direction = np.zeros_like(goal), goal.copy(), goal.copy()
-    energy = float(np.vdot(residual, residual).real)
+    energy = np.vdot(residual, residual).real
     for _ in range(steps):
         change = apply(direction)
-        curvature = float(np.vdot(direction, change).real)
-        if curvature <= 0:  # Nothing is left to solve.
-            break
-        solution += energy / curvature * direction
-        residual -= energy / curvature * change
-        energy, previous_energy = float(np.vdot(residual, residual).real), energy
-        direction *= energy / previous_energy
+        length = ratio(energy, np.vdot(direction, change).real)
+        solution += length * direction
+        residual -= length * change
+        energy, previous_energy = np.vdot(residual, residual).real, energy
+        direction *= ratio(energy, previous_energy)
         direction += residual
     return solution
 

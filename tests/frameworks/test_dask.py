@@ -65,3 +65,15 @@ def test_chains_and_exceptions(cluster):
     assert cluster.submit(lambda: chain.run(value)).result().tolist() == [50] * 3
     with pytest.raises(gpud.InvalidError, match="int64"):
         cluster.submit(gpud.run, "gelu", 1).result()
+
+
+@pytest.mark.parametrize("on", ["local", "daemon"])
+def test_functions(cluster, on):
+    scale = np.linspace(1, 2, 100)
+
+    def centred(rows):
+        return gpud.gelu((rows - rows.mean(axis=1, keepdims=True)) * scale)
+
+    x = np.linspace(-3, 3, 1000).reshape(10, 100)
+    y = da.from_array(x, chunks=(2, 100)).map_blocks(gpud.function(centred, on=on, strict=True))
+    np.testing.assert_allclose(y.compute(), centred(x), atol=1e-12)

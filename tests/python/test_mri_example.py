@@ -38,3 +38,26 @@ def test_bad_arguments_get_a_message(tmp_path):
     assert "0 is not at least 1" in run_example("--coils", 0).stderr
     result = run_example("--size", 8, "--out", tmp_path / "missing/mri.png")
     assert result.returncode == 1 and result.stderr.startswith("mri: cannot write")
+
+
+def test_the_decorator_saves_nine_tenths_of_the_bytes(gpu_daemon, script):
+    def solve(preparation):
+        """The bytes that the daemon has copied to and from the GPU by the end, and the solution."""
+        code = f"""
+            import sys
+            sys.path.append({str(ROOT / "examples")!r})
+            {preparation}
+            import mri
+            scanner = mri.Scanner(size=16, coils=8, spokes=6)
+            normal = lambda image: scanner.back_project(scanner.scan(image))
+            goal = mri.draw_phantom(16).astype(np.complex64)
+            print(np.linalg.norm(mri.conjugate_gradients(normal, goal, 20)))
+        """
+        norm = float(script(code, GPUD_ON="gpu").stdout)
+        metrics = gpu_daemon.metrics()
+        return sum(metrics[name] for name in metrics if "copied_bytes_total" in name), norm
+
+    fused_bytes, fused_norm = solve("")
+    both_bytes, plain_norm = solve("gpud.function = lambda f: f")
+    assert 0 < fused_bytes < (both_bytes - fused_bytes) / 10
+    assert abs(fused_norm / plain_norm - 1) < 0.05

@@ -37,6 +37,7 @@ def _array(op: str, index: int, value: Any) -> Array:
 
 
 def _tensor(array: Array) -> Any:
+    array = np.asarray(array)  # It may be a stand-in of gpud.function.
     if _bfloat16.is_bfloat16(array.dtype):
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)

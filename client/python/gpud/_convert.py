@@ -59,6 +59,11 @@ def _shared_view(value: Any) -> Array:
     return np.asarray(value if hasattr(value, "__array_interface__") else memoryview(value))
 
 
+def is_stand_in(value: object) -> bool:
+    """Whether gpud.function gave it in place of an array. Reading its data would cost a trip."""
+    return isinstance(value, np.ndarray) and not issubclass(type(value), np.ndarray)
+
+
 def _convert(what: str, value: object, view: Callable[[Any], Array]) -> Array:
     if isinstance(value, np.ndarray):
         return value

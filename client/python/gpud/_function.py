@@ -53,15 +53,16 @@ class Function(Generic[_P, _R]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         body = self._body
-        if isinstance(body, MethodType):
-            if isinstance(getattr(type(body.__self__), body.__name__, None), Function):
-                return getattr, (body.__self__, body.__name__)
+        if isinstance(body, MethodType) and isinstance(
+            getattr(type(body.__self__), body.__name__, None), Function
+        ):
+            return getattr, (body.__self__, body.__name__)
         found: object = sys.modules.get(self.__module__)
         for name in getattr(body, "__qualname__", "").split("."):
             found = getattr(found, name, None)
         if found is self and isinstance(body, FunctionType):
             # This object has taken its body's name, so the body gets one that leads to it. Then
-            # pickle sends that name, and cloudpickle the code if another process could not import it.
+            # pickle sends that name, and cloudpickle sends code that others could not import.
             body.__qualname__ += ".__wrapped__"
         return Function, (body, *self._options)
 

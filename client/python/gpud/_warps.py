@@ -4,17 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from ._convert import input_array
+from ._convert import input_array, is_stand_in
 from ._errors import InvalidError
 from ._gpud import run
 from ._gradients import sum_to
 from ._types import Array
 
 
-def numbers(what: str, value: object, ranks: tuple[int, ...], last: int | None = None) -> Array:
+def numbers(what: str, value: Any, ranks: tuple[int, ...], last: int | None = None) -> Array:
     """A parameter as float32, with one of some ranks, and perhaps a fixed last axis."""
     try:
-        array = np.asarray(value)
+        array = value if is_stand_in(value) else np.asarray(value)
     except ValueError as error:
         raise InvalidError(f"{what} is not an array: {error}") from None
     if array.dtype.kind not in "iuf":
@@ -32,8 +32,9 @@ def plane_of(caller: str, shape: tuple[int, ...]) -> tuple[int, ...]:
     return shape[1:3] if len(shape) == 4 else shape[:2]
 
 
-def _affine(*first_six: Any) -> Array:
-    transforms = np.zeros((*np.broadcast(*first_six).shape, 8), np.float32)
+def _affine(like: Array, *first_six: Any) -> Array:
+    """Each term is a number, or has the shape of `like`."""
+    transforms = np.zeros((*like.shape, 8), np.float32, like=like)
     for index, term in enumerate(first_six):
         transforms[..., index] = term
     return transforms
@@ -47,17 +48,18 @@ def rotations(angles: object, shape: tuple[int, ...]) -> Array:
         cos, sin = np.cos(wide).astype(np.float32), np.sin(wide).astype(np.float32)
     across = right - (cos * right - sin * bottom)
     down = bottom - (sin * right + cos * bottom)
-    return _affine(cos, -sin, across / 2, sin, cos, down / 2)
+    return _affine(cos, cos, -sin, across / 2, sin, cos, down / 2)
 
 
 def shifts(translations: object) -> Array:
     moves = numbers("translate: translations", translations, (1, 2), last=2)
-    return _affine(1, 0, -moves[..., 0], 0, 1, -moves[..., 1])
+    return _affine(moves[..., 0], 1, 0, -moves[..., 0], 0, 1, -moves[..., 1])
 
 
 def shears(caller: str, level: object) -> Array:
     slope = numbers(f"{caller}: level", level, (0, 1))
-    return _affine(1, slope, 0, 0, 1, 0) if caller == "shear_x" else _affine(1, 0, 0, slope, 1, 0)
+    terms = (1, slope, 0, 0, 1, 0) if caller == "shear_x" else (1, 0, 0, slope, 1, 0)
+    return _affine(slope, *terms)
 
 
 def inverses(transforms: Array) -> Array:
@@ -103,14 +105,14 @@ class Flow:
             np.arange(width, dtype=self.dtype) - moves[..., 1],
             np.arange(height, dtype=self.dtype)[:, None] - moves[..., 0],
         )
-        self.points = np.empty(moves.shape, self.dtype)
+        self.points = np.empty(moves.shape, self.dtype, like=moves)
         for axis, last in enumerate(self.last):
             np.clip(self.wanted[axis], 0, last, out=self.points[..., axis])
 
     def warp(self, **place: Any) -> Array:
         output: Array = run("resampler", self._wide(self.image), self.points, **place)
         # The resampler gives 0 for these, which would hide a network that has diverged.
-        if np.isnan(self.flow).any():
+        if is_stand_in(self.flow) or np.isnan(self.flow).any():
             output[np.isnan(self.points).any(axis=-1)] = np.nan
         return output.astype(self.image.dtype, copy=False)
 

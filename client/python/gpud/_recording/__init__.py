@@ -2,7 +2,7 @@
 
 Each module uses only those above it:
 
-    graph, strides, views, trees, sharing   nodes, and what NumPy does with memory
+    graph, strides, views, sharing          nodes, and what NumPy does with memory
     fusing, plans, explanation              from nodes to steps and requests
     storage, standin, recording             the state of one call
     elementwise, reductions, layout,        a handler for each function that can be recorded
@@ -10,8 +10,8 @@ Each module uses only those above it:
     calling, chains                         gpud.function, and arithmetic on a Chain's values
 
 To record one more function of NumPy, write a handler with @handles(that function). It may call
-gpud.run and NumPy on its stand-ins, and raises UnsupportedError to leave a call to NumPy. A function
-of gpud that only calls gpud.run and NumPy's recorded functions needs nothing.
+gpud.run and NumPy on its stand-ins, and raises UnsupportedError to leave a call to NumPy. A
+function of gpud that only calls gpud.run and NumPy's recorded functions needs nothing.
 """
 
 import numpy as np

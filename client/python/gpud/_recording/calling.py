@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from .. import _gpud
+from .._trees import Replaced, map_leaves
 from .._types import Place
 from . import operators, sharing
 from .explanation import Log
+from .graph import MAX_RANK
 from .plans import Placement
 from .recording import ARRAY_TYPES, Recording, is_supported
 from .standin import StandIn, call
-from .trees import Replaced, map_leaves
 
 
 class _Thread(threading.local):
@@ -45,7 +46,7 @@ class _Arguments:
 
     def __init__(self, wrap: Callable[[Any], StandIn], keep: Recording | None, given: Any) -> None:
         self._wrap, self._keep = wrap, keep
-        self._stand_ins: dict[int, StandIn] = {}
+        self.stand_ins: dict[int, StandIn] = {}
         self._replaced: Replaced = {}
         self.positional, self.named = map_leaves(self._stand_in, given, self._replaced)
         self._replaced.pop(id(given[1]), None)
@@ -57,9 +58,9 @@ class _Arguments:
             x = x.exposed("it is passed to a function with another place or a timeout")
         if type(x) not in ARRAY_TYPES or not is_supported(x.dtype):
             return x
-        if id(x) not in self._stand_ins:
-            self._stand_ins[id(x)] = self._wrap(x)
-        return self._stand_ins[id(x)]
+        if id(x) not in self.stand_ins:
+            self.stand_ins[id(x)] = self._wrap(x)
+        return self.stand_ins[id(x)]
 
     def update_containers(self, unwrap: Callable[[Any], Any]) -> None:
         """Repeats in the caller's lists and dicts what the body has done to its own."""
@@ -78,15 +79,17 @@ def _identities(container: Any) -> list[int]:
     return list(map(id, items))
 
 
-def _find_aliases(recording: Recording, roots: list[Any]) -> None:
-    arrays, recording.knows_all_aliases = sharing.reachable_arrays(roots, StandIn)
+def _find_aliases(recording: Recording, body: object, arguments: _Arguments) -> None:
+    roots = [body, *arguments.positional, *arguments.named.values()]
+    found = sharing.reachable_arrays(roots, arguments.stand_ins.values())
+    arrays, recording.knows_all_aliases = found
     for storage in recording.arguments if arrays else ():
         storage.is_shared = any(np.may_share_memory(storage.memory, array) for array in arrays)
 
 
 def _in_c_order(recording: Recording, copies: dict[int, StandIn], x: Any) -> Any:
     """A view becomes an array of its own, so that the rest of its storage need not be computed."""
-    if type(x) is not StandIn or x.recording is not recording or x.ndim > 8:
+    if type(x) is not StandIn or x.recording is not recording or x.ndim > MAX_RANK:
         return x
     storage = x.storage
     if x.numpy_strides is None and (storage.memory is not None or not (x.views or storage.strides)):
@@ -136,7 +139,7 @@ def run(
     recording = Recording(placement, is_strict, log)
     arguments = _Arguments(recording.argument, None, given)
     if recording.arguments:
-        _find_aliases(recording, [body, *arguments.positional, *arguments.named.values()])
+        _find_aliases(recording, body, arguments)
     arrays: dict[int, Any] = {}
     _enter(recording)
     try:

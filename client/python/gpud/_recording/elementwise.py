@@ -1,6 +1,6 @@
 """Records ufuncs, Python's operators and NumPy's other element-wise functions.
 
-NumPy itself chooses each dtype, and the operands are cast to it before the fused operator sees them.
+NumPy itself chooses each dtype, and the operands are cast before the fused operator sees them.
 """
 
 import functools
@@ -84,7 +84,8 @@ def operands_of(recording: Recording, given: Sequence[Any]) -> list[Any]:
 
 def node_as(recording: Recording, x: Any, dtype: DType) -> Node:
     if type(x) is StandIn:
-        return graph.cast(recording.node(x), dtype)
+        node = recording.node(x)
+        return node if node.dtype is dtype else graph.cast(node, dtype)
     return recording.data.scalar(x, dtype)
 
 
@@ -164,7 +165,7 @@ def apply(
     operands = operands_of(recording, given)
     if ufunc in _COMPARISONS:
         operands = _exact(operands, recording)
-    dtypes = tuple([x.dtype if type(x) is StandIn else type(x) for x in operands])
+    dtypes: Any = tuple([x.dtype if type(x) is StandIn else type(x) for x in operands])
     loop = _loop(ufunc, dtypes, dtype if dtype is None else np.dtype(dtype), casting)
     if ufunc is np.power:
         node = _power(recording, loop, *operands)
@@ -182,9 +183,33 @@ def apply(
     return deliver(recording, node, layout, out, casting)
 
 
+def _apply_plainly(ufunc: np.ufunc, recording: Recording, *given: Any, **keywords: Any) -> Any:
+    """apply(), with a shortcut for the usual call: on arrays in C order, and Python's floats."""
+    if keywords or ufunc is np.power:
+        return apply(ufunc, recording, *given, **keywords)
+    key: list[Any] = [ufunc]
+    for x in given:
+        kind = type(x)
+        if kind is StandIn and x.recording is recording and x.numpy_strides is None:
+            key.append(x.dtype)
+        elif kind is float or (kind is int and ufunc not in _COMPARISONS):
+            key.append(kind)
+        else:
+            return apply(ufunc, recording, *given)
+    text, uses, dtypes, result = _plain_loop(*key)
+    nodes = list(map(node_as, (recording, recording), given, dtypes))
+    node = graph.elementwise(text, result, *map(nodes.__getitem__, uses))
+    return recording.new(node, None, not node.shape)
+
+
+@functools.cache
+def _plain_loop(ufunc: np.ufunc, *given: Any) -> _Loop:
+    return _loop(ufunc, given, None, "same_kind")
+
+
 HANDLERS.update(
     {
-        getattr(np, name): functools.partial(apply, getattr(np, name))
+        getattr(np, name): functools.partial(_apply_plainly, getattr(np, name))
         for name in _FOR_ANY | _FOR_REAL
     }
 )
@@ -194,14 +219,24 @@ HANDLERS.update(
 
 
 def _add_binary(name: str, ufunc: np.ufunc, has_reflection: bool = True) -> None:
-    function, handler = getattr(operator, f"__{name}__"), HANDLERS[ufunc]
-    if ufunc is np.power:
-        handler = _power_operator
-    HANDLERS[function] = handler
-    setattr(StandIn, f"__{name}__", lambda x, y: call(x.recording, function, (x, y), {}))
+    function = getattr(operator, f"__{name}__")
+    handler = HANDLERS[function] = _power_operator if ufunc is np.power else HANDLERS[ufunc]
+
+    # With a NumPy scalar, Python itself repeats a list, and takes a float64 for a float.
+    def forward(x: StandIn, y: Any) -> Any:
+        if x.is_scalar and type(y) in (list, tuple) and name == "mul":
+            return function(x.computed("its value is read"), y)
+        return call(x.recording, function, (x, y), {})
+
+    def reflected(x: StandIn, y: Any) -> Any:
+        if x.is_scalar and (type(y) in (list, tuple) or (type(y) is complex and x.dtype == float)):
+            return function(y, x.computed("its value is read"))
+        return call(x.recording, function, (y, x), {})
+
+    setattr(StandIn, f"__{name}__", forward)
     if not has_reflection:
         return
-    setattr(StandIn, f"__r{name}__", lambda x, y: call(x.recording, function, (y, x), {}))
+    setattr(StandIn, f"__r{name}__", reflected)
 
     def update(recording: Recording, x: StandIn, y: Any) -> Any:
         return handler(recording, x, y, out=None if x.is_scalar else x)
@@ -219,7 +254,8 @@ def _add_operators() -> None:
     for name, ufunc in zip(("eq", "ne", "lt", "le", "gt", "ge"), _COMPARISONS, strict=True):
         _add_binary(name, ufunc, has_reflection=False)
     pairs = """add:add sub:subtract mul:multiply truediv:divide floordiv:floor_divide mod:remainder
-        pow:power and:bitwise_and or:bitwise_or xor:bitwise_xor lshift:left_shift rshift:right_shift"""
+        pow:power and:bitwise_and or:bitwise_or xor:bitwise_xor lshift:left_shift
+        rshift:right_shift"""
     for name, ufunc_name in (pair.split(":") for pair in pairs.split()):
         _add_binary(name, getattr(np, ufunc_name))
     unary = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
@@ -322,6 +358,8 @@ def _nan_to_num(
     recording: Recording, x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
     x = recording.operand(x)
+    if x.dtype.kind in "biu":
+        return x.copy("K")[()]
     if x.dtype.kind != "f":
         raise UnsupportedError(f"it lacks it for {x.dtype}")
     node, largest = recording.node(x), np.finfo(x.dtype).max

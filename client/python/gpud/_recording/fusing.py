@@ -50,7 +50,7 @@ class Step:
 
     def attrs(self, data: Data) -> dict[str, object]:
         if self.program is None:
-            return data.attrs[self.last.detail]
+            return data.attrs[int(self.last.detail)]
         return {"program": self.program.format(*data.integers)}
 
 
@@ -152,16 +152,17 @@ class _Fuser:
     def _is_worth_storing(
         self, node: Node, body: set[Node], inputs: list[Node], is_used_later: bool
     ) -> bool:
-        users, work = self._users[node], _work(body)
+        users = self._users[node]
         # Broadcasting repeats the work for each element, and so does each change of layout.
         is_broadcast = any(user.size >= 4 * node.size or len(user.operands) > 3 for user in users)
         is_moved = len(users) > 1 and any(user.kind is Kind.LAYOUT for user in users)
-        if (is_broadcast and work > _LITTLE_WORK) or (is_moved and len(body) > _LITTLE_WORK):
+        if (is_broadcast and _work(body) > _LITTLE_WORK) or (is_moved and len(body) > _LITTLE_WORK):
             return True
         # Computing it later takes no memory for it, but keeps its own inputs alive.
         large = [x for x in inputs if 2 * x.size > node.size]
         holds_more = len(large) > (3 if self._sent.issuperset(large) else 1)
-        return is_used_later and (holds_more or (len(users) > 1 and work > _MAX_REPEATED_WORK))
+        is_repeated = is_used_later and len(users) > 1
+        return (is_used_later and holds_more) or (is_repeated and _work(body) > _MAX_REPEATED_WORK)
 
     def _inner(self, node: Node) -> list[Node]:
         """The operands that could still be stored."""

@@ -5,6 +5,7 @@ nodes of a body's results are the key to its plan. The values of one call are in
 """
 
 import enum
+import functools
 import itertools
 import math
 from collections.abc import Iterable
@@ -67,6 +68,7 @@ class Node:
         return self.size * self.dtype.itemsize
 
 
+_ELEMENTWISE = Kind.ELEMENTWISE  # An enum's members are slow to look up.
 _serials = itertools.count()
 _nodes: dict[tuple[Any, ...], Node] = {}
 
@@ -99,7 +101,8 @@ def node(
 
 
 def elementwise(text: str, dtype: DType, *operands: Node) -> Node:
-    return node(Kind.ELEMENTWISE, text, operands, None, dtype)
+    key = (_ELEMENTWISE, text, operands, None, dtype, None)
+    return _nodes.get(key) or node(*key)
 
 
 def layout(text: str, x: Node, shape: Shape, detail: Any = None) -> Node:
@@ -144,6 +147,16 @@ def name_of(dtype: DType) -> str:
     return _names.get(dtype) or _names.setdefault(dtype, dtype.name)
 
 
+@functools.lru_cache(4096)
+def _scalar(dtype: DType, place: int) -> Node:
+    return node(Kind.SCALAR, f"%s[{place}]", (_scalars(dtype),), (), dtype)
+
+
+@functools.cache
+def _scalars(dtype: DType) -> Node:
+    return Node(Kind.SCALARS, "", (), (), dtype, None)
+
+
 class Data:
     """The values of one call, which its nodes name by their places."""
 
@@ -159,10 +172,9 @@ class Data:
 
     def scalar(self, value: Any, dtype: DType) -> Node:
         """Raises OverflowError for a Python integer that the dtype cannot hold."""
-        values = self.scalars.setdefault(dtype, [])
+        values = self.scalars.get(dtype) or self.scalars.setdefault(dtype, [])
         values.append(dtype.type(value))
-        scalars = node(Kind.SCALARS, "", (), (), dtype)
-        return node(Kind.SCALAR, f"%s[{len(values) - 1}]", (scalars,), (), dtype)
+        return _scalar(dtype, len(values) - 1)
 
     def integer(self, value: int) -> int:
         """Adds an integer that is written into a program when it runs, and returns its place."""

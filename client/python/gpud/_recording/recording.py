@@ -108,6 +108,12 @@ class Recording:
         checked_dtype(x.dtype)
         return self.over(x, True)
 
+    def share(self, storage: Storage) -> None:
+        """Notes that the body has got this storage's memory. Nothing may be pending."""
+        storage.is_shared = True
+        for other in self.arguments if storage.is_argument else ():
+            other.is_shared |= np.may_share_memory(storage.memory, other.memory)
+
     # ---- Reading ----
 
     def node(self, x: StandIn) -> Node:
@@ -168,12 +174,9 @@ class Recording:
 
     def assign(self, target: StandIn, value: Any) -> None:
         """target[...] = value."""
-        if type(value) is StandIn and (value.storage, value.views) == (
-            target.storage,
-            target.views,
-        ):
-            if target.is_writable:
-                return  # The last part of x[index] += y.
+        is_same_storage = type(value) is StandIn and value.storage is target.storage
+        if is_same_storage and value.views == target.views and target.is_writable:
+            return  # The last part of x[index] += y.
         self.write(target, self.converted(value, target.dtype))
 
     def converted(self, value: Any, dtype: DType) -> Node:

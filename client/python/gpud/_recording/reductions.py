@@ -245,6 +245,6 @@ def _ptp(recording: Recording, a: Any, axis: Any = None, *, keepdims: bool = Fal
 def _count_nonzero(
     recording: Recording, a: Any, axis: Any = None, *, keepdims: bool = False
 ) -> Any:
-    if axis is None and not keepdims and type(np.count_nonzero(())) is int:
+    if axis is None and not keepdims and not isinstance(np.count_nonzero(()), np.generic):
         raise UnsupportedError("this NumPy gives a Python integer")
     return recording.operand(a).astype(bool).sum(axis, keepdims=keepdims)

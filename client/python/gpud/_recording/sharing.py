@@ -71,27 +71,30 @@ def _is_library(module: object) -> bool:
     return str(module).partition(".")[0] in _LIBRARIES
 
 
-def reachable_arrays(roots: Iterable[object], skipped: type) -> tuple[list[Array], bool]:
+def reachable_arrays(
+    roots: Iterable[object], skipped: Iterable[object]
+) -> tuple[list[Array], bool]:
     """The arrays that code could name, starting from these objects, and whether that is all.
 
     Of a module or a class it follows only the attributes that some function found so far names.
     """
     arrays: list[Array] = []
-    unvisited, seen, is_complete = list(roots), set(), True
+    unvisited, seen, is_complete = list(roots), set(map(id, skipped)), True
     names, namespaces = {"__call__", "__getitem__", "__setitem__"}, list[Any]()
     while unvisited:
         item: Any = unvisited.pop()
-        kind, found = type(item), list[Any]()
-        if kind in _ATOMS or kind is skipped or id(item) in seen:
+        kind = type(item)
+        found: Iterable[Any] = ()
+        if kind in _ATOMS or id(item) in seen:
             pass
         elif issubclass(kind, np.ndarray):
             arrays.append(item)
         elif kind is FunctionType:
-            found = [item.__closure__, item.__defaults__, item.__kwdefaults__]
+            found = filter(None, (item.__closure__, item.__defaults__, item.__kwdefaults__))
             if not _is_library((variables := item.__globals__).get("__name__")):
                 names.update(used := _names_in(item.__code__))
-                found += [variables[name] for name in used if name in variables]
-                found.append(item.__dict__ or None)
+                unvisited += [variables[name] for name in used if name in variables]
+                unvisited += item.__dict__.values()
         elif kind is ModuleType:
             namespaces += [] if _is_library(item.__name__) else [vars(item)]
         elif issubclass(kind, type):

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from .._errors import Error
+from .._errors import Error, InvalidError
+from .._trees import leaves, map_leaves
 from .._types import Array
 from .graph import Data, DType, Node, Shape, UnsupportedError
 from .storage import Storage
 from .strides import Strides
-from .trees import map_leaves
 from .views import View
 
 if TYPE_CHECKING:
@@ -88,11 +88,12 @@ class StandIn:
     def exposed(self, reason: str) -> Any:
         """Likewise, for a caller that may keep it."""
         value = self.computed(reason)
-        self.storage.is_shared |= not self.is_scalar
+        if not self.is_scalar:
+            self.recording.share(self.storage)
         return value
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         """So that isinstance() takes the branch that it would take without gpud.function."""
         return self._dtype.type if self.is_scalar else np.ndarray
 
@@ -152,6 +153,8 @@ class StandIn:
         is_hidden = name.startswith("_") and name not in ("__dlpack__", "__dlpack_device__")
         if is_hidden or name in StandIn.__slots__ or not hasattr(self.__class__, name):
             raise AttributeError(f"'{self.__class__.__name__}' object has no attribute {name!r}")
+        if name in ("resize", "setflags"):
+            raise InvalidError(f"function: a stand-in has no {name}; call it on np.array(x)")
         if callable(getattr(self.__class__, name)):
             return functools.partial(run_in_numpy, _method(name), self)
         getter = _named(lambda x: getattr(x, name), name)
@@ -219,6 +222,9 @@ def add_method(name: str, function: Handler, handler: Handler) -> None:
 def call(recording: "Recording", function: Any, arguments: Any, keywords: Any) -> Any:
     """Records a call, or else has NumPy run it."""
     handler = HANDLERS.get(function)
+    if not recording.is_open:  # The stand-in has outlived its call, but others may be in one.
+        others = (x.recording for x in leaves((arguments, keywords)) if type(x) is StandIn)
+        recording = next((other for other in others if other.is_open), recording)
     if handler is None or not recording.is_open:
         return run_in_numpy(function, *arguments, **keywords)
     with recording.lock:
@@ -273,7 +279,7 @@ def run_in_numpy(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         sources = [x for array, x in given if not is_array or np.may_share_memory(item, array)]
         for x in sources:
             if x is not None:
-                x.storage.is_shared = True
+                x.recording.share(x.storage)
         given.append((item, None) if sources else (item, recording.adopt(item)))
         return item if given[-1][1] is None else given[-1][1]
 

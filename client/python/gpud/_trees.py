@@ -27,3 +27,9 @@ def map_leaves(function: Callable[[Any], Any], tree: Any, replaced: Replaced | N
         return tuple(new) if kind is tuple else kind._make(new)
     replaced[id(tree)] = (tree, new if kind is list else dict(zip(tree, new, strict=True)))
     return replaced[id(tree)][1]
+
+
+def leaves(tree: Any) -> list[Any]:
+    found: list[Any] = []
+    map_leaves(found.append, tree)
+    return found
