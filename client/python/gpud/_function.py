@@ -63,7 +63,7 @@ class Function(Generic[_P, _R]):
         if found is self and isinstance(body, FunctionType):
             # This object has taken its body's name, so the body gets one that leads to it. Then
             # pickle sends that name, and cloudpickle sends code that others could not import.
-            body.__qualname__ += ".__wrapped__"
+            body.__qualname__ = f"{vars(self)['__qualname__']}.__wrapped__"
         return Function, (body, *self._options)
 
     def __repr__(self) -> str:
