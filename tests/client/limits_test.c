@@ -202,9 +202,9 @@ static void a_region_refused_while_a_request_is_staged_is_sent_again(void **stat
     pthread_t thread;
     assert_false(sem_init(&is_copying, 0, 0) || sem_init(&may_copy, 0, 0) ||
                  sigaction(SIGSEGV, &(struct sigaction){.sa_handler = hold_the_copy}, &before) ||
-                 mprotect(page, 1, PROT_NONE) ||
-                 pthread_create(&thread, NULL, run_request, staged.request) ||
-                 sem_wait(&is_copying));
+                 mprotect(page, 1, PROT_NONE));
+    assert_int_equal(pthread_create(&thread, NULL, run_request, staged.request), 0);
+    assert_int_equal(sem_wait(&is_copying), 0);
     Gpud__Outcome outcome = fake_outcome(GPUD_BUSY, "no descriptors");
     outcome.refused_region = run.regions[0]->id;
     fake_answer(run, outcome);
@@ -213,9 +213,8 @@ static void a_region_refused_while_a_request_is_staged_is_sent_again(void **stat
     assert_false(mprotect(page, 1, PROT_READ | PROT_WRITE) || sigaction(SIGSEGV, &before, NULL) ||
                  sem_post(&may_copy));
 
-    run = fake_take_run();
-    assert_int_equal(run.regions[0]->id, outcome.refused_region);
-    fake_complete(run);
+    /* It is staged anew, in any region. Taking it fails if that is one that the daemon lacks. */
+    fake_complete(fake_take_run());
     assert_int_equal(pthread_join(thread, NULL), 0);
     sample_end(staged, GPUD_OK);
 }

@@ -7,8 +7,8 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "client/cli/npy.h"
-#include "client/cli/picture.h"
+#include "client/cli/formats/npy.h"
+#include "client/cli/formats/picture.h"
 #include "fuzz.h"
 
 enum { CHUNK_FRAMING = 12, MOST_REWRITTEN = 1 << 20 };

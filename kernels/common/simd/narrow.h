@@ -44,14 +44,14 @@ SIMD_INLINE vf32 vf32_from_16(vi32 v, int upper, gpud_dtype dtype) {
 }
 
 /* The reverse, in the upper 16 bits; the lower ones are zero for an integer, and meaningless for a
- * bfloat16. That is rounded to nearest even; a NaN must be quiet, as the results of arithmetic are.
- * An integer is truncated, and must be in range. */
+ * bfloat16. That is rounded to nearest even. Every NaN becomes the same one, since which of two an
+ * operation passes on is up to the compiler. An integer is truncated, and must be in range. */
 SIMD_INLINE vi32 vf32_to_upper_16(vf32 v, gpud_dtype dtype) {
     if (dtype != GPUD_BF16)
         return (vi32)((vu32)vi32_truncate(v) << 16);
     vu32 bits = (vu32)v;
     vi32 is_number = v == v; /* NOLINT(misc-redundant-expression) */
-    return (vi32)(bits + ((0x7fff + (bits >> 16 & 1)) & (vu32)is_number));
+    return ((vi32)(bits + 0x7fff + (bits >> 16 & 1)) & is_number) | (0x7fc00000 & ~is_number);
 }
 
 SIMD_INLINE vf32 vf32_load_16(const void *from, gpud_dtype dtype) {
