@@ -224,12 +224,12 @@ static void the_largest_programs_run(void **state) {
     for (int i = 0; i < 24; i++)
         sprintf(text + strlen(text), "v%d=roll(x,%d,1);", i, i);
     for (int result = 0; result < 2; result++) {
-        strcat(text, result ? ",sum(" : "var(");
+        sprintf(text + strlen(text), "%s", result ? ",sum(" : "var(");
         for (int i = 0; i < 24; i++)
             sprintf(text + strlen(text), "%sreal(v%d)", !i ? "" : result ? "*" : "+", i);
         for (int i = 0; i < 24 && result; i++)
             sprintf(text + strlen(text), "+imag(v%d)", i);
-        strcat(text, ",1)");
+        sprintf(text + strlen(text), ",1)");
     }
     random_seed(8);
     check_on(state, text, randomized(TENSOR(GPUD_C128, 3, 50), 1, 2), 1e-14);

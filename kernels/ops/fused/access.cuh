@@ -126,7 +126,7 @@ template <typename T, int N> GPU_INLINE void store_together(T *to, const T (&fro
 template <bool STORES, typename T, int PARTS, int N, typename W>
 GPU_INLINE void move_runs(const addresses<W> &where, values<W> &x, values<W> &y) {
     EACH(run, pass_size<W> / N) {
-        if (run > 0 && run * N >= where.count)
+        if (STORES && run > 0 && run * N >= where.count)
             continue;
         T *memory = (T *)where.data + (size_t)where.of.at[run * N] * PARTS, bits[N * PARTS];
         if constexpr (STORES) {
@@ -164,6 +164,15 @@ GPU_INLINE void move(const addresses<W> &where, int type, int parts, values<W> &
         move_as<STORES, uint32_t, 1>(where, x, y);
     else
         move_as<STORES, uint32_t, 2>(where, x, y);
+}
+
+/* Elements beyond the row repeat the first one's address, so that no load needs a branch. */
+template <typename W>
+GPU_INLINE void load(addresses<W> where, int type, int parts, values<W> &x, slot y) {
+    if (where.count < pass_size<W>) {
+        EACH(i, pass_size<W>) where.of.at[i] = i < where.count ? where.of.at[i] : where.of.at[0];
+    }
+    move<false>(where, type, parts, x, y);
 }
 
 /* From the bits of a narrow type, which are the low ones of each word, to its register type. */

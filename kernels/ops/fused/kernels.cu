@@ -9,7 +9,7 @@ GPU_INLINE void transfer(const fused_gpu_instruction &instruction, const fused_g
                          const place<W> &where, values<W> &x, slot y) {
     addresses<W> found = addresses_of(access, where);
     if (instruction.opcode == FUSED_LOAD) {
-        move<false>(found, instruction.type, instruction.parts, x, y);
+        load(found, instruction.type, instruction.parts, x, y);
         if (instruction.type >= FUSED_BOOL)
             widen(instruction.type, x);
 
