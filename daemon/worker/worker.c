@@ -20,13 +20,14 @@
 
 static struct channel channel;
 
-static void send_update(Gpud__WorkerStatus *update) {
+static bool send_update(Gpud__WorkerStatus *update) {
     struct error ignored;
-    if (!channel_queue(&channel, &ENVELOPE(0, WORKER_STATUS, worker_status, update), -1, &ignored))
-        channel_flush(&channel, &ignored);
+    return !channel_queue(&channel, &ENVELOPE(0, WORKER_STATUS, worker_status, update), -1,
+                          &ignored) &&
+           !channel_flush(&channel, &ignored);
 }
 
-static void tell(Gpud__WorkerStatus__Kind kind, const struct gpu_startup *startup) {
+static bool tell(Gpud__WorkerStatus__Kind kind, const struct gpu_startup *startup) {
     Gpud__WorkerStatus update = GPUD__WORKER_STATUS__INIT;
     update.kind = kind;
     update.activity = (char *)startup->activity;
@@ -47,7 +48,7 @@ static void tell(Gpud__WorkerStatus__Kind kind, const struct gpu_startup *startu
         update.pack = (char *)startup->pack;
     if (kind == GPUD__WORKER_STATUS__KIND__READY)
         describe_packs(&update);
-    send_update(&update);
+    return send_update(&update);
 }
 
 static void announce(const struct gpu_startup *startup) {
@@ -151,7 +152,12 @@ int worker_main(const char *kind) {
     struct backend *backend = gpu ? &gpu->backend : is_gpu ? NULL : open_cpu(&startup);
     if (!backend)
         give_up(&startup);
-    tell(GPUD__WORKER_STATUS__KIND__READY, &startup);
+    /* The daemon sends nothing to a worker that has not said this, so both would wait. */
+    if (!tell(GPUD__WORKER_STATUS__KIND__READY, &startup)) {
+        startup.step = STEP_WORKER;
+        text_copy(startup.cause, sizeof startup.cause, "it could not report that it is ready");
+        give_up(&startup);
+    }
 
     if (worker_serve(&channel, backend, gpu, &error) != GPUD_UNAVAILABLE) {
         text_copy(startup.cause, sizeof startup.cause, error.message);
