@@ -70,7 +70,10 @@ void gpu_init_executor(struct gpu *gpu);
 /* Call once the context is current. On failure, names the call that failed. */
 CUresult gpu_create_resources(struct gpu *gpu, const char **call);
 
-/* Undoes as much of that as was done. Call it before the modules are unloaded. */
+/* Call this next. What it lacks is the host's, and says nothing about the GPU. */
+gpud_status gpu_create_host_resources(struct gpu *gpu, struct error *error);
+
+/* Undoes as much of those as was done. Call it before the modules are unloaded. */
 void gpu_destroy_resources(struct gpu *gpu);
 
 /* choose.c: initialises the driver, and sets `device` and `memory_bytes`. */

@@ -1,6 +1,8 @@
 /* The streams, events, staging memory and thread that a GPU keeps from start to stop. */
+#include <errno.h>
 #include <stdlib.h>
 
+#include "base/resource_limit.h"
 #include "daemon/cuda/device.h"
 
 enum { HOST_BYTES = MAX_OPEN_BATCHES * 2 * STAGING_BYTES + 2 * RING_SLOTS * RING_SLOT_BYTES };
@@ -65,14 +67,16 @@ CUresult gpu_create_resources(struct gpu *gpu, const char **call) {
     if (result)
         return result;
     *call = "cuEventCreate";
-    if ((result = for_each_event(gpu, create_event)))
-        return result;
-    *call = "cuMemHostAlloc";
+    return for_each_event(gpu, create_event);
+}
+
+gpud_status gpu_create_host_resources(struct gpu *gpu, struct error *error) {
     if (!create_host_memory(gpu))
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    *call = "pthread_create";
-    return waiter_start(&gpu->waiter, &gpu->driver, gpu->context) ? CUDA_SUCCESS
-                                                                  : CUDA_ERROR_OUT_OF_MEMORY;
+        return fail(error, GPUD_NO_MEMORY, "cannot get %d bytes of host memory for staging%s",
+                    HOST_BYTES, limit_note(ENOMEM));
+    if (!waiter_start(&gpu->waiter, &gpu->driver, gpu->context))
+        return fail(error, GPUD_NO_MEMORY, "cannot start a thread%s", limit_note(EAGAIN));
+    return GPUD_OK;
 }
 
 void gpu_destroy_resources(struct gpu *gpu) {

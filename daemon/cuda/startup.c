@@ -23,7 +23,14 @@ static bool create_resources(struct gpu *gpu, struct gpu_startup *startup) {
     driver_announce(startup, "cuStreamCreate");
     const char *call;
     CUresult result = gpu_create_resources(gpu, &call);
-    return driver_check(&gpu->driver, startup, call, result);
+    if (!driver_check(&gpu->driver, startup, call, result))
+        return false;
+    struct error error;
+    if (!gpu_create_host_resources(gpu, &error))
+        return true;
+    startup->step = STEP_WORKER;
+    text_copy(startup->cause, sizeof startup->cause, error.message);
+    return false;
 }
 
 static void explain_load(struct gpu_startup *startup, const char *log) {

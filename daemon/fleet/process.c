@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/resource_limit.h"
 #include "daemon/common/worker_start.h"
 
 enum { EXIT_MS = 2000, DEATH_MS = 2000 };
@@ -122,7 +123,9 @@ struct process *process_start(uv_loop_t *loop, const char *kind, char *const *va
     static uint64_t last_serial;
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
-        fail(error, GPUD_NO_MEMORY, "cannot make a socket for a worker: %s", strerror(errno));
+        int cause = errno;
+        fail(error, GPUD_NO_MEMORY, "cannot make a socket for a worker: %s%s", strerror(cause),
+             limit_note(cause));
         return NULL;
     }
     char **environment = environment_with(variables);
@@ -142,7 +145,8 @@ struct process *process_start(uv_loop_t *loop, const char *kind, char *const *va
         close_handles(process);
     else
         free(process);
-    fail(error, GPUD_FAILED, "cannot start a worker: %s", uv_strerror(result));
+    fail(error, GPUD_FAILED, "cannot start a worker: %s%s", uv_strerror(result),
+         limit_note(-result));
     return NULL;
 }
 

@@ -1,4 +1,7 @@
 /* Decides where each job of a batch runs on the CPU: on the main thread, in a lane, or later. */
+#include <errno.h>
+
+#include "base/resource_limit.h"
 #include "daemon/worker/serve.h"
 
 enum {
@@ -96,7 +99,7 @@ bool cpu_batch_place(struct backend *cpu, struct list *batch, const Gpud__BatchE
             continue;
         LIST_FOR_EACH (link, jobs)
             fail(&LIST_ITEM(link, struct job, link)->error, GPUD_NO_MEMORY,
-                 "the daemon's CPU worker cannot start a thread");
+                 "the daemon's CPU worker cannot start a thread%s", limit_note(EAGAIN));
         move_all(jobs, batch);
     }
     progress->busy_lanes = runners_busy_lanes();
