@@ -82,13 +82,18 @@ static uint64_t absent_bytes(const struct region *region, uint64_t start, uint64
     return absent;
 }
 
-/* Spares looking at each page of a huge tensor that plainly has too few. Otherwise 0. */
-static uint64_t absent_bytes_past(const struct region *region, uint64_t bytes, uint64_t most) {
+/* The file's size in blocks spares looking at each page of a huge tensor that plainly has too few.
+ * It also includes pages from fallocate(), which mincore() misses until they are touched. */
+static uint64_t new_bytes(const struct region *region, uint64_t start, uint64_t end,
+                          uint64_t most) {
     struct stat file;
-    if (bytes <= most || fstat(region->descriptor, &file) != 0)
+    if (fstat(region->descriptor, &file) != 0)
+        return absent_bytes(region, start, end);
+    uint64_t present = (uint64_t)file.st_blocks * STAT_BLOCK_BYTES, bytes = end - start;
+    if (present >= (uint64_t)file.st_size)
         return 0;
-    uint64_t present = (uint64_t)file.st_blocks * STAT_BLOCK_BYTES;
-    return present < bytes - most ? bytes - present : 0;
+    return bytes > most && present < bytes - most ? bytes - present
+                                                  : absent_bytes(region, start, end);
 }
 
 /* Returns the bytes that it has added to the region's count. */
@@ -101,8 +106,7 @@ static uint64_t count_span(struct span span, uint64_t most) {
             region->pages.counted_parts[span.first / 64] |= UINT64_C(1) << span.first % 64;
         uint64_t end = span.first * span.part_bytes;
         end = end < region->bytes ? end : region->bytes;
-        uint64_t plainly = absent_bytes_past(region, end - start, most);
-        added += plainly ? plainly : absent_bytes(region, start, end);
+        added += new_bytes(region, start, end, most);
     }
     region->pages.bytes += added;
     return added;

@@ -8,7 +8,16 @@ import sys
 
 import pytest
 from support import wire
-from support.long_work import HOUR, MIDDLING, SECOND, await_running, running, send_correlation
+from support.long_work import (
+    HOUR,
+    MIDDLING,
+    SECOND,
+    await_running,
+    running,
+    send_correlation,
+    step,
+    tensor,
+)
 from support.programs import BUILD, PATIENCE, TEST_PACKS, environment, wait_until
 
 KILLED = "was killed to stop request"
@@ -238,3 +247,16 @@ def test_users_share_a_lane_whatever_their_connections(start_daemon, connect):
     alice.assert_all_succeed(10)
     order = re.findall(r"request (\d+)\.\d+ \S+ ran on", daemon.log())
     assert len(order) < 40  # By connection, all of Bob's would be before her second.
+
+
+def test_a_long_question_about_shapes_stops_when_its_client_goes(cpu_daemon, connect):
+    asker, other = connect(), connect()
+    other.run_checked()
+    question = step("skip_gram", 0, min_skips=1, max_skips=5)
+    for _ in range(50):
+        asker.ask(wire.INFER, wire.encode((1, tensor(0, 1 << 31)), (2, question)))
+    await_running(cpu_daemon, 1)
+    asker.close()
+    other.run_checked()
+    await_running(cpu_daemon, 0)
+    assert cpu_daemon.device("cpu")["queued"] == cpu_daemon.device("cpu")["restarts"] == 0

@@ -1,10 +1,14 @@
 """--max-memory: what fits runs, what fits later waits, and the rest is refused by name."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from support import wire
 from support.long_work import await_running, peak_bytes, send_chain, sparse_region, step, tensor
-from support.programs import GPUD, TEST_PACKS, wait_until
+from support.programs import BUILD, GPUD, TEST_PACKS, wait_until
 
 MIB = 1 << 20
 LIMIT, WORKERS_OWN = 64 * MIB, 32 * MIB
@@ -133,3 +137,27 @@ def test_the_default_leaves_a_margin(cpu_daemon):
         sizes = dict(line.split()[:2] for line in file)
     machine = 1024 * (int(sizes["MemTotal:"]) + int(sizes["SwapTotal:"]))
     assert 0 < cpu_daemon.status()["host_memory_limit_bytes"] <= machine * 7 / 8
+
+
+def test_a_region_that_the_client_has_allocated_is_its_own(daemon, connect):
+    client = connect()
+    region = sparse_region(client, 80 * MIB, is_allocated=True)
+    assert run_with_output(client, 80, region).status == wire.OK
+    assert daemon.status()["host_memory_bytes"] == 0
+
+
+def test_the_librarys_buffers_do_not_count(daemon):
+    code = """import gpud, numpy as np, sys
+kept = [gpud.gelu(np.ones(n, 'f4'), out=gpud.empty(n, 'f4'), on='daemon')
+        for n in (1000, 300_000, 5_000_000, 20_000_000, 700_000)]
+print(flush=True)
+sys.stdin.read()"""
+    variables = {"GPUD_SOCKET": str(daemon.socket), "PYTHONPATH": str(BUILD / "python")}
+    with subprocess.Popen(
+        [sys.executable, "-c", code],
+        env=os.environ | variables,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+    ) as client:
+        assert client.stdout.readline() == b"\n"
+        assert daemon.status()["host_memory_bytes"] < MIB

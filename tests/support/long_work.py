@@ -12,10 +12,12 @@ from support.programs import wait_until
 HOUR, SECOND, MIDDLING = (512, 1023), (128, 47), (64, 23)
 
 
-def sparse_region(client, size):
-    """Gives the id of a new region, none of whose pages exist yet."""
+def sparse_region(client, size, is_allocated=False):
+    """Gives the id of a new region, none of whose pages have been touched."""
     descriptor = os.memfd_create("test", os.MFD_ALLOW_SEALING)
     os.ftruncate(descriptor, size)
+    if is_allocated:
+        os.posix_fallocate(descriptor, 0, size)
     fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
     client.last_region += 1
     body = wire.encode((1, client.last_region), (2, size))

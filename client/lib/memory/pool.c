@@ -119,7 +119,9 @@ static gpud_status make_some_pages(const struct arena *arena, size_t offset, siz
         return fail(error, GPUD_NO_MEMORY, "cannot get %zu bytes of shared memory: %s",
                     offset + bytes, strerror(errno));
 #ifdef MADV_POPULATE_WRITE
-    if (result == 0 && arena->kind == POOL_STAGING) /* One call instead of a fault a page. */
+    /* One call instead of a fault a page. Until a page has been touched, the daemon also cannot
+     * see that it exists, and would count it against --max-memory. */
+    if (result == 0)
         madvise(arena->region->start + offset, bytes, MADV_POPULATE_WRITE);
 #endif
     return GPUD_OK;
