@@ -23,7 +23,7 @@ def daemon(start_daemon, tmp_path):
 
 def enlarge(client, mebibytes):
     """The inputs and the step that make an image of that size, as value 2."""
-    same = client.share(np.float32([1, 0, 0, 0, 1, 0, 0, 0]))
+    same = client.copy_to_region(np.float32([1, 0, 0, 0, 1, 0, 0, 0]))
     inputs = [tensor(client.add_region(16).region, 1, 4, 4, 1), tensor(same.region, 1, 8)]
     return inputs, step("projective_transform", 0, 1, output_shape=[256 * mebibytes, 1024])
 
@@ -121,8 +121,8 @@ def test_a_gpus_requests_are_bounded_too(start_daemon, simgpu, connect):
     client = connect()
     assert_too_large(run_with_output(client, 1000, place=wire.ON_GPU))
     count = 1 << 19  # The plan keeps a copy of the points, which is past the GPU's part.
-    points = tensor(client.share(np.zeros(2 * count, np.float32)).region, count, 2)
-    values = client.share(np.zeros(2 * count, np.float32)).region
+    points = tensor(client.copy_to_region(np.zeros(2 * count, np.float32)).region, count, 2)
+    values = client.copy_to_region(np.zeros(2 * count, np.float32)).region
     complex64 = 5 | 64 << 8 | 1 << 16
     inputs = [wire.encode((1, complex64), (2, count), (3, values)), points]
     output = wire.encode((1, complex64), (2, 8), (2, 8), (3, sparse_region(client, 4096)))
