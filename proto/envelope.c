@@ -27,11 +27,11 @@ static size_t value_bound(const ProtobufCFieldDescriptor *field, const void *val
 /* At least the packed size. It counts every number at its longest, and so is several times as quick
  * as protobuf-c's exact answer. */
 static size_t message_bound(const ProtobufCMessage *message) {
-    const ProtobufCFieldDescriptor *field = message->descriptor->fields;
     size_t field_count = message->descriptor->n_fields, bytes = field_count * FIELD_BYTES;
     if (message->n_unknown_fields)
         return protobuf_c_message_get_packed_size(message);
-    for (const ProtobufCFieldDescriptor *end = field + field_count; field < end; field++) {
+    for (size_t f = 0; f < field_count; f++) {
+        const ProtobufCFieldDescriptor *field = &message->descriptor->fields[f];
         bool is_number = field->type < PROTOBUF_C_TYPE_STRING;
         if (is_number && field->label != PROTOBUF_C_LABEL_REPEATED)
             continue;

@@ -11,6 +11,12 @@ target_include_directories(simgpu PUBLIC .)
 target_link_libraries(simgpu PUBLIC gpud-cuda-headers PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 # Instructions run under the rounding mode that they name.
 target_compile_options(simgpu PRIVATE -frounding-math)
+# The interpreter checks every access of a kernel by itself, and under a sanitizer it would take
+# most of the tests' time. The driver's calls, which touch the caller's memory, are still watched.
+if(GPUD_SANITIZE)
+  file(GLOB interpreter machine/*.c)
+  set_source_files_properties(${interpreter} PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
+endif()
 # Like the real driver, it stays loaded: its state lasts as long as the process.
 target_link_options(simgpu PRIVATE LINKER:-z,nodelete)
 set_target_properties(simgpu PROPERTIES OUTPUT_NAME cuda SOVERSION 1
