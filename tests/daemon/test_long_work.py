@@ -16,7 +16,6 @@ from support.long_work import (
     running,
     send_correlation,
     step,
-    tensor,
 )
 from support.programs import BUILD, PATIENCE, TEST_PACKS, environment, wait_until
 
@@ -252,11 +251,13 @@ def test_users_share_a_lane_whatever_their_connections(start_daemon, connect):
 def test_a_long_question_about_shapes_stops_when_its_client_goes(cpu_daemon, connect):
     asker, other = connect(), connect()
     other.run_checked()
+    worker = cpu_daemon.device("cpu")["pid"]
     question = step("skip_gram", 0, min_skips=1, max_skips=5)
-    for _ in range(50):
-        asker.ask(wire.INFER, wire.encode((1, tensor(0, 1 << 31)), (2, question)))
+    int32 = 32 << 8 | 1 << 16
+    tokens = wire.encode((1, int32), (2, 1 << 32))
+    asker.ask(wire.INFER, wire.encode((1, tokens), (2, question)))
     await_running(cpu_daemon, 1)
     asker.close()
     other.run_checked()
-    await_running(cpu_daemon, 0)
-    assert cpu_daemon.device("cpu")["queued"] == cpu_daemon.device("cpu")["restarts"] == 0
+    assert cpu_daemon.device("cpu")["pid"] != worker
+    assert len(running(cpu_daemon)) == cpu_daemon.device("cpu")["restarts"] == 0
