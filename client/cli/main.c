@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -128,6 +129,9 @@ static enum outcome execute(const struct command *command, const struct argument
     if (command->run == command_run || command->run == command_ops ||
         command->run == command_selftest || command->run == command_bench)
         packs_guard();
+    /* Describing a newer operator would wait for a daemon, in case a pack there has its name. */
+    if (command->run == command_ops)
+        setenv("GPUD_WAIT", "0", 1);
     gpud_client *client = NULL;
     outcome = outcome_of(gpud_client_open(arguments->socket, &client));
     if (!outcome)

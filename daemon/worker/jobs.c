@@ -30,8 +30,6 @@ struct job *job_new(const struct worker_device *device, const envelope *question
     gpud_status status = program_from_wire(question->run, job->program, &job->error);
     if (!status)
         status = program_check_code(job->program, device->backend, &job->error);
-    if (!status && !device->gpu)
-        status = program_check_memory(job->program, &job->error);
     if (!status)
         job_estimate(job);
     if (!status && device->gpu && !(status = device->gpu->admit(device->gpu, job)))
@@ -39,6 +37,14 @@ struct job *job_new(const struct worker_device *device, const envelope *question
     if ((job->error.status = status))
         job->cost = job->duration = 0;
     return job;
+}
+
+void jobs_check_memory(struct list *jobs) {
+    LIST_FOR_EACH (link, jobs) {
+        struct job *job = LIST_ITEM(link, struct job, link);
+        if (!job->error.status && program_check_memory(job->program, &job->error))
+            job->cost = job->duration = 0;
+    }
 }
 
 void jobs_free(struct list *jobs) {

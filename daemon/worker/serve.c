@@ -113,8 +113,10 @@ static gpud_status start_batch(struct server *server, const Gpud__BatchEnd *end)
     if (end->memory_limit)
         host_memory_set_limit(end->memory_limit);
     host_memory_set_used_elsewhere(end->page_bytes);
-    if (!server->device.gpu)
+    if (!server->device.gpu) {
+        jobs_check_memory(&server->batch);
         return run_on_cpu(server, end);
+    }
     if (open_batches(server) == MAX_OPEN_BATCHES)
         return fail(server->error, GPUD_INVALID, "a batch came that the worker had not asked for");
     if (!list_is_empty(&server->batch) && trim_batch(server))

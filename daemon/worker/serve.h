@@ -53,6 +53,10 @@ struct run {
 
 /* A job for a Run; one that is refused has its error set. NULL if there is no memory. */
 struct job *job_new(const struct worker_device *device, const envelope *question);
+
+/* For the CPU: refuses those that can never fit. The limit comes only with the end of a batch. */
+void jobs_check_memory(struct list *jobs);
+
 void jobs_free(struct list *jobs);
 void jobs_free_spares(void);
 

@@ -73,10 +73,16 @@ def test_native_means_the_gpus_that_are_present(tmp_path, toolkit, script, archi
     (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")
     (tmp_path / "nvidia-smi").chmod(0o755)
     path = f"{tmp_path}:{os.environ['PATH']}"
-    status, said = configure(tmp_path, *toolkit, "-DGPUD_CUDA_ARCHITECTURES=native", PATH=path)
-    assert status == 0, said
-    assert assembled(tmp_path) == {architectures}
-    assert tuple(re.findall(r"sm_(\d+)", said)) == architectures
+    # Where no GPU suits, only a build with tests assembles for one all the same.
+    for tests, wanted in (
+        ("ON", architectures),
+        ("OFF", () if "90" in architectures else architectures),
+    ):
+        flags = ["-DGPUD_CUDA_ARCHITECTURES=native", f"-DGPUD_TESTS={tests}"]
+        status, said = configure(tmp_path, *toolkit, *flags, PATH=path)
+        assert status == 0, said
+        assert assembled(tmp_path) - {()} == {wanted} - {()}  # Some tests' kernels are PTX only.
+        assert set(re.findall(r"sm_(\d+)", said)) == set(wanted)
 
 
 def test_architectures_can_be_picked_in_any_spelling(tmp_path, toolkit):

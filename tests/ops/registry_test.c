@@ -72,9 +72,8 @@ static void every_operator_agrees_with_its_reference(void **state) {
     assert_int_equal(registry->problem_count, 0);
     for (size_t i = 0; i < registry->count; i++) {
         const gpud_op *op = &registry->entries[i]->op;
-        assert_true(op->reference && op->run_cpu && op->cost && op->schema->examples);
-        if (*state == &op_check_gpu && !op->run_gpu)
-            continue;
+        assert_true(op->reference && op->run_cpu && op->run_gpu && op->cost &&
+                    op->schema->examples);
         random_seed(1);
         check_operator(state, i);
     }

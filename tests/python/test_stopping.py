@@ -25,6 +25,8 @@ def crowd(count):
 cube = zeros(64, 64, 64, dtype="c16")
 line = np.linspace(-1, 1, 30_000)[:, None] * np.ones(3)
 CASES = {
+    "fused": lambda: (
+        (zeros(1),), dict(program="x: sum(sin(x + float32(arange((50000, 100000)))))")),
     "gelu": lambda: ((zeros(1 << 27, dtype="f2"),), {}),
     "gelu_grad": lambda: ((zeros(1 << 27, dtype="f2"),) * 2, {}),
     "euclidean_distance_transform": lambda: ((np.tri(8000, dtype="u1"),), {}),
