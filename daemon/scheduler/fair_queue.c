@@ -14,64 +14,64 @@ enum {
     SHORTEST_AWAITED_NS = 10000
 };
 
-static bool goes_before(const struct share *a, const struct share *b) {
+static bool goes_before(const struct fair_node *a, const struct fair_node *b) {
     return a->used != b->used ? a->used < b->used : a->ticket < b->ticket;
 }
 
-static void place(struct share_heap *heap, struct share *share, size_t position) {
-    heap->shares[position] = share;
-    share->position = position;
+static void place(struct fair_heap *heap, struct fair_node *node, size_t position) {
+    heap->nodes[position] = node;
+    node->position = position;
 }
 
-/* Fills the hole at `position`, moving the share up or down to where it belongs. */
-static void sift(struct share_heap *heap, struct share *share, size_t position) {
-    struct share **shares = heap->shares;
-    for (; position > 1 && goes_before(share, shares[position / 2]); position /= 2)
-        place(heap, shares[position / 2], position);
+/* Fills the hole at `position`, moving the node up or down to where it belongs. */
+static void sift(struct fair_heap *heap, struct fair_node *node, size_t position) {
+    struct fair_node **nodes = heap->nodes;
+    for (; position > 1 && goes_before(node, nodes[position / 2]); position /= 2)
+        place(heap, nodes[position / 2], position);
     for (size_t child; (child = 2 * position) <= heap->count; position = child) {
-        if (child < heap->count && goes_before(shares[child + 1], shares[child]))
+        if (child < heap->count && goes_before(nodes[child + 1], nodes[child]))
             child++;
-        if (!goes_before(shares[child], share))
+        if (!goes_before(nodes[child], node))
             break;
-        place(heap, shares[child], position);
+        place(heap, nodes[child], position);
     }
-    place(heap, share, position);
+    place(heap, node, position);
 }
 
-static bool heap_reserve(struct share_heap *heap, size_t count) {
+static bool heap_reserve(struct fair_heap *heap, size_t count) {
     if (count <= heap->capacity)
         return true;
-    struct share **shares =
-        (struct share **)realloc((void *)heap->shares, (2 * count + 1) * sizeof(struct share *));
-    if (!shares)
+    struct fair_node **nodes = (struct fair_node **)realloc(
+        (void *)heap->nodes, (2 * count + 1) * sizeof(struct fair_node *));
+    if (!nodes)
         return false;
-    heap->shares = shares;
+    heap->nodes = nodes;
     heap->capacity = 2 * count;
     return true;
 }
 
-static void heap_insert(struct share_heap *heap, struct share *share) {
-    if (!share->position)
-        sift(heap, share, ++heap->count);
+static void heap_insert(struct fair_heap *heap, struct fair_node *node) {
+    if (!node->position)
+        sift(heap, node, ++heap->count);
 }
 
-static void heap_remove(struct share_heap *heap, struct share *share) {
-    if (!share->position)
+static void heap_remove(struct fair_heap *heap, struct fair_node *node) {
+    if (!node->position)
         return;
-    struct share *last = heap->shares[heap->count--];
-    if (last != share)
-        sift(heap, last, share->position);
-    share->position = 0;
+    struct fair_node *last = heap->nodes[heap->count--];
+    if (last != node)
+        sift(heap, last, node->position);
+    node->position = 0;
 }
 
-/* Estimates must not move the clock. If one were too high, its correction would put the share
+/* Estimates must not move the clock. If one were too high, its correction would put the node
  * ahead of every other that arrived meanwhile. */
-static uint64_t measured_use(const struct share *share) {
-    return share->used - share->estimated;
+static uint64_t measured_use(const struct fair_node *node) {
+    return node->used - node->estimated;
 }
 
-static struct share *heap_next(struct share_heap *heap) {
-    struct share *first = heap->shares[1];
+static struct fair_node *heap_next(struct fair_heap *heap) {
+    struct fair_node *first = heap->nodes[1];
     if (heap->clock < measured_use(first))
         heap->clock = measured_use(first);
     return first;
@@ -79,42 +79,42 @@ static struct share *heap_next(struct share_heap *heap) {
 
 /* A stream of newcomers, each starting at the clock, would keep it from advancing and would always
  * go first. So the clock first moves up to the least use among those that have been served. */
-static void advance_clock(struct share_heap *heap) {
+static void advance_clock(struct fair_heap *heap) {
     uint64_t least = UINT64_MAX;
     for (size_t position = 1; position <= heap->count; position++) {
-        const struct share *share = heap->shares[position];
-        if (share->was_served && measured_use(share) < least)
-            least = measured_use(share);
+        const struct fair_node *node = heap->nodes[position];
+        if (node->was_served && measured_use(node) < least)
+            least = measured_use(node);
     }
     if (least != UINT64_MAX && heap->clock < least)
         heap->clock = least;
 }
 
-/* For a share that had nothing waiting. */
-static void catch_up(struct share_heap *heap, struct share *share, uint64_t credit) {
-    if (share->ticket == 0) {
+/* For a node that had nothing waiting. */
+static void catch_up(struct fair_heap *heap, struct fair_node *node, uint64_t credit) {
+    if (node->ticket == 0) {
         advance_clock(heap);
         credit = 0;
     }
-    if (share->used + credit < heap->clock)
-        share->used = heap->clock - credit;
-    share->ticket = ++heap->last_ticket;
+    if (node->used + credit < heap->clock)
+        node->used = heap->clock - credit;
+    node->ticket = ++heap->last_ticket;
 }
 
-static void charge(struct share_heap *heap, struct share *share, uint64_t estimate) {
-    share->used += estimate;
-    share->estimated += estimate;
-    if (share->position)
-        sift(heap, share, share->position);
+static void charge(struct fair_heap *heap, struct fair_node *node, uint64_t estimate) {
+    node->used += estimate;
+    node->estimated += estimate;
+    if (node->position)
+        sift(heap, node, node->position);
 }
 
-static void correct(struct share_heap *heap, struct share *share, uint64_t estimate,
+static void correct(struct fair_heap *heap, struct fair_node *node, uint64_t estimate,
                     uint64_t taken) {
-    share->used += taken - estimate;
-    share->estimated -= estimate;
-    share->was_served = true;
-    if (share->position)
-        sift(heap, share, share->position);
+    node->used += taken - estimate;
+    node->estimated -= estimate;
+    node->was_served = true;
+    if (node->position)
+        sift(heap, node, node->position);
 }
 
 bool fair_queue_init(struct fair_queue *queue, size_t most_users) {
@@ -124,8 +124,8 @@ bool fair_queue_init(struct fair_queue *queue, size_t most_users) {
 }
 
 void fair_queue_release(struct fair_queue *queue) {
-    free((void *)queue->users.shares);
-    queue->users.shares = NULL;
+    free((void *)queue->users.nodes);
+    queue->users.nodes = NULL;
 }
 
 void user_account_init(struct user_account *user) {
@@ -135,7 +135,7 @@ void user_account_init(struct user_account *user) {
 
 void user_account_release(struct user_account *user) {
     list_remove(&user->expected_link);
-    free((void *)user->connections.shares);
+    free((void *)user->connections.nodes);
 }
 
 bool user_account_reserve(struct user_account *user, size_t connections) {
@@ -150,14 +150,14 @@ void account_init(struct account *account, struct user_account *user) {
 void fair_queue_show(struct fair_queue *queue, struct account *account) {
     if (account->length == 0)
         return;
-    heap_insert(&account->user->connections, &account->share);
-    heap_insert(&queue->users, &account->user->share);
+    heap_insert(&account->user->connections, &account->node);
+    heap_insert(&queue->users, &account->user->node);
 }
 
 void fair_queue_hide(struct fair_queue *queue, struct account *account) {
-    heap_remove(&account->user->connections, &account->share);
+    heap_remove(&account->user->connections, &account->node);
     if (account->user->connections.count == 0)
-        heap_remove(&queue->users, &account->user->share);
+        heap_remove(&queue->users, &account->user->node);
 }
 
 static uint64_t longest_think_time(const struct user_account *user) {
@@ -189,10 +189,10 @@ void fair_queue_add(struct fair_queue *queue, struct account *account, struct li
         list_remove(&user->expected_link);
         if (user->answered_at)
             measure_think_time(user);
-        catch_up(&queue->users, &user->share, USER_CREDIT_NS);
+        catch_up(&queue->users, &user->node, USER_CREDIT_NS);
     }
     if (account->length++ == 0) {
-        catch_up(&user->connections, &account->share, 0);
+        catch_up(&user->connections, &account->node, 0);
         fair_queue_show(queue, account);
     }
 }
@@ -208,8 +208,8 @@ void fair_queue_remove(struct fair_queue *queue, struct account *account, struct
 struct account *fair_queue_next(struct fair_queue *queue) {
     if (queue->users.count == 0)
         return NULL;
-    struct user_account *user = LIST_ITEM(heap_next(&queue->users), struct user_account, share);
-    return LIST_ITEM(heap_next(&user->connections), struct account, share);
+    struct user_account *user = LIST_ITEM(heap_next(&queue->users), struct user_account, node);
+    return LIST_ITEM(heap_next(&user->connections), struct account, node);
 }
 
 /* While a user thinks, the others may get one request's time ahead of it, which keeps the device
@@ -222,7 +222,7 @@ uint64_t fair_queue_pause(struct fair_queue *queue, uint64_t now) {
         uint64_t lead = user->answered_at ? user->recent_time : 0;
         if (now >= user->expected_until)
             list_remove(link);
-        else if (queue->users.shares[1]->used >= measured_use(&user->share) + lead)
+        else if (queue->users.nodes[1]->used >= measured_use(&user->node) + lead)
             return user->expected_until - now;
     }
     return 0;
@@ -231,21 +231,21 @@ uint64_t fair_queue_pause(struct fair_queue *queue, uint64_t now) {
 void fair_queue_charge(struct fair_queue *queue, struct account *account, uint64_t estimate,
                        uint64_t now) {
     struct user_account *user = account->user;
-    charge(&user->connections, &account->share, estimate);
-    charge(&queue->users, &user->share, estimate);
+    charge(&user->connections, &account->node, estimate);
+    charge(&queue->users, &user->node, estimate);
     if (user->length == 0)
         expect(queue, user, now);
 }
 
 void fair_queue_add_debt(struct fair_queue *queue, struct user_account *user, uint64_t time) {
-    correct(&queue->users, &user->share, 0, time);
+    correct(&queue->users, &user->node, 0, time);
 }
 
 void fair_queue_correct(struct fair_queue *queue, struct user_account *user,
                         struct account *account, uint64_t estimate, uint64_t taken) {
     if (account)
-        correct(&user->connections, &account->share, estimate, taken);
-    correct(&queue->users, &user->share, estimate, taken);
+        correct(&user->connections, &account->node, estimate, taken);
+    correct(&queue->users, &user->node, estimate, taken);
     user->recent_time = taken;
     if (user->length > 0 || taken < SHORTEST_AWAITED_NS) {
         list_remove(&user->expected_link);

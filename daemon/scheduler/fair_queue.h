@@ -8,8 +8,8 @@
 
 #include "base/list.h"
 
-/* The device time that a user or a connection has had. */
-struct share {
+/* A user or a connection in a heap, with the device time that it has had. */
+struct fair_node {
     uint64_t used;      /* Nanoseconds, on the clock of its heap. */
     uint64_t estimated; /* The part of that which is an estimate for jobs in progress. */
     uint64_t ticket;    /* Breaks ties in order of arrival. */
@@ -17,17 +17,17 @@ struct share {
     bool was_served;
 };
 
-/* The shares that have jobs waiting, with the least used first. */
-struct share_heap {
-    struct share **shares;
+/* The nodes that have jobs waiting, with the least used first. */
+struct fair_heap {
+    struct fair_node **nodes;
     size_t count, capacity;
     uint64_t clock, last_ticket;
 };
 
 /* One user's part of a queue. It outlives the user's connections, and so does its debt. */
 struct user_account {
-    struct share share;
-    struct share_heap connections;
+    struct fair_node node;
+    struct fair_heap connections;
     size_t length; /* Of all its connections' waiting jobs. */
 
     /* For fair_queue_pause(), in nanoseconds. */
@@ -39,7 +39,7 @@ struct user_account {
 
 /* One connection's waiting jobs, and the device time that it has used. */
 struct account {
-    struct share share;
+    struct fair_node node;
     struct user_account *user;
     struct list waiting;
     size_t length;
@@ -48,7 +48,7 @@ struct account {
 };
 
 struct fair_queue {
-    struct share_heap users;
+    struct fair_heap users;
     struct list expected; /* Users with nothing waiting, whose next request is about to come. */
     size_t length;
 };
