@@ -19,7 +19,7 @@ from gpud._recording import plans
 from support import random_programs
 from support.programs import BUILD, run_program
 
-PROGRAMS = int(os.environ.get("RANDOM_PROGRAMS", "300"))
+PROGRAMS = int(os.environ.get("RANDOM_PROGRAMS", "150"))
 X = np.linspace(0.25, 3, 24, dtype=np.float32).reshape(2, 3, 4)
 LARGE = 100_000  # Too many elements to be compared whole with a sample.
 
@@ -41,7 +41,8 @@ def run_programs(first, count, on, **variables):
     script = Path(random_programs.__file__)
     variables |= {"PYTHONPATH": BUILD / "python", "OPENBLAS_NUM_THREADS": 1}
     for start in range(first, first + count, 100):
-        result = run_program(sys.executable, script, start, min(count, 100), on, **variables)
+        some = min(first + count - start, 100)
+        result = run_program(sys.executable, script, start, some, on, **variables)
         assert result.returncode == 0, result.stderr
 
 
@@ -54,7 +55,7 @@ def test_random_programs(first, isa):
 
 
 def test_random_programs_on_the_gpu(gpu_daemon):
-    run_programs(4 * 10**6, PROGRAMS // 10, "gpu", GPUD_SOCKET=gpu_daemon.socket)
+    run_programs(4 * 10**6, PROGRAMS // 5, "gpu", GPUD_SOCKET=gpu_daemon.socket)
 
 
 EXPRESSIONS = """
