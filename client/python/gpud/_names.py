@@ -35,4 +35,8 @@ def protect_operators(package: str, newer: Mapping[str, str]) -> None:
             if name not in newer or value is not sys.modules.get(f"{package}.{name}"):
                 super().__setattr__(name, value)
 
+        def __reduce__(self) -> tuple[object, ...]:
+            """cloudpickle sends the modules that a function names, but knows only plain ones."""
+            return importlib.import_module, (package,)
+
     sys.modules[package].__class__ = Package
