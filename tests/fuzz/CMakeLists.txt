@@ -34,6 +34,7 @@ endfunction()
 
 gpud_add_fuzzer(messages frames.c frame_seeds.c)
 gpud_add_fuzzer(operators)
+gpud_add_fuzzer(programs)
 set_source_files_properties(operators.c frames.c PROPERTIES
                             COMPILE_OPTIONS -fno-sanitize-coverage=inline-8bit-counters,trace-cmp)
 

@@ -115,10 +115,42 @@ static bool multiplies_floats(const struct fused_program *p) {
     return false;
 }
 
+/* For each position, with 4-byte values and AVX-512. */
+static double instruction_nanoseconds(const struct fused_instruction *instruction) {
+    static const float vector_times[FUSED_OPCODES] = {
+        [FUSED_SQRT] = 0.25f, [FUSED_EXP] = 0.22f,    [FUSED_EXP2] = 0.22f,   [FUSED_EXPM1] = 0.3f,
+        [FUSED_LOG] = 0.4f,   [FUSED_LOG2] = 0.4f,    [FUSED_LOG10] = 0.4f,   [FUSED_LOG1P] = 0.6f,
+        [FUSED_SIN] = 0.45f,  [FUSED_COS] = 0.45f,    [FUSED_TANH] = 0.65f,   [FUSED_POWER] = 1.05f,
+        [FUSED_HYPOT] = 0.4f, [FUSED_DIVIDE] = 0.12f, [FUSED_UNIFORM] = 3.3f, [FUSED_NORMAL] = 5};
+    int opcode = instruction->opcode;
+    if (opcode == FUSED_POWER && !fused_is_float(instruction->type))
+        return 9;
+    if (vector_times[opcode] > 0)
+        return vector_times[opcode];
+    bool is_scalar = (opcode >= FUSED_CBRT && opcode < FUSED_FLOOR) || opcode == FUSED_ARCTAN2 ||
+                     (opcode >= FUSED_FLOOR_DIVIDE && opcode <= FUSED_FMOD);
+    return is_scalar ? 11 : 0.05;
+}
+
 static double nanoseconds(const struct fused_program *p, const struct fused_blocks *plan,
                           gpud_isa isa) {
-    (void)plan, (void)isa;
-    return 0.05 * (p->instruction_count - p->uniform_instructions + p->output_count);
+    double widening = isa >= GPUD_ISA_AVX512 ? 1 : isa == GPUD_ISA_AVX2 ? 1.2 : 2.4;
+    double total = 0.06 * p->output_count;
+    for (uint32_t i = p->uniform_instructions; i < p->instruction_count; i++) {
+        const struct fused_instruction *own = &p->instructions[i];
+        double time = instruction_nanoseconds(own);
+        bool is_wide =
+            own->result == FUSED_I64 || own->result == FUSED_U64 || own->result == FUSED_F64;
+        total += time > 3 ? time : time * widening * (is_wide ? 2.3 : 1);
+        if (own->opcode >= FUSED_CAST)
+            continue;
+        const struct fused_access *access = &p->accesses[own->access];
+        int64_t step = distance(access, plan->column_axis);
+        total += step > 4 ? 0.8 : step > 1 ? 0.1 : step && access->pattern != FUSED_DENSE ? 0.2 : 0;
+    }
+    if (plan->reduces_columns && !plan->reduces_rows)
+        total += 12.0 * p->output_count / (double)plan->extents[plan->column_axis];
+    return total;
 }
 
 void fused_plan_blocks(const struct fused_program *p, gpud_isa isa, struct fused_blocks *plan) {

@@ -130,6 +130,7 @@ static fused_value *start_interpreter(const struct work *work, uint32_t thread,
     in->buffer_bytes = work->buffer_bytes;
     for (uint32_t i = 0; i < p->uniform_count; i++)
         in->slots[FUSED_REGISTERS + i] = (struct slot){work->uniforms[i], 0};
+    memset(in->last_runs, 0, p->access_count * sizeof *in->last_runs);
     memset(in->loaded, 0, p->access_count * sizeof *in->loaded);
     return buffer_of(in, (int)work->program.buffer_count);
 }

@@ -14,7 +14,7 @@ enum {
     /* Loops take this many elements at a time, and have no tails. So they read and write up to
      * BUNDLE - 1 elements past their count. No result depends on those. */
     BUNDLE = 32,
-    SLOTS = FUSED_REGISTERS + FUSED_MAX_UNIFORMS
+    SLOTS = 256
 };
 
 /* Where a slot's values for this block are. The bundle from element i on is at i & mask. */
@@ -66,6 +66,8 @@ typedef void fused_loop(void *to, const struct fused_instruction *instruction,
 #define fused_convert_block ISA_NAME(fused_convert_block)
 #define fused_widen ISA_NAME(fused_widen)
 #define fused_narrow ISA_NAME(fused_narrow)
+#define fused_group_loop ISA_NAME(fused_group_loop)
+#define fused_deinterleave ISA_NAME(fused_deinterleave)
 #define fused_copy ISA_NAME(fused_copy)
 #define fused_interleave ISA_NAME(fused_interleave)
 #define fused_reduce_lanes ISA_NAME(fused_reduce_lanes)
@@ -92,6 +94,18 @@ static inline int type_bytes(int type) {
 /* For any instruction that has operands. */
 fused_loop *fused_loop_for(const struct fused_instruction *instruction);
 
+/* Float arithmetic on three or four operands. The instruction's `access` is the fourth. */
+enum {
+    PRODUCT_PLUS,
+    PRODUCT_MINUS,
+    MINUS_PRODUCT,
+    PRODUCT_PLUS_PRODUCT,
+    PRODUCT_MINUS_PRODUCT,
+    DIFFERENCE_TIMES,
+    DIFFERENCE_OVER
+};
+fused_loop *fused_group_loop(int group, int type);
+
 /* NULL unless the opcode is an elementary function that has vector code. */
 fused_loop *fused_function_loop(int opcode, int type);
 
@@ -111,6 +125,8 @@ struct strides {
 
 void fused_copy(void *to, struct strides to_strides, const void *from, struct strides from_strides,
                 int64_t rows, int64_t columns, int bytes);
+/* `count` is at least LANES. */
+void fused_deinterleave(float *real, float *imaginary, const float *from, int64_t count);
 void fused_interleave(void *to, const void *real, const void *imaginary, int64_t count, int bytes);
 
 /* cpu_reduce.c: reductions. */

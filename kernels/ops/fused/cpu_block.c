@@ -3,83 +3,6 @@
 
 enum { STAGING = SPARE_BUFFERS - 1 };
 
-static bool reads(const struct fused_instruction *instruction, int slot) {
-    const uint8_t *operands = instruction->operands;
-    return instruction->opcode >= FUSED_CAST &&
-           (operands[0] == slot || operands[1] == slot || operands[2] == slot);
-}
-
-/* Whether the value in `slot` is needed from instruction `first` on. */
-static bool is_needed(const struct fused_program *p, uint32_t first, int slot) {
-    for (uint32_t i = first; i < p->instruction_count; i++) {
-        if (reads(&p->instructions[i], slot) || p->instructions[i].target == slot)
-            return reads(&p->instructions[i], slot);
-    }
-    for (uint32_t i = 0; i < p->output_count; i++) {
-        if (p->outputs[i].slots[0] == slot || p->outputs[i].slots[1] == slot)
-            return true;
-    }
-    return false;
-}
-
-/* A narrow integer that is loaded only to become a float32 does so at once. */
-static bool loads_as_float(const struct fused_program *p, uint32_t at) {
-    const struct fused_instruction *load = &p->instructions[at], *next = load + 1;
-    return load->opcode == FUSED_LOAD && load->result >= FUSED_BOOL && load->result < FUSED_F16 &&
-           at + 1 < p->instruction_count && next->opcode == FUSED_CAST &&
-           next->result == FUSED_F32 && reads(next, load->target) &&
-           !is_needed(p, at + 2, load->target);
-}
-
-static void find_direct_outputs(struct block_program *program) {
-    for (uint32_t i = 0; i < program->p.output_count; i++) {
-        const struct fused_output *output = &program->p.outputs[i];
-        uint32_t at = program->step_count;
-        while (at > 0 && program->steps[at - 1].instruction.target != output->slots[0])
-            at--;
-        if (at > 0 && output->kind == FUSED_STORE && output->parts == 1 &&
-            output->result == output->type && program->steps[at - 1].loop)
-            program->steps[at - 1].output = (uint8_t)i;
-    }
-}
-
-void fused_prepare_steps(struct block_program *program) {
-    const struct fused_program *p = &program->p;
-    const struct fused_blocks *plan = &program->plan;
-    program->strides[NO_AXIS] = program->kept_strides[NO_AXIS] = 0;
-    int64_t all = 1, kept = 1;
-    for (uint32_t k = p->rank; k-- > 0; all *= p->shape[k]) {
-        program->strides[k] = all;
-        program->kept_strides[k] = p->reduced >> k & 1 ? 0 : kept;
-        kept *= p->reduced >> k & 1 ? 1 : p->shape[k];
-    }
-    for (uint32_t i = 0; i < program->call->input_count; i++) {
-        const gpud_tensor *input = &program->call->inputs[i];
-        program->input_ends[i] =
-            input->data ? (const char *)input->data + gpud_tensor_bytes(input) : NULL;
-    }
-    program->step_count = 0;
-    program->buffer_count = SPARE_BUFFERS + p->register_count;
-    for (uint32_t i = p->uniform_instructions; i < p->instruction_count; i++) {
-        struct block_step *step = &program->steps[program->step_count++];
-        struct fused_instruction own = p->instructions[i];
-        *step = (struct block_step){own, NULL, own.result, 0, NO_OUTPUT};
-        if (own.opcode >= FUSED_CAST) {
-            step->loop = fused_loop_for(&own);
-        } else if (loads_as_float(p, i)) {
-            step->instruction.result = FUSED_F32;
-            step->instruction.target = p->instructions[++i].target;
-        } else {
-            step->instruction.result = (uint8_t)fused_register_type(own.result);
-        }
-        bool repeats = own.opcode == FUSED_LOAD && plan->extents[plan->row_axis] > 1 &&
-                       !p->accesses[own.access].axes[plan->row_axis].stride;
-        step->buffer = (uint8_t)(repeats ? program->buffer_count++
-                                         : SPARE_BUFFERS + (uint32_t)step->instruction.target);
-    }
-    find_direct_outputs(program);
-}
-
 /* Positions along an axis whose addresses are evenly spaced. */
 struct segment {
     int64_t offset, stride, length;
@@ -144,6 +67,25 @@ static void gather(const struct block_program *program, const struct block_step 
     }
 }
 
+/* The hardware's prefetching pauses while a block is computed. This guesses that the next run is as
+ * far from this one as this one was from the last. A wrong guess does no harm. */
+static void expect_next_run(struct interpreter *in, const struct block_step *step, const void *run,
+                            int64_t bytes) {
+    uintptr_t *last = &in->last_runs[step->instruction.access], next = 2 * (uintptr_t)run - *last;
+    *last = (uintptr_t)run;
+    in->prefetches[in->prefetch_count++] =
+        (struct prefetch){next, next + (uintptr_t)bytes, (uintptr_t)bytes / 4};
+}
+
+static void prefetch_some(struct interpreter *in) {
+    for (struct prefetch *p = in->prefetches; p < in->prefetches + in->prefetch_count; p++) {
+        uintptr_t at = p->at, end = at + p->share < p->end ? at + p->share : p->end;
+        for (; at < end; at += 64)
+            __builtin_prefetch((const void *)at, 0, 2);
+        p->at = at;
+    }
+}
+
 static struct slot load(struct interpreter *in, const struct block_step *step,
                         const struct block *block) {
     const struct block_program *program = in->program;
@@ -168,6 +110,18 @@ static struct slot load(struct interpreter *in, const struct block_step *step,
         from = (const char *)program->call->inputs[access->input].data +
                (address + row.offset + column.offset) * bytes;
 
+    if (step->part) {
+        float *imaginary = buffer_of(in, buffer_for(step->imaginary_target));
+        in->slots[step->imaginary_target] = (struct slot){imaginary, -1};
+        if (is_run && column.stride == 2 && count >= LANES) {
+            fused_deinterleave(buffer, imaginary, (const float *)from, count);
+            expect_next_run(in, step, from, 2 * count * bytes);
+        } else {
+            gather(program, step, block, address, buffer);
+            gather(program, step, block, address + 1, (char *)imaginary);
+        }
+        return slot;
+    }
     void *raw = is_narrow ? buffer_of(in, STAGING) : buffer;
     struct loaded_values *kept = &in->loaded[step->instruction.access];
     struct loaded_values before = *kept;
@@ -182,8 +136,7 @@ static struct slot load(struct interpreter *in, const struct block_step *step,
         raw = (void *)from;
     } else {
         *kept = (struct loaded_values){address, block->starts[column_axis], block->rows};
-        if (step->buffer >= SPARE_BUFFERS + program->p.register_count &&
-            !memcmp(kept, &before, sizeof before))
+        if (step->repeats && !memcmp(kept, &before, sizeof before))
             return slot;
         gather(program, step, block, address, raw);
     }
@@ -201,6 +154,7 @@ void fused_run_block(struct interpreter *in, const struct block *block) {
         (block->rows == 1 ||
          (program->strides[program->plan.row_axis] == block->columns && !program->p.reduced));
     int64_t address = address_of(program, program->strides, block);
+    in->prefetch_count = 0;
     for (const struct block_step *step = program->steps;
          step < program->steps + program->step_count; step++) {
         struct slot *target = &in->slots[step->instruction.target];
@@ -212,6 +166,7 @@ void fused_run_block(struct interpreter *in, const struct block *block) {
         if (step->output != NO_OUTPUT && is_dense)
             to = (char *)program->call->outputs[step->output].data +
                  address * type_bytes(program->p.outputs[step->output].type);
+        prefetch_some(in);
         step->loop(to, &step->instruction, in->slots, count);
         *target = (struct slot){to, -1};
     }

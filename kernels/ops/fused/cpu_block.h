@@ -22,6 +22,9 @@ struct block_step {
     uint8_t loaded;   /* The type in memory. The instruction's result is a register type. */
     uint8_t buffer;   /* The target's own, unless a load keeps its values for the next block. */
     uint8_t output;   /* One that the values can go straight to. */
+    uint8_t part,
+        imaginary_target; /* If `part` is not 0, it also loads the elements after its own. */
+    bool repeats;         /* The load's values are often those of the last block. */
 };
 
 /* What the threads share. */
@@ -40,19 +43,31 @@ struct loaded_values {
     int64_t address, first_column, rows;
 };
 
+/* Where a load will probably find the next block. */
+struct prefetch {
+    uintptr_t at, end, share; /* `share` bytes are asked for before each loop. */
+};
+
 struct interpreter {
     const struct block_program *program;
     char *buffers; /* The spare ones come first. */
     size_t buffer_bytes;
     struct slot slots[SLOTS];
+    uintptr_t last_runs[FUSED_MAX_ACCESSES];
+    struct prefetch prefetches[FUSED_MAX_ACCESSES];
+    int prefetch_count;
     struct loaded_values loaded[FUSED_MAX_ACCESSES];
 };
+
+static inline int buffer_for(int slot) {
+    return SPARE_BUFFERS + (slot < FUSED_REGISTERS ? slot : slot - FUSED_MAX_UNIFORMS);
+}
 
 static inline void *buffer_of(const struct interpreter *in, int index) {
     return in->buffers + (size_t)index * in->buffer_bytes;
 }
 
-/* Fills in the rest from the call, the program and the plan. */
+/* Fills in the rest from the call, the program and the plan, and renumbers the outputs' slots. */
 void fused_prepare_steps(struct block_program *program);
 
 /* Computes the slots. Some may point into the outputs that they belong to. */

@@ -183,6 +183,45 @@ fused_loop *fused_loop_for(const struct fused_instruction *instruction) {
     return loop ? loop : run_scalar;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define DEFINE_GROUP_LOOP(name, type, vector, expression)                                   \
+    static void name(void *to, const struct fused_instruction *instruction,                 \
+                     const struct slot *slots, int64_t count) {                             \
+        const uint8_t *operands = instruction->operands;                                    \
+        struct slot w = slots[operands[0]], x = slots[operands[1]], y = slots[operands[2]]; \
+        struct slot z = slots[instruction->access];                                         \
+        for (int64_t i = 0; i < count; i += BUNDLE) {                                       \
+            for (size_t k = 0; k < BUNDLE; k += SIMD_BYTES / sizeof(type)) {                \
+                vector a = vector##_load(BUNDLE_OF(type, w, i) + k),                        \
+                       b = vector##_load(BUNDLE_OF(type, x, i) + k);                        \
+                vector c = vector##_load(BUNDLE_OF(type, y, i) + k),                        \
+                       d = vector##_load(BUNDLE_OF(type, z, i) + k);                        \
+                (void)d;                                                                    \
+                vector##_store((type *)to + i + k, expression);                             \
+            }                                                                               \
+        }                                                                                   \
+    }
+#define DEFINE_GROUP_LOOPS(name, expression)               \
+    DEFINE_GROUP_LOOP(name##_f32, float, vf32, expression) \
+    DEFINE_GROUP_LOOP(name##_f64, double, vf64, expression)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+DEFINE_GROUP_LOOPS(product_plus, (a * b + c))
+DEFINE_GROUP_LOOPS(product_minus, (a * b - c))
+DEFINE_GROUP_LOOPS(minus_product, (c - a * b))
+DEFINE_GROUP_LOOPS(product_plus_product, (a * b + c * d))
+DEFINE_GROUP_LOOPS(product_minus_product, (a * b - c * d))
+DEFINE_GROUP_LOOPS(difference_times, ((a - b) * c))
+DEFINE_GROUP_LOOPS(difference_over, ((a - b) / c))
+
+fused_loop *fused_group_loop(int group, int type) {
+    static fused_loop *const groups[][FUSED_BOOL] = {
+        {FLOATS(product_plus)},         {FLOATS(product_minus)},         {FLOATS(minus_product)},
+        {FLOATS(product_plus_product)}, {FLOATS(product_minus_product)}, {FLOATS(difference_times)},
+        {FLOATS(difference_over)}};
+    return groups[group][type];
+}
+
 void fused_convert_block(void *to, int result, struct slot from, int type, int64_t count) {
     struct fused_instruction cast = {FUSED_CAST, (uint8_t)type, (uint8_t)result};
     fused_loop_for (&cast)(to, &cast, &from, count);

@@ -1,5 +1,6 @@
 /* The fused operator's schema and cost. docs/fused.md describes it. */
 #include "kernels/common/operator.h"
+#include "kernels/ops/fused/blocks.h"
 #include "kernels/ops/fused/gpu.h"
 
 ISA_DISPATCHER(fused_cpu)
@@ -9,13 +10,15 @@ static gpud_status infer(gpud_call *call) {
     return fused_compile(call, &program, call->outputs);
 }
 
-/* For the reference, which is all the CPU code that there is. */
 static double cost(const gpud_call *call) {
     struct fused_program p;
     if (fused_compile((gpud_call *)call, &p, NULL))
         return 0;
-    double each = 4.0 * (p.instruction_count - p.uniform_instructions) + 6.0 * p.output_count;
-    return 2000 + each * (double)p.count + 6.0 * p.output_count * (double)p.kept_count;
+    if (!p.count)
+        return 2000 + 6.0 * p.output_count * (double)p.kept_count;
+    struct fused_blocks plan;
+    fused_plan_blocks(&p, call->isa, &plan);
+    return 2000 + plan.nanoseconds * (double)p.count + 0.03 * uncached_bytes(call, p.output_count);
 }
 
 /* Element-wise programs are batches along their first axis. Inputs that lack it are shared. */
@@ -64,5 +67,5 @@ SCHEMA(fused, .version = 1,
        INPUTS(inputs), .optional_inputs = GPUD_MAX_OPERANDS,
        OUTPUTS("y0", "y1", "y2", "y3", "y4", "y5", "y6", "y7"),
        .optional_outputs = FUSED_MAX_OUTPUTS - 1, ATTRS(attrs), .examples = examples);
-OPERATOR(fused, .infer = infer, .cost = cost, .reference = fused_reference,
-         .run_cpu = fused_cpu, .run_gpu = fused_gpu, .batch = batch);
+OPERATOR(fused, .infer = infer, .cost = cost, .reference = fused_reference, .run_cpu = fused_cpu,
+         .run_gpu = fused_gpu, .batch = batch);
