@@ -29,6 +29,8 @@ typedef void fused_loop(void *to, const struct fused_instruction *instruction,
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names. */
 #ifdef __clang__
+/* Sanitizers and low optimisation leave these loops scalar, which is no fault. */
+#pragma clang diagnostic ignored "-Wpass-failed"
 #define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
 #else
 #define INDEPENDENT _Pragma("GCC ivdep")

@@ -37,11 +37,11 @@
         }                                                                                       \
     }
 
-#define DEFINE_ORDER_LOOPS(name, type)                                   \
-    DEFINE_LOOP(less_##name, type, int32_t, a < b)                       \
-    DEFINE_LOOP(less_equal_##name, type, int32_t, a <= b)                \
-    DEFINE_LOOP(minimum_##name, type, type, (a < b) | is_nan(a) ? a : b) \
-    DEFINE_LOOP(maximum_##name, type, type, (a > b) | is_nan(a) ? a : b)
+#define DEFINE_ORDER_LOOPS(name, type)                                     \
+    DEFINE_LOOP(less_##name, type, int32_t, a < b)                         \
+    DEFINE_LOOP(less_equal_##name, type, int32_t, a <= b)                  \
+    DEFINE_LOOP(minimum_##name, type, type, ((a < b) | is_nan(a)) ? a : b) \
+    DEFINE_LOOP(maximum_##name, type, type, ((a > b) | is_nan(a)) ? a : b)
 
 #define DEFINE_FLOAT_LOOPS(name, type, libm)                                             \
     DEFINE_ORDER_LOOPS(name, type)                                                       \
