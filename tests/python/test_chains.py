@@ -74,3 +74,13 @@ def test_one_upload_and_one_download(gpu_daemon, monkeypatch):
     np.testing.assert_allclose(got, gpud.gelu_grad(gpud.gelu(gpud.gelu(x)), x), atol=1e-4)
     assert [after[name] - before[name] for name in ("uploads", "downloads")] == [1, 1]
     assert after["upload_bytes"] - before["upload_bytes"] < 2 * x.nbytes
+
+
+def test_values_can_be_found_in_lists_and_tested_for_none():
+    chain = gpud.Chain()
+    first, second, longer = (chain.gelu(np.ones(length)) for length in (3, 3, 4))
+    foreign = gpud.Chain().gelu(np.ones(3))
+    assert first
+    assert [None, "text", foreign, longer, second, first].index(first) == 5
+    assert first != second
+    assert chain.run(first == second).tolist() == [True] * 3

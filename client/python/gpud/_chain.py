@@ -31,6 +31,10 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
     __module__ = "gpud"
     __hash__ = object.__hash__
 
+    # As for any object, an operator's output is true, and `a == b` is true if they are the same
+    # value, so that `value in values` works. Other arithmetic has no truth value without its data.
+    _truth: bool | None = True
+
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         self.shape = shape
         self.dtype = dtype
@@ -42,13 +46,25 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
         raise TypeError("a chain's value has no data; pass it to that chain's run()")
 
     def __bool__(self) -> bool:
-        return bool(self.__array__())
+        return bool(self.__array__()) if self._truth is None else self._truth
 
     def __eq__(self, other: object) -> Any:
-        return NotImplemented if other is None else self._apply(operator.eq, self, other)
+        return self._compare(operator.eq, other, self is other)
 
     def __ne__(self, other: object) -> Any:
-        return NotImplemented if other is None else self._apply(operator.ne, self, other)
+        return self._compare(operator.ne, other, self is not other)
+
+    def _compare(self, function: Any, other: object, truth: bool) -> Any:
+        if not isinstance(other, Value | np.ndarray | np.generic | int | float | complex):
+            return NotImplemented
+        try:
+            result = self._apply(function, self, other)
+        except ValueError:
+            if not isinstance(other, Value):
+                raise
+            return NotImplemented  # It has another shape, or belongs to another chain.
+        result._truth = truth if isinstance(other, Value) else None
+        return result
 
     def __getitem__(self, index: object) -> Any:
         return self._apply(operator.getitem, self, index)
@@ -130,6 +146,11 @@ class Chain:
         """Starts what run() would do, and returns a Future of its outputs."""
         return _futures.start(self._job(values, out))
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for value in self._values:  # In a pickle of release 0.1.0 they do not know their chain.
+            vars(value)["_chain"] = self
+
     def __getattr__(self, name: str) -> Callable[..., Any]:
         schema = _operators.find_schema(name)
         if schema is None:
@@ -157,6 +178,7 @@ class Chain:
             if type(x) is not StandIn:
                 return x
             step.outputs.append(self._value(x.shape, x.dtype))
+            step.outputs[-1]._truth = None
             return step.outputs[-1]
 
         self._steps.append(step)
