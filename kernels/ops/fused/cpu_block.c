@@ -69,12 +69,12 @@ static void gather(const struct block_program *program, const struct block_step 
 
 /* The hardware's prefetching pauses while a block is computed. This guesses that the next run is as
  * far from this one as this one was from the last. A wrong guess does no harm. */
-static void expect_next_run(struct interpreter *in, const struct block_step *step, const void *run,
+static void expect_next_run(struct interpreter *in, uint32_t stream, const void *run,
                             int64_t bytes) {
-    uintptr_t *last = &in->last_runs[step->instruction.access], next = 2 * (uintptr_t)run - *last;
+    uintptr_t *last = &in->last_runs[stream], next = 2 * (uintptr_t)run - *last;
     *last = (uintptr_t)run;
-    in->prefetches[in->prefetch_count++] =
-        (struct prefetch){next, next + (uintptr_t)bytes, (uintptr_t)bytes / 4};
+    in->prefetches[in->prefetch_count++] = (struct prefetch){
+        next, next + (uintptr_t)bytes, (uintptr_t)bytes / in->program->loop_count};
 }
 
 static void prefetch_some(struct interpreter *in) {
@@ -115,13 +115,15 @@ static struct slot load(struct interpreter *in, const struct block_step *step,
         in->slots[step->imaginary_target] = (struct slot){imaginary, -1};
         if (is_run && column.stride == 2 && count >= LANES) {
             fused_deinterleave(buffer, imaginary, (const float *)from, count);
-            expect_next_run(in, step, from, 2 * count * bytes);
+            expect_next_run(in, step->instruction.access, from, 2 * count * bytes);
         } else {
             gather(program, step, block, address, buffer);
             gather(program, step, block, address + 1, (char *)imaginary);
         }
         return slot;
     }
+    if (is_run && column.stride >= 1 && column.stride <= 4)
+        expect_next_run(in, step->instruction.access, from, count * column.stride * bytes);
     void *raw = is_narrow ? buffer_of(in, STAGING) : buffer;
     struct loaded_values *kept = &in->loaded[step->instruction.access];
     struct loaded_values before = *kept;
@@ -155,6 +157,14 @@ void fused_run_block(struct interpreter *in, const struct block *block) {
          (program->strides[program->plan.row_axis] == block->columns && !program->p.reduced));
     int64_t address = address_of(program, program->strides, block);
     in->prefetch_count = 0;
+    for (uint32_t i = 0; is_dense && i < program->p.output_count; i++) {
+        const struct fused_output *output = &program->p.outputs[i];
+        int64_t bytes = (int64_t)type_bytes(output->result) * output->parts;
+        if (output->kind == FUSED_STORE)
+            expect_next_run(in, FUSED_MAX_ACCESSES + i,
+                            (const char *)program->call->outputs[i].data + address * bytes,
+                            count * bytes);
+    }
     for (const struct block_step *step = program->steps;
          step < program->steps + program->step_count; step++) {
         struct slot *target = &in->slots[step->instruction.target];

@@ -34,6 +34,7 @@ struct block_program {
     struct fused_blocks plan;
     int64_t strides[FUSED_MAX_RANK + 1], kept_strides[FUSED_MAX_RANK + 1]; /* Of outputs. */
     const char *input_ends[GPUD_MAX_OPERANDS];
+    uint32_t loop_count; /* The steps that are no loads, but at least 1. */
     uint32_t step_count, buffer_count;
     struct block_step steps[FUSED_MAX_INSTRUCTIONS];
 };
@@ -53,8 +54,8 @@ struct interpreter {
     char *buffers; /* The spare ones come first. */
     size_t buffer_bytes;
     struct slot slots[SLOTS];
-    uintptr_t last_runs[FUSED_MAX_ACCESSES];
-    struct prefetch prefetches[FUSED_MAX_ACCESSES];
+    uintptr_t last_runs[FUSED_MAX_ACCESSES + FUSED_MAX_OUTPUTS];
+    struct prefetch prefetches[FUSED_MAX_ACCESSES + FUSED_MAX_OUTPUTS];
     int prefetch_count;
     struct loaded_values loaded[FUSED_MAX_ACCESSES];
 };

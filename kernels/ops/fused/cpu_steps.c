@@ -197,6 +197,10 @@ void fused_prepare_steps(struct block_program *program) {
             input->data ? (const char *)input->data + gpud_tensor_bytes(input) : NULL;
     }
     make_steps(program);
+    uint32_t loops = 0;
+    for (uint32_t i = 0; i < program->step_count; i++)
+        loops += program->steps[i].loop != NULL;
+    program->loop_count = loops ? loops : 1;
     for (struct block_step *step = program->steps; step < program->steps + program->step_count;
          step++) {
         step->repeats = step->instruction.opcode == FUSED_LOAD && !step->part &&
