@@ -210,6 +210,10 @@ static void start_lanes(const struct accumulators *a, int part, const void *x, i
         memset(array(a, part, ERROR), 0, bytes);
     if (kind == FUSED_VARIANCE)
         memset(array(a, part, VALUE), 0, bytes);
+    if (kind == FUSED_SUM && a->adds_floats) { /* A sum starts at +0, so it is never -0. */
+        float *totals = array(a, part, VALUE);
+        FOR_EACH_LANE(i, lanes) totals[i] += 0.0f;
+    }
 }
 
 static void update_lanes(const struct accumulators *a, int part, const void *x, int64_t lanes,
