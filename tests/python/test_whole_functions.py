@@ -16,6 +16,7 @@ import gpud
 import numpy as np
 import pytest
 from gpud._recording import plans
+from ml_dtypes import bfloat16
 from support import random_programs
 from support.programs import BUILD, run_program
 
@@ -283,6 +284,52 @@ def test_stand_ins_that_escape_act_as_arrays():
 def test_isinstance_takes_the_same_branch():
     f = strict(lambda x: (isinstance(x, np.ndarray), np.isscalar(x.sum()), np.iscomplexobj(x)))
     assert f(X) == (True, True, False)
+
+
+def test_a_bfloat16_scalar_is_never_misread():
+    x = X.astype(bfloat16)
+    assert local(lambda x: np.stack([x.max(), x.min()]))(x).tolist() == [3, 0.25]
+    for f in (lambda x: np.array([x.max()]), lambda x: np.zeros(1, bfloat16).fill(x.max())):
+        with pytest.raises(TypeError):
+            local(f)(x)
+
+
+def test_norms_and_products_of_bfloat16_have_numpys_dtypes():
+    def f(x):
+        return np.linalg.norm(x), np.linalg.norm(x, 1, 0), x @ x
+
+    assert_same(local(f)(x := np.arange(5).astype(bfloat16)), f(x))
+
+
+def test_shuffling_a_stand_in_raises_rather_than_losing_rows(script):
+    script("""
+        import gpud, numpy as np, pytest
+        for generator in (np.random.default_rng(0), np.random.RandomState(0)):
+            with pytest.raises(UserWarning, match="shuffling"):
+                gpud.function(lambda x: generator.shuffle(x), on="local")(np.eye(5))
+        x = np.eye(5)
+        gpud.function(lambda x: generator.shuffle(np.asarray(x)), on="local")(x)
+        assert (x.sum(0) == 1).all() and (x != np.eye(5)).any()
+    """)
+
+
+def test_setting_a_shape_names_the_alternative():
+    with pytest.raises(gpud.InvalidError, match="reshape"):
+        local(lambda x: setattr(x, "shape", -1))(X)
+
+
+@pytest.mark.parametrize("dtype", "fd")
+def test_a_numpy_scalar_of_a_half_takes_the_root(dtype):
+    got = strict(lambda x: x ** np.float32(0.5))(np.array([-np.inf, -0.0, 4], dtype))
+    assert str(got.tolist()) == "[nan, -0.0, 2.0]"
+
+
+@pytest.mark.parametrize("dtype", "efd")
+@pytest.mark.parametrize("shape", [(1,), (4, 6), (300, 70), (3, 1)])
+def test_sums_of_negative_zeros_are_positive(shape, dtype):
+    x = np.full(shape, -0.0, dtype)
+    for total in strict(lambda x: (x.sum(0), x.mean(0), x.sum(-1), x.sum(())))(x):
+        assert not np.signbit(total).any()
 
 
 @strict

@@ -168,7 +168,8 @@ def apply(
     dtypes: Any = tuple([x.dtype if type(x) is StandIn else type(x) for x in operands])
     loop = _loop(ufunc, dtypes, dtype if dtype is None else np.dtype(dtype), casting)
     if ufunc is np.power:
-        node = _power(recording, loop, *operands)
+        is_known = loop.result.kind == "f" and issubclass(type(given[1]), np.floating)
+        node = _power(recording, loop, operands[0], float(given[1]) if is_known else operands[1])
     else:
         nodes = [node_as(recording, x, loop.dtypes[place]) for place, x in enumerate(operands)]
         node = graph.elementwise(loop.text, loop.result, *[nodes[place] for place in loop.uses])

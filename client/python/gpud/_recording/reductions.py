@@ -212,6 +212,8 @@ def _dot(recording: Recording, a: Any, b: Any) -> Any:
     x: Any = recording.operand(a)
     if x.ndim != 1 or recording.operand(b).ndim != 1:
         raise UnsupportedError("it multiplies only vectors")
+    if "V" in (x.dtype.kind, recording.operand(b).dtype.kind):
+        raise UnsupportedError("NumPy's products of bfloat16 differ in their dtypes")
     return _vdot(recording, x.conj(), b)
 
 
@@ -220,7 +222,7 @@ def _norm(
     recording: Recording, x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False
 ) -> Any:
     x = recording.operand(x)
-    axes, dtype = _axes(x, axis), _float_dtype(x, None)
+    axes, dtype = _axes(x, axis), x.dtype if x.dtype.kind in "fc" else FLOAT64
     is_euclidean = (len(axes), ord) in ((1, None), (1, 2), (2, None), (2, "fro"))
     if is_euclidean or (axis is None and ord is None):
         node = _reduction("norm", node_as(recording, x, dtype), axes, keepdims, _real(dtype))

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import warnings
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -27,6 +28,10 @@ HANDLERS: dict[object, Handler] = {}
 
 _REFUSALS = (UnsupportedError, TypeError, ValueError, IndexError, OverflowError, ZeroDivisionError)
 _PLAIN_RESULTS = (np.generic, np.dtype, int, float, complex, str, bytes, type(None))
+
+# NumPy's generators shuffle anything but a true array by swapping views, which loses rows. Their
+# warning is the only sign of the call.
+warnings.filterwarnings("error", "you are shuffling a 'StandIn'", UserWarning)
 
 
 class StandIn:
@@ -95,11 +100,18 @@ class StandIn:
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         """So that isinstance() takes the branch that it would take without gpud.function."""
-        return self._dtype.type if self.is_scalar else np.ndarray
+        if not self.is_scalar:
+            return np.ndarray
+        # ml_dtypes would believe it too, and read this object's memory as a bfloat16.
+        return np.generic if self._dtype.kind == "V" else self._dtype.type
 
     @property
     def shape(self) -> Shape:
         return self._shape
+
+    @shape.setter
+    def shape(self, _: object) -> None:
+        raise InvalidError("function: a stand-in's shape cannot be set; write x = x.reshape(shape)")
 
     @property
     def dtype(self) -> DType:
