@@ -122,7 +122,9 @@ enum {
  * No two inputs or attributes share one, and none is called on, out or timeout. */
 typedef struct gpud_schema {
     uint32_t size;
-    uint32_t version; /* From 1. A client and a daemon share work only if theirs are equal. */
+    /* From 1. A client and a daemon share work only if theirs are equal. It changes when a valid
+     * call would mean something else, and stays when the operator only comes to accept more. */
+    uint32_t version;
     const char *name;
     const char *summary;
     const gpud_input_schema *inputs;
