@@ -32,6 +32,7 @@ from ._operators import ops
 from ._serve import Server, serve
 
 if _typing.TYPE_CHECKING:
+    from . import ndimage as ndimage
     from . import noise as noise
     from ._function import function as function
     from ._operator_stubs import *  # noqa: F403
@@ -67,7 +68,11 @@ __version__: str = _gpud.version
 
 # Attributes that are newer than release 0.1.0, each with the module that it comes from. They are
 # not imported above, because a pack's operator of the same name comes first.
-_NEWER: dict[str, str] = {"function": "gpud._function", "noise": "gpud.noise"}
+_NEWER: dict[str, str] = {
+    "function": "gpud._function",
+    "ndimage": "gpud.ndimage",
+    "noise": "gpud.noise",
+}
 
 _names.protect_operators(__name__, _NEWER)
 

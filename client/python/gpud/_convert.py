@@ -114,6 +114,12 @@ def input_array(caller: str, index: int, value: object) -> Array:
     return array
 
 
+def any_array(what: str, value: object) -> Array:
+    """Like input_array, but of any dtype, and never of a subclass such as a matrix."""
+    array = _convert(what, value, _view)
+    return array if is_stand_in(array) else np.asarray(array)
+
+
 def output_array(what: str, value: object) -> Array:
     """A writable ndarray over the value's own memory."""
     array = _convert(what, value, _shared_view)
