@@ -4,4 +4,9 @@ They work inside gpud.function, and also take `on` and `timeout`, as gpud.run do
 and gpud does not raises NotImplementedError. SciPy itself is not needed.
 """
 
-__all__: list[str] = []
+from ._splines import spline_filter, spline_filter1d
+
+__all__ = [
+    "spline_filter",
+    "spline_filter1d",
+]
