@@ -54,6 +54,8 @@ CASES = {
         (zeros(1, 1_000_000, dtype="i4"), zeros(2, 20_000), zeros(1, 1_000_000), zeros(1, 20_000)),
         {}),
     "spline_filter": lambda: ((zeros(60_000_000, dtype="u1"),), dict(order=5, dtype="float32")),
+    "zoom": lambda: ((zeros(2000, 6, 6, 6),), dict(shape=[300] * 3, axis=1, order=5, argmax=0)),
+    "resize": lambda: ((zeros(8, 30_000_000, dtype="u1"),), dict(size=[3, 2], method="bicubic")),
     "resampler": lambda: ((zeros(1, 2, 2, 1), zeros(1, 50_000_000, 2)), {}),
     "resampler_grad": lambda: (
         (zeros(1, 2, 2, 1), zeros(1, 30_000_000, 2), zeros(1, 30_000_000, 1)), {}),

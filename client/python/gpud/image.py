@@ -10,6 +10,7 @@ import typing as _typing
 import numpy as _np
 
 from . import _convert, _errors, _gpud, _warps
+from ._resize import resize
 from ._types import Array as _Array
 from ._types import Input as _Input
 from ._types import Place as _Place
@@ -17,6 +18,7 @@ from ._types import Place as _Place
 __all__ = [
     "dense_image_warp",
     "random_hsv_in_yiq",
+    "resize",
     "rotate",
     "shear_x",
     "shear_y",

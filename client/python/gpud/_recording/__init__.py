@@ -5,8 +5,8 @@ Each module uses only those above it:
     graph, strides, views, sharing          nodes, and what NumPy does with memory
     fusing, plans, explanation              from nodes to steps and requests
     storage, standin, recording             the state of one call
-    elementwise, reductions, layout,        a handler for each function that can be recorded
-    operators
+    elementwise, operators, reductions,     a handler for each function that can be recorded
+    layout
     calling, chains                         gpud.function, and arithmetic on a Chain's values
 
 To record one more function of NumPy, write a handler with @handles(that function). It may call

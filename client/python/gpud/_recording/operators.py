@@ -7,7 +7,7 @@ import numpy as np
 
 from .. import _convert, _gpud, _job
 from . import graph
-from .graph import BOOL, INT64, Kind, Shape, UnsupportedError
+from .graph import BOOL, INT64, Kind, Node, Shape, UnsupportedError
 from .recording import Recording
 from .standin import StandIn, handles
 
@@ -54,6 +54,20 @@ def _record(
         raise UnsupportedError(f"the out of {op} is not one array that fits")
     recording.write(recording.operand(out), results[0])
     return out
+
+
+def folded_argmax(recording: Recording, x: Node, axis: int) -> Node | None:
+    """The argmax of a zoom as one step, which stores none of the zoomed values, if it can be."""
+    if x.kind is not Kind.RESULT or (step := x.operands[0]).text != "gpud.zoom":
+        return None
+    data = recording.data
+    attrs = data.attrs[step.detail]
+    first = (attrs.get("axis") or 0) % len(step.operands[0].shape)
+    if "argmax" in attrs or first <= axis < first + np.size(attrs["shape"]):
+        return None
+    data.attrs.append({**attrs, "argmax": axis})
+    step = graph.node(Kind.OPERATOR, step.text, step.operands, (1,), BOOL, len(data.attrs) - 1)
+    return graph.node(Kind.RESULT, "", (step,), x.shape[:axis] + x.shape[axis + 1 :], INT64, 0)
 
 
 def noise(recording: Recording, name: str, seed: Any, shape: Shape, dtype: graph.DType) -> StandIn:

@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from . import graph, strides
 from .elementwise import apply, common_dtype, deliver, node_as
 from .graph import BOOL, FLOAT64, INT64, DType, Kind, Node, Shape, UnsupportedError
+from .operators import folded_argmax
 from .recording import Recording, checked_dtype
 from .standin import HANDLERS, StandIn, handles
 
@@ -179,7 +180,10 @@ def _position(
     x = recording.operand(a)
     if type(axis) is tuple or out is not None:
         raise UnsupportedError("it takes one axis, and no out")
-    node = _reduction(name, recording.node(x), _axes(x, axis), keepdims, INT64)
+    values, axes = recording.node(x), _axes(x, axis)
+    node = _reduction(name, values, axes, keepdims, INT64)
+    if name == "argmax" and len(axes) == 1 and (folded := folded_argmax(recording, values, *axes)):
+        node = graph.reshape(folded, node.shape)
     return deliver(recording, node, None, None, "no")
 
 

@@ -5,8 +5,11 @@ and gpud does not raises NotImplementedError. SciPy itself is not needed.
 """
 
 from ._splines import spline_filter, spline_filter1d
+from ._zoom import shift, zoom
 
 __all__ = [
+    "shift",
     "spline_filter",
     "spline_filter1d",
+    "zoom",
 ]

@@ -1,0 +1,66 @@
+"""gpud.image.resize."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _convert, _gpud
+from ._errors import InvalidError
+from ._types import Array, Input, Place
+
+_SIDES = ("top", "left", "bottom", "right")
+
+
+def _size(size: Any) -> tuple[int, int]:
+    try:
+        height, width = map(operator.index, size)
+    except (TypeError, ValueError):
+        raise InvalidError(
+            f"resize: size is {size!r}; it must be two integers, (height, width)"
+        ) from None
+    return height, width
+
+
+def _box(box: Any) -> dict[str, float]:
+    try:
+        sides = dict(zip(_SIDES, map(float, box), strict=True))
+    except (TypeError, ValueError):
+        sides = {}
+    # To the operator, a bottom or right of 0 would mean the image's own.
+    if not sides or not (sides["bottom"] > 0 and sides["right"] > 0):
+        raise InvalidError(
+            f"resize: box is {box!r}; it must be (top, left, bottom, right), and not be empty"
+        )
+    return sides
+
+
+def resize(
+    image: Input,
+    size: Sequence[int] | Array,
+    method: str = "bilinear",
+    antialias: bool = True,
+    box: Sequence[float] | Array | None = None,
+    *,
+    on: Place = None,
+    timeout: float | None = None,
+) -> Array:
+    """Resizes [H, W], [H, W, C] or [N, H, W, C] images to (height, width), with Pillow's values.
+
+    `method` is "nearest", "bilinear" or "bicubic". With `antialias`, shrinking averages all the
+    pixels that an output covers, as Pillow always does. `box` is the part to resize, as (top, left,
+    bottom, right) in pixels, which may have fractions. A bool image always takes the nearest pixel.
+    """
+    x = _convert.input_array("resize", 0, image)
+    attrs: dict[str, Any] = {} if box is None else _box(box)
+    attrs.update(size=_size(size), method=str(method).lower(), antialias=bool(antialias))
+    dtype = x.dtype
+    if dtype.kind == "b":
+        x = x.astype(np.uint8)
+        if attrs["method"] in ("bilinear", "bicubic"):
+            attrs["method"] = "nearest"
+    elif dtype.itemsize == 2 and dtype.kind not in "iu":
+        x = x.astype(np.float32)
+    output: Array = _gpud.run("gpud.resize", x, on=on, timeout=timeout, **attrs)
+    return output if x.dtype == dtype else output.astype(dtype)

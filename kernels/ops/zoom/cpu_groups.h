@@ -1,0 +1,383 @@
+/* Runs a job in numbers of REAL_BYTES bytes, a group of neighbouring output rows at a time.
+ *
+ * A row is [W, channels], and rows are counted along H. With many channels, a row is a tile of the
+ * channels alone, and rows are counted along W. For each group:
+ *
+ *   1. The input rows that it needs are staged: converted, and blended along the outer axes.
+ *   2. Those are blended across rows.
+ *   3. Each row is resampled along W, if it has that axis.
+ *
+ * So everything between the input and the output stays in the nearest caches, and a result does not
+ * depend on which thread makes which group. */
+#ifndef GPUD_ZOOM_CPU_GROUPS_H
+#define GPUD_ZOOM_CPU_GROUPS_H
+
+#include "kernels/ops/zoom/cpu_rows.h"
+
+enum {
+    MAX_GROUP_ROWS = 32,
+    GROUP_BYTES = 16 << 10, /* What a group's rows should take. */
+    TILE_LENGTH = 4096 / REAL_BYTES,
+    CONVERTED_LENGTH = 256,
+    POLLED_LENGTH = 1 << 14
+};
+
+/* A thread's scratch. */
+struct buffers {
+    struct term *terms;
+    int64_t *offsets; /* Of the outer taps' slices in the input. */
+    real *weights, *converted, *staged, *rows, *values, *best;
+    real_bits *winners;
+};
+
+struct layout {
+    const gpud_call *call;
+    const struct zoom_job *job;
+    struct zoom_axis outer[2], across;
+    bool has_x;
+    struct row_plan x;
+    int64_t inside_begin, inside_end; /* The elements of a row that are not TAP_OUTSIDE. */
+    int64_t from_length, to_length;   /* Of whole rows. */
+    int64_t tile, tiles, group_rows, groups;
+    int64_t staged_rows, row_stride;
+    char *scratch;
+    size_t thread_bytes;
+};
+
+struct group {
+    int64_t item, outer[2], first_row, rows, column;
+    int64_t from_length, to_length; /* Of its part of each row. */
+};
+
+static void fill(real *to, real value, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        to[i] = value;
+}
+
+/* The outer taps that read the input are in `offsets` and `weights`. The others give `bias`. */
+struct outer_taps {
+    int64_t count;
+    real bias;
+};
+
+static struct outer_taps find_outer_taps(const struct layout *layout, const struct buffers *buffers,
+                                         const struct group *group) {
+    const struct zoom_axis *a = &layout->outer[0], *b = &layout->outer[1];
+    struct outer_taps taps = {0};
+    int64_t item = zoom_first_class(layout->job, group->item, true);
+    for (int64_t i = 0; i < a->width; i++) {
+        for (int64_t j = 0; j < b->width; j++) {
+            int64_t at_a = zoom_index(a, group->outer[0], i);
+            int64_t at_b = zoom_index(b, group->outer[1], j);
+            real weight = TAP_WEIGHT(zoom_tap_at(a, group->outer[0], i)) *
+                          TAP_WEIGHT(zoom_tap_at(b, group->outer[1], j));
+            if (at_a < 0 || at_b < 0) {
+                taps.bias += weight * (real)layout->job->constant;
+                continue;
+            }
+            int64_t slice = (item * a->from + at_a) * b->from + at_b;
+            buffers->offsets[taps.count] =
+                slice * layout->across.from * layout->from_length + group->column;
+            buffers->weights[taps.count++] = weight;
+        }
+    }
+    return taps;
+}
+
+static void stage(const struct layout *layout, const struct buffers *buffers,
+                  struct outer_taps taps, real *to, int64_t offset, int64_t length) {
+    const struct zoom_job *job = layout->job;
+    bool converts = job->x_dtype != REAL_DTYPE;
+    int64_t step = converts ? CONVERTED_LENGTH : POLLED_LENGTH * 64;
+    for (int64_t at = 0; at < length; at += step) {
+        int64_t count = zoom_min(step, length - at);
+        for (int64_t k = 0; k < taps.count; k++) {
+            int64_t first = buffers->offsets[k] + offset + at;
+            real *converted = buffers->converted + (converts ? k * CONVERTED_LENGTH : 0);
+#if REAL_BYTES == 8
+            if (converts)
+                convert_from(converted, job, first, count);
+#endif
+            buffers->terms[k] = (struct term){converts ? converted : (const real *)job->x + first,
+                                              buffers->weights[k]};
+        }
+        blend(to + at, buffers->terms, taps.count, taps.bias, count);
+        if (at && at % (POLLED_LENGTH * 64) == 0 && should_stop(layout->call))
+            return;
+    }
+}
+
+/* Where the input rows of a group can be read. */
+struct source {
+    const real *rows;
+    int64_t stride, first_row;
+    bool is_by_tap; /* If so, there is a row for each tap, because their inputs are far apart. */
+    bool is_padded; /* Whether a vector may be read past the last row. */
+};
+
+static struct source stage_rows(const struct layout *layout, const struct buffers *buffers,
+                                const struct group *group, struct outer_taps taps, int64_t offset) {
+    const struct zoom_axis *across = &layout->across;
+    int64_t length = group->from_length, stride = layout->from_length;
+    if (!layout->staged_rows)
+        return (struct source){(const real *)layout->job->x + buffers->offsets[0] + offset, stride};
+    int64_t least = INT64_MAX, most = -1;
+    for (int64_t r = 0; r < group->rows; r++) {
+        for (int64_t k = 0; k < across->width; k++) {
+            int64_t index = zoom_index(across, group->first_row + r, k);
+            if (index >= 0)
+                least = zoom_min(least, index), most = zoom_max(most, index);
+        }
+    }
+    struct source source = {buffers->staged, length, least, false, true};
+    if (most < 0)
+        return source;
+    int64_t rows = most - least + 1;
+    if (rows > layout->staged_rows) {
+        source.is_by_tap = true;
+        rows = group->rows * across->width;
+        for (int64_t i = 0; i < rows; i++) {
+            int64_t index = zoom_index(across, group->first_row, i);
+            if (index >= 0)
+                stage(layout, buffers, taps, buffers->staged + i * length, offset + index * stride,
+                      length);
+        }
+    } else if (length == stride) {
+        stage(layout, buffers, taps, buffers->staged, offset + least * stride, rows * length);
+    } else {
+        for (int64_t i = 0; i < rows; i++)
+            stage(layout, buffers, taps, buffers->staged + i * length,
+                  offset + (least + i) * stride, length);
+    }
+    VREAL(store)(buffers->staged + rows * length, (reals){0}); /* Stray subnormals can be slow. */
+    return source;
+}
+
+static void blend_across(const struct layout *layout, const struct buffers *buffers,
+                         const struct group *group, struct source source, real *to,
+                         int64_t stride) {
+    const struct zoom_axis across = layout->across;
+    real constant = (real)layout->job->constant;
+    bool has_x = layout->has_x;
+    int64_t length = group->from_length;
+    int64_t padded = has_x && source.is_padded ? (length + REAL_LANES - 1) & -REAL_LANES : length;
+    struct term *terms = buffers->terms;
+    for (int64_t r = 0; r < group->rows; r++, to += stride) {
+        int64_t count = 0;
+        real bias = 0;
+        for (int64_t k = 0; k < across.width; k++) {
+            int64_t index = zoom_index(&across, group->first_row + r, k);
+            real weight = TAP_WEIGHT(zoom_tap_at(&across, group->first_row + r, k));
+            int64_t row = source.is_by_tap ? r * across.width + k : index - source.first_row;
+            if (index < 0)
+                bias += weight * constant;
+            else
+                terms[count++] = (struct term){source.rows + row * source.stride, weight};
+        }
+        blend(to, terms, count, bias, padded);
+        if (has_x)
+            to[-1] = to[length] = constant;
+    }
+}
+
+/* Makes the group's rows, `stride` apart, from the class that is `offset` into the input. */
+static void make_rows(const struct layout *layout, const struct buffers *buffers,
+                      const struct group *group, struct outer_taps taps, int64_t offset, real *to,
+                      int64_t stride) {
+    struct source source = stage_rows(layout, buffers, group, taps, offset);
+    blend_across(layout, buffers, group, source, layout->has_x ? buffers->rows : to,
+                 layout->has_x ? layout->row_stride : stride);
+    for (int64_t r = 0; r < group->rows && layout->has_x; r += ROWS_AT_ONCE) {
+        real *outputs[ROWS_AT_ONCE];
+        const real *inputs[ROWS_AT_ONCE];
+        for (int i = 0; i < ROWS_AT_ONCE; i++) {
+            int64_t row = zoom_min(r + i, group->rows - 1);
+            outputs[i] = to + row * stride, inputs[i] = buffers->rows + row * layout->row_stride;
+        }
+        int64_t step = layout->x.axis->width > 64 ? 16 * REAL_LANES : POLLED_LENGTH;
+        for (int64_t at = 0; at < group->to_length; at += step) {
+            resample_rows(&layout->x, outputs, inputs, at, zoom_min(at + step, group->to_length));
+            if (at && should_stop(layout->call))
+                return;
+        }
+    }
+
+    /* Weights that add up to 1 may still round the constant, which must come out as it is. */
+    real constant = (real)layout->job->constant;
+    bool is_outside = zoom_index(&layout->outer[0], group->outer[0], 0) == TAP_OUTSIDE ||
+                      zoom_index(&layout->outer[1], group->outer[1], 0) == TAP_OUTSIDE;
+    for (int64_t r = 0; r < group->rows; r++, to += stride) {
+        if (is_outside || zoom_index(&layout->across, group->first_row + r, 0) == TAP_OUTSIDE) {
+            fill(to, constant, group->to_length);
+        } else if (layout->inside_end - layout->inside_begin < layout->to_length) {
+            fill(to, constant, layout->inside_begin);
+            fill(to + layout->inside_end, constant, layout->to_length - layout->inside_end);
+        }
+    }
+}
+
+static void round_as_stored(const struct zoom_job *job, real *values, int64_t count) {
+    for (int64_t i = 0; REAL_BYTES == 8 && job->dtype != GPUD_F64 && i < count; i++)
+        values[i] = (real)zoom_as_stored(values[i], job->dtype);
+}
+
+/* The classes are among the channels, so each row holds them all. */
+static void argmax_in_rows(const struct zoom_job *job, const real *values, int64_t count,
+                           int64_t *output) {
+    int64_t after = job->after_classes;
+    for (int64_t at = 0; at < count; at += job->classes * after) {
+        for (const real *first = values + at; first < values + at + after; first++) {
+            int64_t winner = 0;
+            real best = *first;
+            for (int64_t k = 1; k < job->classes; k++) {
+                if (ZOOM_BEATS(first[k * after], best))
+                    best = first[k * after], winner = k;
+            }
+            *output++ = winner;
+        }
+    }
+}
+
+static void make_group(const struct layout *layout, const struct buffers *buffers,
+                       const struct group *group, struct stop_poll *poll) {
+    const struct zoom_job *job = layout->job;
+    int64_t slice = (group->item * layout->outer[0].to + group->outer[0]) * layout->outer[1].to +
+                    group->outer[1];
+    int64_t stride = layout->to_length, length = group->to_length, count = group->rows * length;
+    int64_t first = (slice * layout->across.to + group->first_row) * stride + group->column;
+    struct outer_taps taps = find_outer_taps(layout, buffers, group);
+    bool is_direct = !job->classes && job->dtype == REAL_DTYPE;
+    real *values = is_direct ? (real *)job->output + first : buffers->values;
+    int64_t *winners = job->output;
+    for (int64_t k = 0; k < (job->are_classes_in_batch ? job->classes : 1); k++) {
+        if (should_stop_after(poll, 1 + (count + group->rows * group->from_length) / 4))
+            return;
+        make_rows(layout, buffers, group, taps, k * zoom_class_stride(job), values,
+                  is_direct ? stride : length);
+        if (job->classes)
+            round_as_stored(job, values, count);
+        if (job->are_classes_in_batch && k == 0) {
+            VREAL(store)(values + count, (reals){0});
+            memcpy(buffers->best, values, (size_t)(count + REAL_LANES) * sizeof(real));
+            memset(buffers->winners, 0, (size_t)(count + REAL_LANES) * sizeof(real));
+        } else if (job->are_classes_in_batch) {
+            keep_best(buffers->best, buffers->winners, values, k, count);
+        }
+    }
+    if (job->are_classes_in_batch) {
+        for (int64_t r = 0; r < group->rows; r++) {
+            for (int64_t i = 0; i < length; i++)
+                winners[first + r * stride + i] = buffers->winners[r * length + i];
+        }
+    } else if (job->classes) {
+        argmax_in_rows(job, values, count, winners + first / job->classes);
+    }
+#if REAL_BYTES == 8
+    if (!job->classes && !is_direct)
+        convert_to(values, job, first, group->rows, length, stride);
+#endif
+}
+
+/* Hands out a part of a thread's scratch, with room for stray vectors after it. */
+static void *take(char *scratch, size_t *used, int64_t count, size_t size) {
+    void *part = scratch ? scratch + *used : NULL;
+    *used += ((size_t)count * size + 63) / 64 * 64 + 64;
+    return part;
+}
+
+/* Returns the bytes that they take. `scratch` may be NULL. */
+static size_t place_buffers(const struct layout *layout, char *scratch, struct buffers *buffers) {
+    const struct zoom_job *job = layout->job;
+    int64_t outer = layout->outer[0].width * layout->outer[1].width;
+    int64_t values = layout->group_rows * (layout->has_x ? layout->to_length : layout->tile);
+    int64_t converted = job->x_dtype != REAL_DTYPE ? outer * CONVERTED_LENGTH : 0;
+    size_t used = 0;
+    buffers->terms = take(scratch, &used, outer + layout->across.width, sizeof(struct term));
+    buffers->offsets = take(scratch, &used, outer, sizeof(int64_t));
+    buffers->weights = take(scratch, &used, outer, sizeof(real));
+    buffers->converted = take(scratch, &used, converted, sizeof(real));
+    buffers->staged = take(scratch, &used, layout->staged_rows * layout->tile, sizeof(real));
+    used += 64; /* For the constant before the first row. */
+    buffers->rows = take(scratch, &used, layout->group_rows * layout->row_stride, sizeof(real));
+    used += 64;
+    values = job->classes || job->dtype != REAL_DTYPE ? values : 0;
+    buffers->values = take(scratch, &used, values, sizeof(real));
+    values = job->are_classes_in_batch ? values : 0;
+    buffers->best = take(scratch, &used, values, sizeof(real));
+    buffers->winners = take(scratch, &used, values, sizeof(real));
+    return used;
+}
+
+static void make_groups(void *context, int64_t begin, int64_t end, uint32_t thread) {
+    const struct layout *layout = context;
+    struct buffers buffers;
+    place_buffers(layout, layout->scratch + thread * layout->thread_bytes, &buffers);
+    struct stop_poll poll = {layout->call, 0};
+    for (int64_t i = begin; i < end && !should_stop_after(&poll, 1); i++) {
+        int64_t rest = i / layout->tiles, slice = rest / layout->groups;
+        struct group group = {.column = i % layout->tiles * layout->tile,
+                              .first_row = rest % layout->groups * layout->group_rows};
+        group.outer[1] = slice % layout->outer[1].to, slice /= layout->outer[1].to;
+        group.outer[0] = slice % layout->outer[0].to, group.item = slice / layout->outer[0].to;
+        group.rows = zoom_min(layout->group_rows, layout->across.to - group.first_row);
+        group.from_length = zoom_min(layout->tile, layout->from_length - group.column);
+        group.to_length = layout->has_x ? layout->to_length : group.from_length;
+        make_group(layout, &buffers, &group, &poll);
+    }
+}
+
+static struct layout layout_of(const gpud_call *call, const struct zoom_job *job) {
+    const struct zoom_axis *x = &job->axes[2];
+    int64_t channels = zoom_input_channels(job);
+    struct layout layout = {call, job, {job->axes[0], job->axes[1]}, *x};
+    layout.inside_end = layout.tile = layout.from_length = layout.to_length = channels;
+    if (channels < ZOOM_MANY_CHANNELS) {
+        layout.outer[1] = zoom_unchanged(1);
+        layout.across = job->axes[1];
+        layout.has_x = true;
+        layout.tile = layout.from_length = x->from * channels;
+        layout.to_length = x->to * channels;
+        layout.x = (struct row_plan){x, channels, layout.from_length, layout.to_length};
+        layout.row_stride = (zoom_pieces(layout.from_length, REAL_LANES) + 1) * REAL_LANES;
+        int64_t begin = 0, end = x->to;
+        while (begin < end && zoom_index(x, begin, 0) == TAP_OUTSIDE)
+            begin++;
+        while (begin < end && zoom_index(x, end - 1, 0) == TAP_OUTSIDE)
+            end--;
+        layout.inside_begin = begin * channels, layout.inside_end = end * channels;
+    } else if (!job->classes || job->are_classes_in_batch) {
+        layout.tile = zoom_min(channels, TILE_LENGTH);
+    }
+    layout.tiles = layout.has_x ? 1 : zoom_pieces(channels, layout.tile);
+
+    /* Neighbouring groups stage some rows twice, which matters less the more rows they have. */
+    const struct zoom_axis *across = &layout.across;
+    int64_t rows = GROUP_BYTES / REAL_BYTES / (layout.tile + 1) / ROWS_AT_ONCE * ROWS_AT_ONCE;
+    rows = zoom_max(rows, layout.tile < POLLED_LENGTH ? 4 * ROWS_AT_ONCE : ROWS_AT_ONCE);
+    layout.group_rows = zoom_min(zoom_min(rows, MAX_GROUP_ROWS), across->to);
+    layout.groups = zoom_pieces(across->to, layout.group_rows);
+    if (job->x_dtype != REAL_DTYPE || layout.outer[0].taps || layout.outer[1].taps)
+        layout.staged_rows = zoom_max(zoom_min(layout.group_rows * across->width, across->from), 1);
+    return layout;
+}
+
+static gpud_status run_groups(gpud_call *call, const struct zoom_job *job) {
+    struct layout layout = layout_of(call, job);
+    gpud_status status = layout.has_x ? plan_rows(call, &layout.x) : GPUD_OK;
+    if (status)
+        return status;
+    struct buffers buffers;
+    layout.thread_bytes = place_buffers(&layout, NULL, &buffers);
+    layout.scratch = call->host->scratch(call, layout.thread_bytes * call->threads);
+    if (!layout.scratch)
+        return GPUD_NO_MEMORY;
+    int64_t slices = job->batch * layout.outer[0].to * layout.outer[1].to;
+    double products = (double)layout.tile * (double)(layout.across.width + layout.outer[0].width) +
+                      (double)(layout.has_x ? layout.to_length * job->axes[2].width : 0);
+    products *= (double)layout.group_rows * (job->are_classes_in_batch ? (double)job->classes : 1);
+    call->host->parallel(call, slices * layout.groups * layout.tiles, zoom_grain(products),
+                         make_groups, &layout);
+    return GPUD_OK;
+}
+
+#endif
