@@ -2,6 +2,7 @@
  * each, which pass data between two arrays in Stockham's self-sorting order. */
 #include <math.h>
 
+#include "kernels/ops/fft/axis.h"
 #include "kernels/ops/fft/gpu.h"
 #include "kernels/ops/fft/plan.h"
 
@@ -107,21 +108,33 @@ static struct array scratch_array(const struct axis_work *work, char *data) {
     return array;
 }
 
-gpud_status fft_prepare_gpu(gpud_call *call, int64_t count, struct fft *fft) {
+gpud_status fft_plan_gpu(gpud_call *call, int axis, struct fft *fft) {
     const struct fft_grid *grid = &fft->grid;
-    size_t element = gpud_dtype_bytes(grid->dtype), bytes = 0;
-    for (int axis = 0; axis < grid->rank; axis++) {
-        size_t narrowest = axis == grid->rank - 1 ? element : FFT_SECTOR_BYTES;
-        /* Only a chirp depends on the sign, so both directions share other plans. */
-        struct key key = {grid->length[axis], (int64_t)(FFT_BLOCK_BYTES / narrowest), grid->dtype,
-                          fft_is_smooth(grid->length[axis], 7) ? 0 : grid->sign};
-        gpud_status status = call->host->plan(call, build, &key, sizeof key, 0, &fft->plans[axis]);
+    size_t narrowest = axis == grid->rank - 1 ? gpud_dtype_bytes(grid->dtype) : FFT_SECTOR_BYTES;
+    /* Only a chirp depends on the sign, so both directions share other plans. */
+    struct key key = {grid->length[axis], (int64_t)(FFT_BLOCK_BYTES / narrowest), grid->dtype,
+                      fft_is_smooth(grid->length[axis], 7) ? 0 : grid->sign};
+    return call->host->plan(call, build, &key, sizeof key, 0, &fft->plans[axis]);
+}
+
+static size_t scratch_bytes(const struct fft *fft, int axis, int64_t count) {
+    struct axis_work work = {&fft->grid, fft->plans[axis], axis, count};
+    size_t arrays = (work.plan->stage_count > 1) + (work.plan->chirp.padded > 0);
+    return arrays * gpud_dtype_bytes(fft->grid.dtype) * (size_t)count *
+           (size_t)scratch_array(&work, NULL).stride[FFT_MAX_RANK];
+}
+
+size_t fft_axis_gpu_scratch_bytes(const struct fft *fft, int64_t count) {
+    return scratch_bytes(fft, 0, count);
+}
+
+gpud_status fft_prepare_gpu(gpud_call *call, int64_t count, struct fft *fft) {
+    size_t bytes = 0;
+    for (int axis = 0; axis < fft->grid.rank; axis++) {
+        gpud_status status = fft_plan_gpu(call, axis, fft);
         if (status != GPUD_OK)
             return status;
-        struct axis_work work = {grid, fft->plans[axis], axis, count};
-        size_t arrays = (work.plan->stage_count > 1) + (work.plan->chirp.padded > 0);
-        size_t need = arrays * element * (size_t)count *
-                      (size_t)scratch_array(&work, NULL).stride[FFT_MAX_RANK];
+        size_t need = scratch_bytes(fft, axis, count);
         bytes = need > bytes ? need : bytes;
     }
     fft->scratch = bytes ? call->host->scratch(call, bytes) : NULL;
@@ -267,4 +280,12 @@ gpud_status fft_run_gpu_from(gpud_call *call, const struct fft *fft, const void 
 gpud_status fft_run_gpu(gpud_call *call, const struct fft *fft, void *data, int64_t count,
                         int64_t distance) {
     return fft_run_gpu_from(call, fft, data, data, count, distance);
+}
+
+gpud_status fft_run_axis_gpu(gpud_call *call, const struct fft *fft, void *scratch,
+                             struct fft_array from, struct fft_array to, int64_t count) {
+    int64_t inner = fft->grid.stride[0];
+    return launch_axis(call, &(struct axis_work){&fft->grid, fft->plans[0], 0, count}, scratch,
+                       (struct array){from.data, {inner, 1, 0, from.distance}},
+                       (struct array){to.data, {inner, 1, 0, to.distance}});
 }

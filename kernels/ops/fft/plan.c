@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "kernels/ops/fft/axis.h"
+
 enum {
     LONGEST_ROW_TILE = 1024, /* Past this, a line by itself is enough to fill vectors. */
     LONGEST_COLUMN_TILE =
@@ -125,10 +127,11 @@ static gpud_status build(gpud_call *call, const void *key_bytes, void **result) 
     return built ? GPUD_OK : GPUD_NO_MEMORY;
 }
 
-gpud_status fft_prepare_cpu(gpud_call *call, enum fft_use use, struct fft *fft) {
+/* Plans the first `axes` axes, and takes their scratch. */
+static gpud_status prepare_cpu(gpud_call *call, enum fft_use use, int axes, struct fft *fft) {
     enum { SHORT_LINE_BYTES = 1 << 20 };
     const struct fft_grid *grid = &fft->grid;
-    for (int axis = 0; axis < grid->rank; axis++) {
+    for (int axis = 0; axis < axes; axis++) {
         struct key key = {grid->length[axis], longest_tile(grid, axis), grid->dtype, grid->sign};
         const void *found;
         gpud_status status = call->host->plan(call, build, &key, sizeof key, 0, &found);
@@ -151,7 +154,21 @@ gpud_status fft_prepare(gpud_call *call, const struct fft_grid *grid, int64_t co
     *fft = (struct fft){.grid = *grid, .call = call, .isa = call->isa};
     for (int axis = 0; axis < grid->rank && grid->pruning == FFT_WHOLE; axis++)
         fft->grid.band[axis] = grid->length[axis];
-    return use == FFT_ON_GPU ? fft_prepare_gpu(call, count, fft) : fft_prepare_cpu(call, use, fft);
+    return use == FFT_ON_GPU ? fft_prepare_gpu(call, count, fft)
+                             : prepare_cpu(call, use, grid->rank, fft);
+}
+
+gpud_status fft_prepare_axis(gpud_call *call, const struct fft_axis *axis, enum fft_use use,
+                             struct fft *fft) {
+    *fft = (struct fft){.grid = {.dtype = axis->dtype,
+                                 .rank = axis->inner > 1 ? 2 : 1,
+                                 .sign = axis->sign,
+                                 .length = {axis->length, axis->inner},
+                                 .stride = {axis->inner, 1},
+                                 .band = {axis->length, axis->inner}},
+                        .call = call,
+                        .isa = call->isa};
+    return use == FFT_ON_GPU ? fft_plan_gpu(call, 0, fft) : prepare_cpu(call, use, 1, fft);
 }
 
 /* Operators ask on every call, so this is a formula and not a search for radices. */

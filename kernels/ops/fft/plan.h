@@ -70,8 +70,8 @@ static inline int64_t fft_tile_pitch(const struct fft_tile *tile) {
     return tile->passes.length | 1;
 }
 
-/* What fft_prepare() does on each device, once fft->grid is set. */
-gpud_status fft_prepare_cpu(gpud_call *call, enum fft_use use, struct fft *fft);
+/* Once fft->grid is set, these find the GPU's plan for one axis, or prepare all of the axes. */
+gpud_status fft_plan_gpu(gpud_call *call, int axis, struct fft *fft);
 gpud_status fft_prepare_gpu(gpud_call *call, int64_t count, struct fft *fft);
 
 /* fft_run() and fft_run_gpu() from one array to another of the same layout, without pruning. */
@@ -81,6 +81,11 @@ gpud_status fft_run_gpu_from(gpud_call *call, const struct fft *fft, const void 
                              int64_t count, int64_t distance);
 
 gpud_callback fft_reference;
+
+/* The reference's transform of one axis, between complex tensors of one shape that has elements.
+ * They may be the same tensor. */
+gpud_status fft_reference_axis(gpud_call *call, const gpud_tensor *from, const gpud_tensor *to,
+                               uint32_t axis, int sign);
 
 enum { FFT_RANK, FFT_DIRECTION }; /* The operator's attributes. */
 

@@ -99,26 +99,33 @@ static void set(const gpud_tensor *tensor, int64_t index, double complex value) 
         ((double complex *)tensor->data)[index] = value;
 }
 
-gpud_status fft_reference(gpud_call *call) {
-    const gpud_tensor *from = &call->inputs[0], *to = &call->outputs[0];
-    int64_t elements = gpud_tensor_elements(from), stride = 1;
-    for (int64_t done = 0; done < call->args[FFT_RANK].integer && elements > 0; done++) {
-        int64_t length = to->shape[to->rank - 1 - done];
-        struct tables tables = {&(struct stop_poll){call}};
-        if (!make_tables(call, length, call->args[FFT_DIRECTION].integer ? 1 : -1, &tables))
-            return GPUD_NO_MEMORY;
-        for (int64_t line = 0; line < elements / length; line++) {
-            int64_t first = line / stride * stride * length + line % stride;
-            if (should_stop_after(tables.poll, length))
-                return GPUD_CANCELLED;
-            for (int64_t n = 0; n < length; n++)
-                tables.line[n] = get(from, first + n * stride);
-            transform_line(&tables);
-            for (int64_t k = 0; k < length; k++)
-                set(to, first + k * stride, tables.line[k]);
-        }
-        stride *= length;
-        from = to;
+gpud_status fft_reference_axis(gpud_call *call, const gpud_tensor *from, const gpud_tensor *to,
+                               uint32_t axis, int sign) {
+    int64_t length = to->shape[axis], lines = gpud_tensor_elements(to) / length, stride = 1;
+    for (uint32_t later = axis + 1; later < to->rank; later++)
+        stride *= to->shape[later];
+    struct tables tables = {&(struct stop_poll){call}};
+    if (!make_tables(call, length, sign, &tables))
+        return GPUD_NO_MEMORY;
+    for (int64_t line = 0; line < lines; line++) {
+        int64_t first = line / stride * stride * length + line % stride;
+        if (should_stop_after(tables.poll, length))
+            return GPUD_CANCELLED;
+        for (int64_t n = 0; n < length; n++)
+            tables.line[n] = get(from, first + n * stride);
+        transform_line(&tables);
+        for (int64_t k = 0; k < length; k++)
+            set(to, first + k * stride, tables.line[k]);
     }
     return GPUD_OK;
+}
+
+gpud_status fft_reference(gpud_call *call) {
+    const gpud_tensor *from = &call->inputs[0], *to = &call->outputs[0];
+    uint32_t axes = gpud_tensor_elements(to) ? (uint32_t)call->args[FFT_RANK].integer : 0;
+    int sign = call->args[FFT_DIRECTION].integer ? 1 : -1;
+    gpud_status status = GPUD_OK;
+    for (uint32_t done = 0; done < axes && status == GPUD_OK; done++)
+        status = fft_reference_axis(call, done ? to : from, to, to->rank - 1 - done, sign);
+    return status;
 }

@@ -7,6 +7,7 @@
 
 #include "kernels/common/simd/isa.h"
 #include "kernels/common/stop.h"
+#include "kernels/ops/fft/axis.h"
 #include "kernels/ops/fft/plan.h"
 
 enum {
@@ -67,7 +68,8 @@ static void share(const struct worker *worker, int64_t count, int64_t item_bytes
 /* Whether threads should take `count` equal pieces whole, rather than work together on each. */
 static bool divides_well(const struct worker *worker, int64_t count) {
     int64_t threads = worker->call ? worker->call->threads : 0;
-    return worker->fft->line_count == threads && (count >= 4 * threads || count % threads == 0);
+    return threads > 0 && worker->fft->line_count == threads &&
+           (count >= 4 * threads || count % threads == 0);
 }
 
 /* Lines of one axis. They form runs of neighbours, which repeat over two outer levels; a run has
@@ -328,4 +330,23 @@ void fft_run(gpud_call *call, const struct fft *fft, void *data, int64_t count, 
 
 void fft_run_in_task(const struct fft *fft, void *data, uint32_t thread) {
     transform_block(&(struct worker){fft, NULL, thread}, (struct block){data, data, 0, 1, 0});
+}
+
+void fft_run_axis(gpud_call *call, uint32_t thread, const struct fft *fft, struct fft_array from,
+                  struct fft_array to, int64_t count) {
+    struct worker worker = {fft, call && call->threads > 1 ? call : NULL, thread};
+    if (fft->grid.rank > 1) {
+        transform_first_axis(&worker, (struct block){from.data, to.data, 0, count, to.distance});
+        return;
+    }
+    const struct fft_plan *plan = fft->plans[0];
+    int64_t length = plan->length;
+    struct sweep sweep = {.lines = {&plan->tiles[0],
+                                    {from.data, 1, from.distance, length, length},
+                                    {to.data, 1, to.distance, length, length}},
+                          .plan = plan->method == FFT_TILED ? NULL : plan,
+                          .run = whole_level(count, 0),
+                          .inner = whole_level(1, 0),
+                          .outer = whole_level(1, 0)};
+    run_sweep(&worker, &sweep, length);
 }
