@@ -150,6 +150,12 @@ def fft(s, dtype, rank, full, small):
     return Request("fft", [s.values(s.size(full, small), dtype)], {"rank": rank})
 
 
+def dft(s, dtype, kind, axes, full, small):
+    direction = "backward" if kind == "c2r" else "forward"
+    attrs = {"axes": axes, "kind": kind, "fft_direction": direction}
+    return Request("dft", [s.values(s.size(full, small), dtype)], attrs)
+
+
 # The dtype, tolerance and coils, then the grid and the number of points at each size.
 SCANS = {
     "1d_c128": ("complex128", 1e-9, 1, ((100_000,), 500_000), ((4000,), 20_000)),
@@ -263,6 +269,8 @@ WORKLOADS = {
     "fft_1d_long_c128": (fft, "complex128", 1, (16, 65536), (1, 65536)),
     "fft_1d_prime_c64": (fft, "complex64", 1, (1024, 1009), (16, 1009)),
     "fft_2d_c64": (fft, "complex64", 2, (16, 320, 320), (1, 320, 320)),
+    "dft_r2c_2d_f32": (dft, "float32", "r2c", (1, 2), (32, 512, 512), (1, 512, 512)),
+    "dft_c2r_columns_c128": (dft, "complex128", "c2r", (0,), (257, 8192), (257, 256)),
     **{
         f"nufft_{scan}_type{kind}": (nufft, "nufft", scan, kind == 1, scan != "2d_c64")
         for scan in SCANS

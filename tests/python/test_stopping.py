@@ -47,6 +47,7 @@ CASES = {
     "interp": lambda: ((cube, crowd(3_000_000)[1]), dict(tol=1e-13)),
     "spread": lambda: (crowd(3_000_000), dict(grid_shape=[64] * 3, tol=1e-13)),
     "fft": lambda: ((zeros(4_000_037, dtype="c8"),), {}),
+    "dft": lambda: ((zeros(2 * 4_000_037, dtype="f4"),), dict(kind="r2c")),
     "correlation_cost": wide_correlation,
     "correlation_cost_grad": lambda: wide_correlation(zeros(1, 700, 700, 81)),
     "embedding_bag": lambda: ((zeros(1, 2_000_000, dtype="i4"), zeros(2, 20_000)), {}),

@@ -121,6 +121,25 @@ def _fft(call: _Call, grad: Array) -> _Gradients:
     return [run("fft", grad, **call.reversed("rank"))]
 
 
+def _dft(call: _Call, grad: Array) -> _Gradients:
+    """The transform in the opposite direction, with the same scale. Half of a spectrum stands for
+    all of it in c2r, so there most frequencies count twice, and in r2c once."""
+    (x,) = call.inputs
+    kind, given = call.keywords.get("kind") or "c2c", call.keywords.get("axes")
+    norms = {"forward": "backward", "ortho": "ortho"}
+    adjoint = {**call.reversed("axes"), "norm": norms.get(call.keywords.get("norm", ""), "forward")}
+    if kind == "c2c":
+        whole = run("gpud.dft", grad, **adjoint)
+        return [whole if x.dtype.kind == "c" else np.ascontiguousarray(whole.real)]
+    axis = int(np.ravel(given)[-1]) % x.ndim if given is not None and np.size(given) else x.ndim - 1
+    length = (x if kind == "r2c" else grad).shape[axis]
+    counts = np.ones((length // 2 + 1, *[1] * (x.ndim - 1 - axis)), x.real.dtype)
+    counts[1 : (length + 1) // 2] = 2
+    if kind == "r2c":
+        return [run("gpud.dft", grad / counts, kind="c2r", length=length, **adjoint)]
+    return [run("gpud.dft", grad, kind="r2c", **adjoint) * counts]
+
+
 def _grid_shape(grid: Array, points: Array) -> tuple[int, ...]:
     return tuple(grid.shape[-points.shape[-1] :])
 
@@ -202,6 +221,7 @@ def _rule_from_schemas(forward: _Schema, grad_op: str, backward: _Schema | None)
 _RULES = {
     "adjust_hsv_in_yiq": _Rule(_adjust_hsv_in_yiq, (0,)),
     "correlation_cost": _Rule(_by_operator("correlation_cost_grad"), (0, 1)),
+    "dft": _Rule(_dft, (0,)),
     "embedding_bag": _Rule(_embedding_bag, (1, 2)),
     "fft": _Rule(_fft, (0,)),
     "interp": _Rule(_interp, (0,)),

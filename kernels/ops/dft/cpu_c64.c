@@ -1,0 +1,7 @@
+#define REAL_BYTES 4
+#include "kernels/ops/dft/conversions.h"
+
+void ISA_NAME(dft_convert_c64)(void *context, int64_t begin, int64_t end, uint32_t thread) {
+    (void)thread;
+    convert_pieces(context, begin, end);
+}
