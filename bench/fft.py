@@ -1,9 +1,10 @@
-"""Times gpud.fft on the CPU beside ducc0 and SciPy.
+"""Times gpud.fft on the CPU beside ducc0 and SciPy, and gpud.fftn and its relatives beside SciPy.
 
 Contenders take turns, and each keeps its fastest round, so that other load affects them alike.
 """
 
 import argparse
+import functools
 import math
 import os
 import time
@@ -37,6 +38,27 @@ CASES: list[tuple[str, tuple[int, ...], int]] = [
     ("complex64", (128, 128, 128), 3),
 ]
 
+# The function, the precision, the shape in space, and the axes.
+SCIPY_CASES: list[tuple[str, str, tuple[int, ...], tuple[int, ...]]] = [
+    ("fftn", "float32", (1000, 1024), (1,)),
+    ("fftn", "float32", (1024, 1000), (0,)),
+    ("fftn", "float64", (256, 256, 8), (0, 1)),
+    ("ifftn", "float32", (64, 96, 128), (2, 0)),
+    ("ifftn", "float64", (16, 16, 16, 16), (0, 1, 2, 3)),
+    ("rfftn", "float32", (1000, 1024), (1,)),
+    ("rfftn", "float32", (1024, 1000), (0,)),
+    ("rfftn", "float64", (1000, 375), (1,)),
+    ("rfftn", "float64", (1 << 20,), (0,)),
+    ("rfftn", "float32", (8, 512, 512), (1, 2)),
+    ("rfftn", "float64", (480, 640, 3), (0, 1)),
+    ("rfftn", "float32", (128, 128, 128), (0, 1, 2)),
+    ("irfftn", "float32", (1000, 1024), (1,)),
+    ("irfftn", "float32", (1024, 1000), (0,)),
+    ("irfftn", "float64", (1 << 20,), (0,)),
+    ("irfftn", "float32", (8, 512, 512), (1, 2)),
+    ("irfftn", "float64", (96, 96, 96), (0, 1, 2)),
+]
+
 
 def fastest(calls: dict[str, Callable[[], Any]], rounds: int) -> dict[str, float]:
     """The least seconds that each call took."""
@@ -60,25 +82,62 @@ def contenders(x: Any, rank: int, threads: int) -> dict[str, Callable[[], Any]]:
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--rounds", type=int, default=7)
-    options = parser.parse_args()
-    os.environ["GPUD_THREADS"] = str(options.threads)
+def relative_error(got: Any, want: Any) -> float:
+    return math.sqrt(np.sum(abs(got - want) ** 2) / np.sum(abs(want) ** 2))
+
+
+def compare_fft(threads: int, rounds: int) -> None:
     random = np.random.default_rng(0)
     print(f"{'case':34} {'gpud ms':>8} {'ducc0/gpud':>11} {'scipy/gpud':>11} {'error':>8}")
     for dtype, shape, rank in CASES:
         x = random.standard_normal((*shape, 2)).view(np.complex128)[..., 0].astype(dtype)
-        calls = contenders(x, rank, options.threads)
-        want = contenders(x.astype(np.complex128), rank, options.threads)["scipy"]()
-        error = math.sqrt(np.sum(abs(calls["gpud"]() - want) ** 2) / np.sum(abs(want) ** 2))
-        least = fastest(calls, options.rounds)
+        calls = contenders(x, rank, threads)
+        want = contenders(x.astype(np.complex128), rank, threads)["scipy"]()
+        error = relative_error(calls["gpud"](), want)
+        least = fastest(calls, rounds)
         ours = least["gpud"]
         print(
             f"{f'{dtype} {shape} rank {rank}':34} {ours * 1e3:8.3f} "
             f"{least['ducc0'] / ours:11.2f} {least['scipy'] / ours:11.2f} {error:8.1e}"
         )
+
+
+def compare_fftn(threads: int, rounds: int) -> None:
+    """`of complex` is the time over that of gpud.fftn on complex values of the same shape."""
+    import gpud
+
+    random = np.random.default_rng(0)
+    print(f"{'case':50} {'gpud ms':>8} {'scipy/gpud':>11} {'of complex':>11} {'error':>8}")
+    for name, dtype, shape, axes in SCIPY_CASES:
+        real, imaginary = random.standard_normal((2, *shape)).astype(dtype)
+        whole = real + 1j * imaginary
+        x = {"rfftn": real, "irfftn": scipy.fft.rfftn(real, axes=axes)}.get(name, whole)
+        ours, theirs = getattr(gpud, name), getattr(scipy.fft, name)
+        calls: dict[str, Callable[[], Any]] = {
+            "gpud": functools.partial(ours, x, axes=axes, on="local"),
+            "scipy": functools.partial(theirs, x, axes=axes, workers=threads),
+            "complex": functools.partial(gpud.fftn, whole, axes=axes, on="local"),
+        }
+        want = theirs(x.astype(np.promote_types(x.dtype, float)), axes=axes)
+        error = relative_error(calls["gpud"](), want)
+        least = fastest(calls, rounds)
+        print(
+            f"{f'{name} {dtype} {shape} axes {axes}':50} {least['gpud'] * 1e3:8.3f} "
+            f"{least['scipy'] / least['gpud']:11.2f} {least['gpud'] / least['complex']:11.2f} "
+            f"{error:8.1e}"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--only", choices=["fft", "fftn"], help="print one of the two tables")
+    options = parser.parse_args()
+    os.environ["GPUD_THREADS"] = str(options.threads)
+    for name, compare in ("fft", compare_fft), ("fftn", compare_fftn):
+        if options.only in (None, name):
+            compare(options.threads, options.rounds)
 
 
 if __name__ == "__main__":

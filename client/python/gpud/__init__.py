@@ -32,8 +32,13 @@ from ._operators import ops
 from ._serve import Server, serve
 
 if _typing.TYPE_CHECKING:
+    from . import finufft as finufft
     from . import ndimage as ndimage
     from . import noise as noise
+    from ._fourier import fftn as fftn
+    from ._fourier import ifftn as ifftn
+    from ._fourier import irfftn as irfftn
+    from ._fourier import rfftn as rfftn
     from ._function import function as function
     from ._operator_stubs import *  # noqa: F403
 
@@ -69,9 +74,14 @@ __version__: str = _gpud.version
 # Attributes that are newer than release 0.1.0, each with the module that it comes from. They are
 # not imported above, because a pack's operator of the same name comes first.
 _NEWER: dict[str, str] = {
+    "fftn": "gpud._fourier",
+    "finufft": "gpud.finufft",
     "function": "gpud._function",
+    "ifftn": "gpud._fourier",
+    "irfftn": "gpud._fourier",
     "ndimage": "gpud.ndimage",
     "noise": "gpud.noise",
+    "rfftn": "gpud._fourier",
 }
 
 _names.protect_operators(__name__, _NEWER)

@@ -6,7 +6,7 @@ Each module uses only those above it:
     fusing, plans, explanation              from nodes to steps and requests
     storage, standin, recording             the state of one call
     elementwise, operators, reductions,     a handler for each function that can be recorded
-    layout
+    layout, fourier
     calling, chains                         gpud.function, and arithmetic on a Chain's values
 
 To record one more function of NumPy, write a handler with @handles(that function). It may call
@@ -24,4 +24,4 @@ if int(np.__version__.partition(".")[0]) < 2:
         "values follow NumPy 2's rules for dtypes, and need NumPy 2.0 or later"
     )
 
-from . import elementwise, layout, operators, reductions  # noqa: F401
+from . import elementwise, fourier, layout, operators, reductions  # noqa: F401
