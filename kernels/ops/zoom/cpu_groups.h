@@ -5,7 +5,7 @@
  *
  *   1. The input rows that it needs are staged: converted, and blended along the outer axes.
  *   2. Those are blended across rows.
- *   3. Each row is resampled along W, if it has that axis.
+ *   3. Each row is resampled along W, if it has that axis. If H is enlarged, this comes before 2.
  *
  * So everything between the input and the output stays in the nearest caches, and a result does not
  * depend on which thread makes which group. */
@@ -13,6 +13,9 @@
 #define GPUD_ZOOM_CPU_GROUPS_H
 
 #include "kernels/ops/zoom/cpu_rows.h"
+
+/* Keeps a step's loops from sharing registers with the code around it. */
+#define NOINLINE __attribute__((noinline))
 
 enum {
     MAX_GROUP_ROWS = 32,
@@ -30,11 +33,34 @@ struct buffers {
     real_bits *winners;
 };
 
+/* The inputs that some neighbouring outputs read along an axis. */
+struct span {
+    int64_t least, count;
+    bool reads_constant;
+};
+
+static struct span span_of(const struct zoom_axis *axis, int64_t begin, int64_t end) {
+    struct span span = {INT64_MAX};
+    int64_t most = -1;
+    for (int64_t i = begin; i < end; i++) {
+        for (int64_t k = 0; k < axis->width; k++) {
+            int64_t index = zoom_index(axis, i, k);
+            span.reads_constant |= index < 0;
+            if (index >= 0)
+                span.least = zoom_min(span.least, index), most = zoom_max(most, index);
+        }
+    }
+    span.least = most < 0 ? 0 : span.least;
+    span.count = most - span.least + 1;
+    return span;
+}
+
 struct layout {
     const gpud_call *call;
     const struct zoom_job *job;
     struct zoom_axis outer[2], across;
-    bool has_x;
+    struct span *spans; /* Of `across`, for each group. */
+    bool has_x, is_x_first, x_reads_constant, has_outside;
     struct row_plan x;
     int64_t inside_begin, inside_end; /* The elements of a row that are not TAP_OUTSIDE. */
     int64_t from_length, to_length;   /* Of whole rows. */
@@ -110,29 +136,24 @@ static void stage(const struct layout *layout, const struct buffers *buffers,
 /* Where the input rows of a group can be read. */
 struct source {
     const real *rows;
-    int64_t stride, first_row;
+    int64_t stride, first_row, count;
     bool is_by_tap; /* If so, there is a row for each tap, because their inputs are far apart. */
-    bool is_padded; /* Whether a vector may be read past the last row. */
+    bool reads_constant;
 };
 
-static struct source stage_rows(const struct layout *layout, const struct buffers *buffers,
-                                const struct group *group, struct outer_taps taps, int64_t offset) {
+static NOINLINE struct source stage_rows(const struct layout *layout, const struct buffers *buffers,
+                                         const struct group *group, struct outer_taps taps,
+                                         int64_t offset) {
     const struct zoom_axis *across = &layout->across;
     int64_t length = group->from_length, stride = layout->from_length;
-    if (!layout->staged_rows)
-        return (struct source){(const real *)layout->job->x + buffers->offsets[0] + offset, stride};
-    int64_t least = INT64_MAX, most = -1;
-    for (int64_t r = 0; r < group->rows; r++) {
-        for (int64_t k = 0; k < across->width; k++) {
-            int64_t index = zoom_index(across, group->first_row + r, k);
-            if (index >= 0)
-                least = zoom_min(least, index), most = zoom_max(most, index);
-        }
-    }
-    struct source source = {buffers->staged, length, least, false, true};
-    if (most < 0)
+    const struct span *span = &layout->spans[group->first_row / layout->group_rows];
+    int64_t least = span->least, rows = span->count;
+    struct source source = {buffers->staged, length, least, rows, false, span->reads_constant};
+    if (!layout->staged_rows) {
+        source.rows = (const real *)layout->job->x + buffers->offsets[0] + offset + least * stride;
+        source.stride = stride;
         return source;
-    int64_t rows = most - least + 1;
+    }
     if (rows > layout->staged_rows) {
         source.is_by_tap = true;
         rows = group->rows * across->width;
@@ -153,30 +174,61 @@ static struct source stage_rows(const struct layout *layout, const struct buffer
     return source;
 }
 
-static void blend_across(const struct layout *layout, const struct buffers *buffers,
-                         const struct group *group, struct source source, real *to,
-                         int64_t stride) {
+/* Blends `length` elements of each of the group's rows. `few` is 0, or else the axis's width as a
+ * constant. Then every tap must read the input, and the rows be at least a vector long. */
+SIMD_INLINE void blend_rows(const struct layout *layout, const struct buffers *buffers,
+                            const struct group *group, struct source source, real *to,
+                            int64_t stride, int64_t length, int few) {
     const struct zoom_axis across = layout->across;
-    real constant = (real)layout->job->constant;
-    bool has_x = layout->has_x;
-    int64_t length = group->from_length;
-    int64_t padded = has_x && source.is_padded ? (length + REAL_LANES - 1) & -REAL_LANES : length;
-    struct term *terms = buffers->terms;
-    for (int64_t r = 0; r < group->rows; r++, to += stride) {
+    int64_t first = group->first_row, rows = group->rows, width = few ? few : across.width;
+    struct term in_registers[4], *terms = few ? in_registers : buffers->terms;
+    for (int64_t r = 0; r < rows; r++, to += stride) {
         int64_t count = 0;
         real bias = 0;
-        for (int64_t k = 0; k < across.width; k++) {
-            int64_t index = zoom_index(&across, group->first_row + r, k);
-            real weight = TAP_WEIGHT(zoom_tap_at(&across, group->first_row + r, k));
-            int64_t row = source.is_by_tap ? r * across.width + k : index - source.first_row;
-            if (index < 0)
-                bias += weight * constant;
+        for (int64_t k = 0; k < width; k++) {
+            const struct zoom_tap *tap = few ? &across.taps[(first + r) * few + k] : NULL;
+            int64_t index = few ? tap->index : zoom_index(&across, first + r, k);
+            real weight = few ? TAP_WEIGHT(*tap) : TAP_WEIGHT(zoom_tap_at(&across, first + r, k));
+            int64_t row = !few && source.is_by_tap ? r * width + k : index - source.first_row;
+            if (!few && index < 0)
+                bias += weight * (real)layout->job->constant;
             else
                 terms[count++] = (struct term){source.rows + row * source.stride, weight};
         }
-        blend(to, terms, count, bias, padded);
-        if (has_x)
-            to[-1] = to[length] = constant;
+        if (few)
+            blend_few(to, terms, few, 0, length);
+        else
+            blend(to, terms, count, bias, length);
+    }
+}
+
+static NOINLINE void blend_across(const struct layout *layout, const struct buffers *buffers,
+                                  const struct group *group, struct source source, real *to,
+                                  int64_t stride, int64_t length) {
+    bool is_plain = !source.is_by_tap && !source.reads_constant && length >= REAL_LANES;
+    if (is_plain && layout->across.width == 2)
+        blend_rows(layout, buffers, group, source, to, stride, length, 2);
+    else if (is_plain && layout->across.width == 4)
+        blend_rows(layout, buffers, group, source, to, stride, length, 4);
+    else
+        blend_rows(layout, buffers, group, source, to, stride, length, 0);
+}
+
+static NOINLINE void resample_along(const struct layout *layout, real *to, int64_t to_stride,
+                                    const real *from, int64_t from_stride, int64_t rows) {
+    int64_t step = layout->x.axis->width > 64 ? 16 * REAL_LANES : POLLED_LENGTH;
+    for (int64_t r = 0; r < rows; r += ROWS_AT_ONCE) {
+        real *outputs[ROWS_AT_ONCE];
+        const real *inputs[ROWS_AT_ONCE];
+        for (int i = 0; i < ROWS_AT_ONCE; i++) {
+            int64_t row = zoom_min(r + i, rows - 1);
+            outputs[i] = to + row * to_stride, inputs[i] = from + row * from_stride;
+        }
+        for (int64_t at = 0; at < layout->to_length; at += step) {
+            resample_rows(&layout->x, outputs, inputs, at, zoom_min(at + step, layout->to_length));
+            if (at && should_stop(layout->call))
+                return;
+        }
     }
 }
 
@@ -185,25 +237,26 @@ static void make_rows(const struct layout *layout, const struct buffers *buffers
                       const struct group *group, struct outer_taps taps, int64_t offset, real *to,
                       int64_t stride) {
     struct source source = stage_rows(layout, buffers, group, taps, offset);
-    blend_across(layout, buffers, group, source, layout->has_x ? buffers->rows : to,
-                 layout->has_x ? layout->row_stride : stride);
-    for (int64_t r = 0; r < group->rows && layout->has_x; r += ROWS_AT_ONCE) {
-        real *outputs[ROWS_AT_ONCE];
-        const real *inputs[ROWS_AT_ONCE];
-        for (int i = 0; i < ROWS_AT_ONCE; i++) {
-            int64_t row = zoom_min(r + i, group->rows - 1);
-            outputs[i] = to + row * stride, inputs[i] = buffers->rows + row * layout->row_stride;
-        }
-        int64_t step = layout->x.axis->width > 64 ? 16 * REAL_LANES : POLLED_LENGTH;
-        for (int64_t at = 0; at < group->to_length; at += step) {
-            resample_rows(&layout->x, outputs, inputs, at, zoom_min(at + step, group->to_length));
-            if (at && should_stop(layout->call))
-                return;
-        }
+    real constant = (real)layout->job->constant, *rows = buffers->rows;
+    int64_t length = group->from_length, row_stride = layout->row_stride;
+    if (!layout->has_x) {
+        blend_across(layout, buffers, group, source, to, stride, length);
+    } else if (layout->is_x_first && !source.is_by_tap) {
+        resample_along(layout, rows, row_stride, source.rows, source.stride, source.count);
+        source.rows = rows, source.stride = row_stride;
+        blend_across(layout, buffers, group, source, to, stride, group->to_length);
+    } else {
+        /* A staged row may be read up to the end of its last vector. */
+        blend_across(layout, buffers, group, source, rows, row_stride,
+                     layout->staged_rows ? zoom_pieces(length, REAL_LANES) * REAL_LANES : length);
+        for (int64_t r = 0; r < group->rows && layout->x_reads_constant; r++)
+            rows[r * row_stride - 1] = rows[r * row_stride + length] = constant;
+        resample_along(layout, to, stride, rows, row_stride, group->rows);
     }
+    if (!layout->has_outside)
+        return;
 
     /* Weights that add up to 1 may still round the constant, which must come out as it is. */
-    real constant = (real)layout->job->constant;
     bool is_outside = zoom_index(&layout->outer[0], group->outer[0], 0) == TAP_OUTSIDE ||
                       zoom_index(&layout->outer[1], group->outer[1], 0) == TAP_OUTSIDE;
     for (int64_t r = 0; r < group->rows; r++, to += stride) {
@@ -291,14 +344,16 @@ static size_t place_buffers(const struct layout *layout, char *scratch, struct b
     int64_t outer = layout->outer[0].width * layout->outer[1].width;
     int64_t values = layout->group_rows * (layout->has_x ? layout->to_length : layout->tile);
     int64_t converted = job->x_dtype != REAL_DTYPE ? outer * CONVERTED_LENGTH : 0;
+    int64_t rows = zoom_max(layout->group_rows, layout->is_x_first ? layout->staged_rows : 0);
     size_t used = 0;
     buffers->terms = take(scratch, &used, outer + layout->across.width, sizeof(struct term));
     buffers->offsets = take(scratch, &used, outer, sizeof(int64_t));
     buffers->weights = take(scratch, &used, outer, sizeof(real));
     buffers->converted = take(scratch, &used, converted, sizeof(real));
+    used += 64; /* A row that is resampled along W may be read from just before its start. */
     buffers->staged = take(scratch, &used, layout->staged_rows * layout->tile, sizeof(real));
-    used += 64; /* For the constant before the first row. */
-    buffers->rows = take(scratch, &used, layout->group_rows * layout->row_stride, sizeof(real));
+    used += 64;
+    buffers->rows = take(scratch, &used, rows * layout->row_stride, sizeof(real));
     used += 64;
     values = job->classes || job->dtype != REAL_DTYPE ? values : 0;
     buffers->values = take(scratch, &used, values, sizeof(real));
@@ -338,13 +393,17 @@ static struct layout layout_of(const gpud_call *call, const struct zoom_job *job
         layout.tile = layout.from_length = x->from * channels;
         layout.to_length = x->to * channels;
         layout.x = (struct row_plan){x, channels, layout.from_length, layout.to_length};
-        layout.row_stride = (zoom_pieces(layout.from_length, REAL_LANES) + 1) * REAL_LANES;
         int64_t begin = 0, end = x->to;
         while (begin < end && zoom_index(x, begin, 0) == TAP_OUTSIDE)
             begin++;
         while (begin < end && zoom_index(x, end - 1, 0) == TAP_OUTSIDE)
             end--;
         layout.inside_begin = begin * channels, layout.inside_end = end * channels;
+        layout.x_reads_constant = span_of(x, begin, end).reads_constant;
+        /* Resampling along W is the costlier step, so it gets the fewer rows. */
+        layout.is_x_first = !layout.x_reads_constant && layout.across.to > layout.across.from;
+        int64_t longest = zoom_max(layout.from_length, layout.is_x_first ? layout.to_length : 0);
+        layout.row_stride = (zoom_pieces(longest, REAL_LANES) + 1) * REAL_LANES;
     } else if (!job->classes || job->are_classes_in_batch) {
         layout.tile = zoom_min(channels, TILE_LENGTH);
     }
@@ -356,8 +415,14 @@ static struct layout layout_of(const gpud_call *call, const struct zoom_job *job
     rows = zoom_max(rows, layout.tile < POLLED_LENGTH ? 4 * ROWS_AT_ONCE : ROWS_AT_ONCE);
     layout.group_rows = zoom_min(zoom_min(rows, MAX_GROUP_ROWS), across->to);
     layout.groups = zoom_pieces(across->to, layout.group_rows);
-    if (job->x_dtype != REAL_DTYPE || layout.outer[0].taps || layout.outer[1].taps)
+    if (job->x_dtype != REAL_DTYPE || layout.outer[0].taps || layout.outer[1].taps ||
+        layout.is_x_first)
         layout.staged_rows = zoom_max(zoom_min(layout.group_rows * across->width, across->from), 1);
+    for (int a = 0; a < 3; a++) {
+        const struct zoom_axis *axis = &job->axes[a];
+        layout.has_outside |= zoom_index(axis, 0, 0) == TAP_OUTSIDE ||
+                              zoom_index(axis, axis->to - 1, 0) == TAP_OUTSIDE;
+    }
     return layout;
 }
 
@@ -366,6 +431,13 @@ static gpud_status run_groups(gpud_call *call, const struct zoom_job *job) {
     gpud_status status = layout.has_x ? plan_rows(call, &layout.x) : GPUD_OK;
     if (status)
         return status;
+    if (!(layout.spans = call->host->scratch(call, (size_t)layout.groups * sizeof(struct span))))
+        return GPUD_NO_MEMORY;
+    for (int64_t i = 0; i < layout.groups; i++) {
+        int64_t first = i * layout.group_rows;
+        layout.spans[i] =
+            span_of(&layout.across, first, zoom_min(first + layout.group_rows, layout.across.to));
+    }
     struct buffers buffers;
     layout.thread_bytes = place_buffers(&layout, NULL, &buffers);
     layout.scratch = call->host->scratch(call, layout.thread_bytes * call->threads);

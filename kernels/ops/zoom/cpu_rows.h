@@ -75,6 +75,11 @@ static void convert_to(real *restrict values, const struct zoom_job *job, int64_
 }
 #endif
 
+/* Outputs are written in order, but in pieces too short for the CPU to foresee the next. */
+SIMD_INLINE void prefetch_output(const void *written) {
+    __builtin_prefetch((const void *)((uintptr_t)written + 4096), 1);
+}
+
 /* ---- Across rows ---- */
 
 struct term {
@@ -102,9 +107,16 @@ SIMD_INLINE void blend_few(real *to, const struct term *given, int count, real b
     struct term terms[4]; /* A copy stays in registers, since no store can change it. */
     for (int k = 0; k < count; k++)
         terms[k] = given[k];
-    for (int64_t at = 0; at < length - REAL_LANES; at += REAL_LANES)
+    int64_t at = 0;
+    for (; at + 2 * REAL_LANES <= length; at += 2 * REAL_LANES) {
+        for (int line = 0; line < 2 * SIMD_BYTES; line += 64)
+            prefetch_output((char *)(to + at) + line);
+        blend_vectors(to, terms, count, bias, at, 2);
+    }
+    if (at + REAL_LANES < length)
         blend_vectors(to, terms, count, bias, at, 1);
-    blend_vectors(to, terms, count, bias, length - REAL_LANES, 1);
+    if (at < length)
+        blend_vectors(to, terms, count, bias, length - REAL_LANES, 1);
 }
 
 static void blend_any(real *to, const struct term *terms, int64_t count, real bias,
@@ -238,8 +250,10 @@ SIMD_INLINE void permute_rows(const struct row_plan *plan, real *const *given_to
                 sums[r] = VREAL(fma)(tap->weights, values, sums[r]);
             }
         }
-        for (int r = 0; r < ROWS_AT_ONCE; r++)
+        for (int r = 0; r < ROWS_AT_ONCE; r++) {
+            prefetch_output(to[r] + at);
             VREAL(store)(to[r] + zoom_min(at, last), sums[r]);
+        }
     }
 }
 #endif
