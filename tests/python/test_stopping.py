@@ -54,6 +54,8 @@ CASES = {
     "embedding_bag_grad": lambda: (
         (zeros(1, 1_000_000, dtype="i4"), zeros(2, 20_000), zeros(1, 1_000_000), zeros(1, 20_000)),
         {}),
+    "interpolate": lambda: (
+        (zeros(5, 5, 5, 1000, dtype="u1"), zeros(3, 4, dtype="f8")), dict(shape=[40] * 3, order=5)),
     "spline_filter": lambda: ((zeros(60_000_000, dtype="u1"),), dict(order=5, dtype="float32")),
     "zoom": lambda: ((zeros(2000, 6, 6, 6),), dict(shape=[300] * 3, axis=1, order=5, argmax=0)),
     "resize": lambda: ((zeros(8, 30_000_000, dtype="u1"),), dict(size=[3, 2], method="bicubic")),

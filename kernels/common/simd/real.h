@@ -21,6 +21,53 @@ typedef vi64 real_mask;
 
 enum { REAL_LANES = SIMD_BYTES / REAL_BYTES };
 
-#define UNROLLED _Pragma("GCC unroll 8")
+SIMD_INLINE uint32_t vf32_mask_bits(vi32 mask) {
+    return vi32_mask_bits(mask);
+}
+
+SIMD_INLINE uint32_t vf64_mask_bits(vi64 mask) {
+#if SIMD_BYTES == 64
+    return _mm512_movepi64_mask((vbits)mask);
+#elif defined(SIMD_X86)
+    return (uint32_t)SIMD_X86(movemask_pd)((vf64)mask);
+#else
+    return (uint32_t)((mask[0] & 1) | (mask[1] & 2));
+#endif
+}
+
+/* On SSE2 it is exact only below 2^51. */
+SIMD_INLINE vf64 vf64_floor(vf64 v) {
+#if SIMD_BYTES > 16
+    return SIMD_X86(floor_pd)(v);
+#elif defined(SIMD_X86)
+    vf64 nearest = v + 0x1.8p52 - 0x1.8p52;
+    return nearest - (vf64)((vi64)(nearest > v) & (vi64)vf64_splat(1));
+#else
+    return vrndmq_f64(v);
+#endif
+}
+
+/* DOUBLE_LANES floats, widened. */
+SIMD_INLINE vf64 vf64_load_floats(const float *from) {
+#if SIMD_BYTES == 64
+    return _mm512_cvtps_pd(_mm256_loadu_ps(from));
+#elif SIMD_BYTES == 32
+    return _mm256_cvtps_pd(_mm_loadu_ps(from));
+#else
+    return (vf64){from[0], from[1]};
+#endif
+}
+
+/* The lanes of `low` and then those of `high`, rounded. */
+SIMD_INLINE vf32 vf32_narrow(vf64 low, vf64 high) {
+#if SIMD_BYTES == 64
+    return _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(low)), _mm512_cvtpd_ps(high),
+                              1);
+#elif SIMD_BYTES == 32
+    return _mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
+#else
+    return (vf32){(float)low[0], (float)low[1], (float)high[0], (float)high[1]};
+#endif
+}
 
 #endif

@@ -37,19 +37,21 @@ static void filter_bundle(const struct prefilter_pass *pass, reals *c, int64_t s
         reals value[WAYS], *last = c + (length - 1) * stride;
         for (int way = 0; way < WAYS; way++)
             c[way] = forward_start_vector(c + way, length, stride, pass->mode, pole);
-        UNROLLED for (int way = 0; way < WAYS; way++) value[way] = c[way];
+        for (int way = 0; way < WAYS; way++)
+            value[way] = c[way];
         for (reals *row = c; row != last;) {
             row += stride;
-            UNROLLED for (int way = 0; way < WAYS; way++) row[way] = value[way] =
-                VREAL(fma)(z, value[way], row[way]);
+            for (int way = 0; way < WAYS; way++)
+                row[way] = value[way] = VREAL(fma)(z, value[way], row[way]);
         }
         for (int way = 0; way < WAYS; way++)
             last[way] = backward_start_vector(c + way, length, stride, pass->mode, pole);
-        UNROLLED for (int way = 0; way < WAYS; way++) value[way] = last[way];
+        for (int way = 0; way < WAYS; way++)
+            value[way] = last[way];
         for (reals *row = last; row != c;) {
             row -= stride;
-            UNROLLED for (int way = 0; way < WAYS; way++) row[way] = value[way] =
-                VREAL(fma)(z, value[way], gain * row[way]);
+            for (int way = 0; way < WAYS; way++)
+                row[way] = value[way] = VREAL(fma)(z, value[way], gain * row[way]);
         }
     }
 }
@@ -64,7 +66,7 @@ static void filter_columns(const struct prefilter_pass *pass, int64_t bundle, re
     real *to = (real *)pass->to + first;
     int64_t whole = lines / REAL_LANES, rest = lines % REAL_LANES;
     for (int64_t i = 0; i < length; i++) {
-        UNROLLED for (int64_t way = 0; way < WAYS; way++) {
+        for (int64_t way = 0; way < WAYS; way++) {
             buffer[i * WAYS + way] =
                 way < whole ? VREAL(load)(from + i * inner + way * REAL_LANES) : (reals){0};
         }
@@ -73,7 +75,7 @@ static void filter_columns(const struct prefilter_pass *pass, int64_t bundle, re
     }
     filter_bundle(pass, buffer, WAYS);
     for (int64_t i = 0; i < length; i++) {
-        UNROLLED for (int64_t way = 0; way < WAYS; way++) {
+        for (int64_t way = 0; way < WAYS; way++) {
             if (way < whole)
                 VREAL(store)(to + i * inner + way * REAL_LANES, buffer[i * WAYS + way]);
         }
@@ -107,8 +109,8 @@ static void transpose(real *to, int64_t to_stride, const real *from, int64_t fro
     int64_t i = 0;
     for (; i + 4 <= rows; i += 4) {
         for (int64_t j = 0; j < columns; j++) {
-            UNROLLED for (int k = 0; k < 4; k++) to[j * to_stride + i + k] =
-                from[(i + k) * from_stride + j];
+            for (int k = 0; k < 4; k++)
+                to[j * to_stride + i + k] = from[(i + k) * from_stride + j];
         }
     }
     for (; i < rows; i++) {

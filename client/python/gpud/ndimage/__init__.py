@@ -4,10 +4,14 @@ They work inside gpud.function, and also take `on` and `timeout`, as gpud.run do
 and gpud does not raises NotImplementedError. SciPy itself is not needed.
 """
 
+from ._interpolation import affine_transform, map_coordinates, rotate
 from ._splines import spline_filter, spline_filter1d
 from ._zoom import shift, zoom
 
 __all__ = [
+    "affine_transform",
+    "map_coordinates",
+    "rotate",
     "shift",
     "spline_filter",
     "spline_filter1d",

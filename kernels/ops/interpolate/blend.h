@@ -1,0 +1,256 @@
+/* Weighted sums over the points' windows, in the precision that REAL_BYTES chooses. float is for
+ * float32 alone. double takes every dtype, and keeps SciPy's order of operations where the output
+ * is an integer, so that ties round alike. */
+#include "kernels/common/simd/gather.h"
+#include "kernels/ops/interpolate/locate.h"
+
+enum { MANY_CHANNELS = 12 }; /* From here on, vectors go along a point's channels. */
+
+/* The file that includes this one defines these two. Each reads a window from `from` + the group's
+ * offsets. The first gives its first two samples. The second gives its whole cubic sum. */
+SIMD_INLINE void load_pairs(const char *from, const struct group *group, reals pair[2]);
+SIMD_INLINE reals cubic_sum(const struct run *run, const struct group *group, int axes);
+
+SIMD_INLINE int taps_on(const struct interpolation *job, int axis) {
+    return axis < job->first_axis ? 1 : job->order + 1;
+}
+
+SIMD_INLINE reals weight_of(const struct interpolation *job, const struct group *group, int axis,
+                            int tap) {
+    return taps_on(job, axis) == 1 ? splat(1) : group->weights[axis][tap];
+}
+
+SIMD_INLINE const char *tap_address(const struct run *run, int i, int j, int k) {
+    return run->samples + (size_t)i * run->steps[0] + (size_t)j * run->steps[1] +
+           (size_t)k * run->steps[2];
+}
+
+/* The lanes whose results may have been changed by moving weights: a NaN or an infinity may come
+ * from a sample of weight 0 that is none of the taps, and rounding may decide a tie. */
+SIMD_INLINE uint32_t doubtful_lanes(const struct interpolation *job, reals sum) {
+    if (REAL_BYTES == 4 || job->dtype == GPUD_F32 || job->dtype == GPUD_F64)
+        return VREAL(mask_bits)((real_mask)(sum * 0 != 0));
+    reals size = VREAL(abs)(sum);
+    reals gap = job->dtype == GPUD_BOOL ? size - 1 : size - VREAL(floor)(size) - splat(0.5);
+    return VREAL(mask_bits)(~(real_mask)(VREAL(abs)(gap) > splat(1e-6)));
+}
+
+SIMD_INLINE reals finish_group(const struct interpolation *job, struct group *group, reals sum) {
+    if (group->moved_lanes)
+        group->reference_lanes |= group->moved_lanes & doubtful_lanes(job, sum);
+    return VREAL(select)(group->is_constant, splat(job->cval), sum);
+}
+
+/* NOLINTBEGIN(bugprone-macro-parentheses,bugprone-branch-clone): the arguments are types. */
+#if REAL_BYTES == 4
+#define FOR_BLENDED_DTYPES(X) X(GPUD_F32, float, 0, 0)
+#else
+#define FOR_BLENDED_DTYPES FOR_REAL_DTYPES
+#endif
+
+/* As real_element_round(), but for the last conversion. */
+SIMD_INLINE reals rounded(reals value, gpud_dtype dtype) {
+    reals half = VREAL(select)((real_mask)(value < 0), splat(-0.5), splat(0.5));
+    reals away = where((real_mask)(VREAL(abs)(value) >= 0), value + half);
+    switch (dtype) {
+#define SATURATE(name, type, least, most) \
+    case name:                            \
+        return VREAL(min)(VREAL(max)(away, splat(least)), splat(most));
+        FOR_INTEGER_DTYPES(SATURATE)
+    case GPUD_BOOL:
+        return where((real_mask)(VREAL(abs)(value) >= 1), splat(1));
+    default:
+        return value;
+    }
+}
+
+static void store_results(gpud_dtype dtype, char *to, int64_t stride, reals *results,
+                          int64_t count) {
+    for (int64_t i = 0; REAL_BYTES == 8 && dtype != GPUD_F64 && i * REAL_LANES < count; i++)
+        results[i] = rounded(results[i], dtype);
+    const real *from = (const real *)results;
+    switch (dtype) {
+#define STORE(name, type, least, most)                \
+    case name:                                        \
+        for (int64_t i = 0; i < count; i++)           \
+            ((type *)to)[i * stride] = (type)from[i]; \
+        break;
+        FOR_BLENDED_DTYPES(STORE)
+    default:
+        break;
+    }
+}
+
+/* One sample for each point of the groups that need any. */
+static void gather_samples(gpud_dtype dtype, const char *from, const struct group *groups,
+                           int64_t count, reals *restrict samples) {
+    switch (dtype) {
+#define GATHER(name, type, least, most)                                                     \
+    case name:                                                                              \
+        for (int64_t i = 0; i < count; i++) {                                               \
+            for (int lane = 0; lane < REAL_LANES; lane++)                                   \
+                samples[i][lane] = (real) * (const type *)(from + groups[i].offsets[lane]); \
+        }                                                                                   \
+        break;
+        FOR_BLENDED_DTYPES(GATHER)
+    default:
+        break;
+    }
+}
+
+/* Consecutive samples as reals: `from` itself, or their copies in `spare`. */
+SIMD_INLINE const real *convert_samples(gpud_dtype dtype, const char *from, int64_t count,
+                                        real *restrict spare) {
+    if (REAL_BYTES == 4 || dtype == REAL_DTYPE)
+        return (const real *)from;
+    switch (dtype) {
+#define CONVERT(name, type, least, most)              \
+    case name:                                        \
+        for (int64_t i = 0; i < count; i++)           \
+            spare[i] = (real)((const type *)from)[i]; \
+        break;
+        FOR_BLENDED_DTYPES(CONVERT)
+    default:
+        break;
+    }
+    return spare;
+}
+/* NOLINTEND(bugprone-macro-parentheses,bugprone-branch-clone) */
+
+/* Any order and dtype, a tap at a time. */
+static void blend_channel(const struct run *run, struct group *groups, int64_t channel) {
+    const struct interpolation *job = run->job;
+    int64_t count = group_count(run), first = 0,
+            skip = channel * (int64_t)gpud_dtype_bytes(job->x_dtype);
+    reals sums[GROUPS] = {0}, samples[GROUPS];
+    while (first < count && groups[first].constant_lanes == ALL_LANES)
+        first++;
+    while (first < count && groups[count - 1].constant_lanes == ALL_LANES)
+        count--;
+    for (int i = 0; i < taps_on(job, 0); i++) {
+        for (int j = 0; j < taps_on(job, 1); j++) {
+            for (int k = 0; k < taps_on(job, 2); k++) {
+                gather_samples(job->x_dtype, tap_address(run, i, j, k) + skip, groups + first,
+                               count - first, samples + first);
+                for (int64_t g = first; g < count; g++)
+                    sums[g] += samples[g] * weight_of(job, &groups[g], 0, i) *
+                               weight_of(job, &groups[g], 1, j) * weight_of(job, &groups[g], 2, k);
+            }
+        }
+    }
+    for (int64_t g = 0; g < group_count(run); g++)
+        sums[g] = finish_group(job, &groups[g], sums[g]);
+    store_results(job->dtype, run->results + channel * job->element_bytes, job->channels, sums,
+                  run->count);
+}
+
+/* Adds one tap to the sums of `count` channels. */
+SIMD_INLINE void add_tap(reals *sums, const real *samples, int64_t count, const real weights[3]) {
+    for (int64_t at = 0; at < count; at += REAL_LANES, sums++) {
+        reals x = count - at >= REAL_LANES ? VREAL(load)(samples + at)
+                                           : VREAL(load_part)(samples + at, count - at);
+        *sums = REAL_BYTES == 4 ? VREAL(fma)(x, splat(weights[0] * weights[1] * weights[2]), *sums)
+                                : *sums + x * weights[0] * weights[1] * weights[2];
+    }
+}
+
+/* Up to RUN_POINTS channels of one point. */
+static void blend_point(const struct run *run, struct group *groups, int64_t point, int64_t channel,
+                        int64_t count) {
+    const struct interpolation *job = run->job;
+    struct group *group = &groups[point / REAL_LANES];
+    int lane = (int)(point % REAL_LANES);
+    bool is_constant = group->constant_lanes >> lane & 1;
+    int64_t skip = group->offsets[lane] + channel * (int64_t)gpud_dtype_bytes(job->x_dtype);
+    reals sums[GROUPS];
+    real spare[RUN_POINTS];
+    for (int64_t g = 0; g < GROUPS; g++)
+        sums[g] = splat(is_constant ? job->cval : 0);
+    for (int i = 0; !is_constant && i < taps_on(job, 0); i++) {
+        for (int j = 0; j < taps_on(job, 1); j++) {
+            for (int k = 0; k < taps_on(job, 2); k++) {
+                real weights[3] = {
+                    job->order && job->first_axis < 1 ? group->weights[0][i][lane] : 1,
+                    job->order && job->first_axis < 2 ? group->weights[1][j][lane] : 1,
+                    job->order ? group->weights[2][k][lane] : 1};
+                const char *from = tap_address(run, i, j, k) + skip;
+                add_tap(sums, convert_samples(job->x_dtype, from, count, spare), count, weights);
+            }
+        }
+    }
+    for (int64_t g = 0; !is_constant && group->moved_lanes >> lane & 1 && g * REAL_LANES < count;
+         g++)
+        group->reference_lanes |= (uint32_t)(doubtful_lanes(job, sums[g]) != 0) << lane;
+    store_results(job->dtype, run->results + (point * job->channels + channel) * job->element_bytes,
+                  1, sums, count);
+}
+
+static void blend_points(const struct run *run, struct group *groups) {
+    int64_t channels = run->job->channels;
+    struct stop_poll poll = {run->call};
+    for (int64_t point = 0; point < run->count; point++) {
+        for (int64_t channel = 0; channel < channels; channel += RUN_POINTS) {
+            int64_t count = channels - channel < RUN_POINTS ? channels - channel : RUN_POINTS;
+            blend_point(run, groups, point, channel, count);
+            if (should_stop_after(&poll, count))
+                return;
+        }
+    }
+}
+
+SIMD_INLINE reals mix(const reals values[2], const reals weights[2]) {
+    return VREAL(fma)(values[1], weights[1], values[0] * weights[0]);
+}
+
+SIMD_INLINE reals linear_sum(const struct run *run, const struct group *group, int axes) {
+    reals planes[2], rows[2], pair[2];
+    for (int i = 0; i < axes - 1; i++) {
+        for (int j = 0; j < 2; j++) {
+            load_pairs(tap_address(run, i, j, 0), group, pair);
+            rows[j] = mix(pair, group->weights[2]);
+        }
+        planes[i] = mix(rows, group->weights[1]);
+    }
+    return axes == 3 ? mix(planes, group->weights[0]) : planes[0];
+}
+
+/* For one channel of reals on 2 or 3 axes, where a row of a window is one load. */
+static void blend_rows(const struct run *run, struct group *groups) {
+    const struct interpolation *job = run->job;
+    reals sums[GROUPS];
+    bool is_direct = job->dtype == REAL_DTYPE && run->count % REAL_LANES == 0;
+    real *to = is_direct ? (real *)run->results : (real *)sums;
+    for (int64_t g = 0; g < group_count(run); g++) {
+        struct group *group = &groups[g];
+        reals sum = {0};
+        if (group->constant_lanes != ALL_LANES && job->order == 1)
+            sum = job->first_axis ? linear_sum(run, group, 2) : linear_sum(run, group, 3);
+        else if (group->constant_lanes != ALL_LANES)
+            sum = job->first_axis ? cubic_sum(run, group, 2) : cubic_sum(run, group, 3);
+        VREAL(store)(to + g * REAL_LANES, finish_group(job, group, sum));
+    }
+    if (!is_direct)
+        store_results(job->dtype, run->results, 1, sums, run->count);
+}
+
+static void blend_run(const struct run *run) {
+    const struct interpolation *job = run->job;
+    struct group groups[GROUPS];
+    if (job->order == 1)
+        locate_groups(run, 1, groups);
+    else if (job->order == 3)
+        locate_groups(run, 3, groups);
+    else
+        locate_groups(run, job->order, groups);
+    bool gives_floats = job->dtype == GPUD_F32 || job->dtype == GPUD_F64;
+    if (job->channels >= MANY_CHANNELS) {
+        blend_points(run, groups);
+    } else if (job->channels == 1 && job->x_dtype == REAL_DTYPE && job->first_axis < 2 &&
+               (job->order == 3 || (job->order == 1 && gives_floats))) {
+        blend_rows(run, groups);
+    } else {
+        for (int64_t channel = 0; channel < job->channels; channel++)
+            blend_channel(run, groups, channel);
+    }
+    finish_with_reference(run, groups);
+}
