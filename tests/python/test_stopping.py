@@ -62,6 +62,8 @@ CASES = {
     "resampler": lambda: ((zeros(1, 2, 2, 1), zeros(1, 50_000_000, 2)), {}),
     "resampler_grad": lambda: (
         (zeros(1, 2, 2, 1), zeros(1, 30_000_000, 2), zeros(1, 30_000_000, 1)), {}),
+    "separable_filter": lambda: ((zeros(300_000), zeros(300_001, dtype="f8")), dict(sizes=300_001)),
+    "footprint_filter": lambda: ((zeros(1000, 1000), np.ones((500, 500), bool)), {}),
 }
 """
 

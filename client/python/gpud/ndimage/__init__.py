@@ -4,16 +4,35 @@ They work inside gpud.function, and also take `on` and `timeout`, as gpud.run do
 and gpud does not raises NotImplementedError. SciPy itself is not needed.
 """
 
+from ._extremes import maximum_filter, maximum_filter1d, minimum_filter, minimum_filter1d
+from ._filters import (
+    convolve1d,
+    correlate1d,
+    gaussian_filter,
+    gaussian_filter1d,
+    uniform_filter,
+    uniform_filter1d,
+)
 from ._interpolation import affine_transform, map_coordinates, rotate
 from ._splines import spline_filter, spline_filter1d
 from ._zoom import shift, zoom
 
 __all__ = [
     "affine_transform",
+    "convolve1d",
+    "correlate1d",
+    "gaussian_filter",
+    "gaussian_filter1d",
     "map_coordinates",
+    "maximum_filter",
+    "maximum_filter1d",
+    "minimum_filter",
+    "minimum_filter1d",
     "rotate",
     "shift",
     "spline_filter",
     "spline_filter1d",
+    "uniform_filter",
+    "uniform_filter1d",
     "zoom",
 ]

@@ -38,6 +38,16 @@ def as_array(value: object, caller: str, name: str = "input") -> Array:
     return np.array(array, array.dtype.newbyteorder("="), order="C")
 
 
+def small_array(value: object, caller: str, name: str) -> Array:
+    """Like as_array, for weights or a footprint, whose values help to choose a method. A stand-in
+    stays one only if it has yet to be computed."""
+    array = as_array(value, caller, name)
+    stand_in: Any = array if _convert.is_stand_in(array) else None
+    if stand_in is None or stand_in.storage.memory is None or stand_in.storage.is_pending:
+        return array
+    return np.array(stand_in.in_memory())
+
+
 def checked_dtype(dtype: DType, caller: str, name: str) -> DType:
     """The dtype in native byte order, if SciPy computes with it. It has no float16."""
     if dtype.kind not in "biu" and dtype.char not in "fdFD":
@@ -90,7 +100,7 @@ def per_axis(value: Any, count: int, caller: str, name: str) -> list[Any]:
     if len(values) != count:
         raise RuntimeError(
             f"{caller}: {name} has {len(values)} values; a sequence argument must have length "
-            f"equal to the number of axes, {count}"
+            f"equal to input rank, or to that of axes: {count}"
         )
     return values
 
