@@ -34,11 +34,19 @@ static void *host_scratch(gpud_call *api, size_t bytes) {
     return call_alloc(call, &call->resources, RESOURCE_DEVICE_MEMORY, bytes);
 }
 
+/* A built-in operator's builder may use other plans, if they depend on no further inputs. */
+static bool may_plan(const struct call *call, uint32_t inputs) {
+    if (!call->backend || inputs >> call->api.input_count)
+        return false;
+    return !call->building ||
+           (call->step->entry->is_builtin && !(inputs & ~plan_input_bits(call->building)));
+}
+
 static gpud_status host_plan(gpud_call *api, gpud_plan_builder *build, const void *key,
                              size_t key_bytes, uint32_t inputs, const void **plan) {
     struct call *call = (struct call *)api;
     *plan = NULL;
-    if (permit(call, call->backend && !call->building && !(inputs >> api->input_count), "plan"))
+    if (permit(call, may_plan(call, inputs), "plan"))
         plan_find_or_build(call, &(struct plan_key){build, key, key_bytes, inputs}, plan);
     return call->status;
 }

@@ -129,6 +129,10 @@ double plan_host_bytes(struct plan_cache *cache, const struct plan *plan) {
     return bytes;
 }
 
+uint32_t plan_input_bits(const struct plan *plan) {
+    return plan->key.inputs;
+}
+
 void plan_unuse(struct plan_cache *cache, struct plan *plan) {
     pthread_mutex_lock(&cache->lock);
     if (--plan->users == 0 && !plan->key.build)
@@ -301,6 +305,11 @@ static void refuse_if_raised(struct call *call) {
 
 static void run_builder(struct call *call, struct plan *plan, const struct source *sources,
                         uint32_t source_count) {
+    /* This may be inside another builder, which must get its own view of the inputs back. */
+    struct plan *outer = call->building;
+    void *shown[GPUD_MAX_OPERANDS];
+    for (uint32_t i = 0; i < source_count; i++)
+        shown[i] = call->inputs[sources[i].input].data;
     call->building = plan;
     plan->key.bytes = keep_copy(call, plan->key.bytes, plan->key.size);
     for (uint32_t i = 0; i < source_count; i++) {
@@ -314,9 +323,9 @@ static void run_builder(struct call *call, struct plan *plan, const struct sourc
     if (!call->status)
         call_invoke(call, NULL, plan->key.build, plan->key.bytes, &plan->result);
     refuse_if_raised(call);
-    for (uint32_t i = 0; !call->backend->is_gpu && i < call->step->input_count; i++)
-        call->inputs[i].data = call->program->values[call->step->inputs[i]]->resident;
-    call->building = NULL;
+    for (uint32_t i = 0; !call->backend->is_gpu && i < source_count; i++)
+        call->inputs[sources[i].input].data = shown[i];
+    call->building = outer;
 }
 
 static struct plan *build(struct call *call, const struct plan_key *key,

@@ -52,4 +52,7 @@ void *plan_alloc(struct call *call, size_t bytes, bool on_device);
 
 void plan_unuse(struct plan_cache *cache, struct plan *plan);
 
+/* The bits of the inputs that a plan depends on. */
+uint32_t plan_input_bits(const struct plan *plan);
+
 #endif
