@@ -46,6 +46,12 @@ CASES = {
     "nufft_type3": lambda: ((zeros(30_000, dtype="c16"), 12 * line, 12 * line), {}),
     "interp": lambda: ((cube, crowd(3_000_000)[1]), dict(tol=1e-13)),
     "spread": lambda: (crowd(3_000_000), dict(grid_shape=[64] * 3, tol=1e-13)),
+    "sense": lambda: (
+        (zeros(2, 2000, 2000, dtype="c16"), crowd(1000)[1], zeros(1, 2, 2000, 2000, dtype="c16")),
+        dict(mode="normal", method="toeplitz")),
+    "sense_solve": lambda: (
+        (zeros(4, 30_000, dtype="c16") + 1, line, zeros(4, 64, 64, 64, dtype="c16") + 1),
+        dict(iterations=1000)),
     "fft": lambda: ((zeros(4_000_037, dtype="c8"),), {}),
     "dft": lambda: ((zeros(2 * 4_000_037, dtype="f4"),), dict(kind="r2c")),
     "correlation_cost": wide_correlation,

@@ -95,8 +95,8 @@ SPECIALISED void butterfly(vec *x, int a, int b, const element *roots) {
 }
 
 /* As butterfly_odd(), on memory and with loops. */
-static void butterfly_prime(vec *x, int64_t span, int radix, const element *roots,
-                            const element *twiddles) {
+static inline void butterfly_prime(vec *x, int64_t span, int radix, const element *roots,
+                                   const element *twiddles) {
     vec first = x[0], sums[FFT_LARGEST_RADIX / 2 + 1], differences[FFT_LARGEST_RADIX / 2 + 1];
     for (int q = 1; q <= radix / 2; q++) {
         vec low = x[q * span], high = x[(radix - q) * span];
