@@ -33,6 +33,7 @@ from ._serve import Server, serve
 
 if _typing.TYPE_CHECKING:
     from . import finufft as finufft
+    from . import mri as mri
     from . import ndimage as ndimage
     from . import noise as noise
     from ._fourier import fftn as fftn
@@ -79,6 +80,7 @@ _NEWER: dict[str, str] = {
     "function": "gpud._function",
     "ifftn": "gpud._fourier",
     "irfftn": "gpud._fourier",
+    "mri": "gpud.mri",
     "ndimage": "gpud.ndimage",
     "noise": "gpud.noise",
     "rfftn": "gpud._fourier",

@@ -185,6 +185,42 @@ def _nufft_type3(call: _Call, grad: Array) -> _Gradients:
     return [rule() if wanted else None for rule, wanted in zip(rules, call.needed, strict=True)]
 
 
+# ---- MRI ----
+
+
+def _sense(call: _Call, grad: Array) -> _Gradients:
+    """Each mode is a sum of terms Re(conj(y) W A x). The other gradients are those of its terms."""
+    source, points, maps, *weights = call.inputs
+    mode = call.keywords.get("mode") or "forward"
+
+    def sense(array: Array, mode: str, *weights: Array) -> Any:
+        return run(
+            "gpud.sense", array, points, maps, *weights, mode=mode, **call.only("tol", "method")
+        )
+
+    found: list[Any] = [None, *map(np.zeros_like, call.inputs[1:])]
+    if call.needed[0]:
+        opposite = {"forward": "adjoint", "adjoint": "forward", "normal": "normal"}[mode]
+        found[0] = sense(grad, opposite, *weights)
+    if not any(call.needed[1:]):
+        return found
+    if mode == "normal":
+        terms = [(source, sense(grad, "forward")), (grad, sense(source, "forward"))]
+    else:
+        terms = [(source, grad) if mode == "forward" else (grad, source)]
+    for x, y in terms if any(call.needed[1:3]) else []:
+        image = np.expand_dims(x, -maps.ndim)
+        transform = _Call([maps * image, points], call.only("tol"), [True, call.needed[1]])
+        grad_views, grad_points = _nufft(transform, y * weights[0] if weights else y)
+        found[2] += sum_to(image.conj() * grad_views, maps)  # type: ignore[operator]
+        if grad_points is not None:
+            found[1] += grad_points
+    if weights and call.needed[3]:
+        x, y = terms[0]
+        found[3] = sum_to((y.conj() * sense(x, "forward")).real, weights[0])
+    return found
+
+
 class _Rule(NamedTuple):
     function: Callable[[_Call, Array], _Gradients]
     inputs: tuple[int, ...]  # The positions of those that it has gradients for.
@@ -228,6 +264,7 @@ _RULES = {
     "nufft": _Rule(_nufft, (0, 1)),
     "nufft_type3": _Rule(_nufft_type3, (0, 1, 2)),
     "projective_transform": _Rule(_projective_transform, (0,)),
+    "sense": _Rule(_sense, (0, 1, 2, 3)),
     "spread": _Rule(_spread, (0,)),
 }
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from . import _gpud
-from ._convert import checked_dtype, is_known
+from ._convert import checked_dtype, is_dense, is_known
 from ._errors import InvalidError, TooLargeError
 from ._types import Array, Input
 
@@ -39,6 +39,11 @@ def constant(array: Input, /) -> Array:
     pickling. Its memory is released with its last view.
     """
     return _gpud.constant(array).view(_Constant)
+
+
+def is_constant(array: Array) -> bool:
+    """Whether it is a constant, or a dense part of one."""
+    return type(array) is _Constant and not array.flags.writeable and is_dense(array)
 
 
 def empty(shape: SupportsIndex | Iterable[SupportsIndex], dtype: DTypeLike = float) -> Array:

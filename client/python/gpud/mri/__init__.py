@@ -1,0 +1,10 @@
+"""Reconstruction of MRI scans with several coils and any trajectory.
+
+>>> scanner = gpud.mri.Sense(points, maps, gpud.mri.density_compensation(points, maps.shape[1:]))
+>>> image = scanner.solve(samples, iterations=20)
+"""
+
+from ._density import density_compensation
+from ._sense import Sense
+
+__all__ = ["Sense", "density_compensation"]
