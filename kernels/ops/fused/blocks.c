@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 enum {
-    REGISTER_BYTES = 24 << 10, /* For all of a block's values, so that they stay in the L1 cache. */
+    BLOCK_BYTES = 48 << 10, /* For all of a block's values, so that they stay in the L1 cache. */
     LEAST_BLOCK = 256,
     SQUARE_SIDE = 32, /* The columns of a block that transposes. */
     ENOUGH_TASKS = 256,
@@ -64,13 +64,18 @@ static uint32_t transposed_axis(const struct fused_program *p, uint32_t column_a
     return NO_AXIS;
 }
 
-static int64_t block_capacity(const struct fused_program *p) {
+static int64_t block_capacity(const struct fused_program *p, uint32_t column_axis) {
     int64_t bytes = 4, capacity = FUSED_MOST_BLOCK;
     for (uint32_t i = p->uniform_instructions; i < p->instruction_count; i++) {
         int type = p->instructions[i].result;
         bytes = type == FUSED_I64 || type == FUSED_U64 || type == FUSED_F64 ? 8 : bytes;
     }
-    while (capacity > LEAST_BLOCK && capacity * bytes * (p->register_count + 2) > REGISTER_BYTES)
+    /* Loads and outputs take the cache's space too, for this block and for the next. */
+    int64_t values = p->register_count + 2 * p->output_count;
+    for (uint32_t i = 0; i < p->access_count; i++)
+        values += (distance(&p->accesses[i], column_axis) != 0) +
+                  (p->accesses[i].pattern == FUSED_DENSE || p->accesses[i].pattern == FUSED_PAIRED);
+    while (capacity > LEAST_BLOCK && capacity * bytes * values > BLOCK_BYTES)
         capacity /= 2;
     return capacity;
 }
@@ -89,7 +94,7 @@ static void choose_block(const struct fused_program *p, struct fused_blocks *pla
         if (p->shape[row] * p->shape[column] < 128 && p->shape[k] > p->shape[row])
             row = k;
     }
-    int64_t capacity = block_capacity(p), most_columns = capacity;
+    int64_t capacity = block_capacity(p, column), most_columns = capacity;
     if (!p->reduced && transposed_axis(p, column) != NO_AXIS) {
         row = transposed_axis(p, column);
         most_columns = SQUARE_SIDE;
@@ -161,6 +166,11 @@ void fused_plan_blocks(const struct fused_program *p, gpud_isa isa, struct fused
         plan->block_elements *= plan->extents[k];
         plan->lanes *= is_reduced(p, k) ? 1 : plan->extents[k];
         *(is_reduced(p, k) ? &plan->tile_blocks : &plan->tiles) *= plan->blocks[k];
+    }
+    plan->inner_axis = NO_AXIS;
+    for (uint32_t k = 0; k < p->rank; k++) {
+        if (plan->blocks[k] > 1 && is_reduced(p, k) == (plan->tile_blocks > 1))
+            plan->inner_axis = k;
     }
     /* A float product keeps its order, and a short sum is not worth cutting. */
     int64_t chunks = least(least(ENOUGH_TASKS, MOST_CHUNK_LANES / plan->lanes) / plan->tiles,

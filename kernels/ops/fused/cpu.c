@@ -39,11 +39,16 @@ static void advance(const struct block_program *program, uint32_t axes, struct b
     }
 }
 
-static void measure(const struct block_program *program, struct block *block) {
+/* Completes a block that has moved. `expected` is where it starts on the inner axis if it follows.
+ */
+static void measure(const struct block_program *program, int64_t expected, struct block *block) {
+    int64_t rows = block->rows, columns = block->columns;
     uint32_t row = program->plan.row_axis, column = program->plan.column_axis;
     const int64_t *extents = program->plan.extents, *shape = program->p.shape;
     block->rows = row == NO_AXIS ? 1 : lesser(extents[row], shape[row] - block->starts[row]);
     block->columns = lesser(extents[column], shape[column] - block->starts[column]);
+    block->follows = block->starts[program->plan.inner_axis] == expected && block->rows == rows &&
+                     block->columns == columns;
 }
 
 static struct accumulators accumulators_of(const struct work *work, uint32_t output,
@@ -58,21 +63,23 @@ static struct accumulators accumulators_of(const struct work *work, uint32_t out
 }
 
 static void reduce_block(const struct fused_blocks *plan, const struct accumulators *a,
-                         const void *const parts[2], const struct block *block, int64_t seen) {
+                         const void *const parts[2], const struct block *block, int64_t seen,
+                         uintptr_t upcoming) {
     bool is_one_piece = plan->reduces_rows == plan->reduces_columns;
     int64_t length = is_one_piece ? block->rows * block->columns : block->columns;
     for (int64_t row = 0; row < (is_one_piece ? 1 : block->rows); row++) {
         int64_t offset = row * length * type_bytes(a->output->type);
         const void *own[2] = {(const char *)parts[0] + offset, (const char *)parts[1] + offset};
         if (plan->reduces_columns)
-            fused_reduce_run(a, row, own, length, seen);
+            fused_reduce_run(a, row, own, length, seen,
+                             upcoming ? upcoming + (uintptr_t)offset : 0);
         else
             fused_reduce_lanes(a, own, length, seen + row);
     }
 }
 
 static void take_outputs(const struct work *work, struct interpreter *in, const struct block *block,
-                         fused_value *arrays, int64_t seen) {
+                         fused_value *arrays, int64_t seen, uintptr_t upcoming) {
     const struct block_program *program = &work->program;
     const struct fused_blocks *plan = &program->plan;
     for (uint32_t i = 0; i < program->p.output_count; i++) {
@@ -87,13 +94,13 @@ static void take_outputs(const struct work *work, struct interpreter *in, const 
         }
         if (output->kind != FUSED_STORE) {
             struct accumulators a = accumulators_of(work, i, arrays, work->pitch);
-            reduce_block(plan, &a, parts, block, seen);
+            reduce_block(plan, &a, parts, block, seen, upcoming);
+            upcoming = 0;
             continue;
         }
         struct strides strides = {program->strides[plan->row_axis],
                                   program->strides[plan->column_axis]};
-        fused_store_block(in, i, parts, address_of(program, program->strides, block), strides,
-                          block->rows, block->columns);
+        fused_store_block(in, i, parts, in->address, strides, block->rows, block->columns);
     }
 }
 
@@ -130,8 +137,6 @@ static fused_value *start_interpreter(const struct work *work, uint32_t thread,
     in->buffer_bytes = work->buffer_bytes;
     for (uint32_t i = 0; i < p->uniform_count; i++)
         in->slots[FUSED_REGISTERS + i] = (struct slot){work->uniforms[i], 0};
-    memset(in->last_runs, 0, p->access_count * sizeof *in->last_runs);
-    memset(in->loaded, 0, p->access_count * sizeof *in->loaded);
     return buffer_of(in, (int)work->program.buffer_count);
 }
 
@@ -156,9 +161,11 @@ static void run_chunks(void *context, int64_t begin, int64_t end, uint32_t threa
     int64_t units = 1 + (int64_t)(plan->nanoseconds * (double)plan->block_elements / 16);
     uint32_t reduced = program->p.reduced;
     struct block block = {0};
+    int64_t expected = -1;
     seek(program, ~reduced, begin % plan->tiles, &block);
     for (int64_t item = begin; item < end; item++, advance(program, ~reduced, &block)) {
         int64_t first = 0, seen = 0;
+        expected = plan->tile_blocks > 1 ? -1 : expected;
         if (plan->chunks > 1) {
             first = item / plan->tiles * plan->chunk_blocks;
             seek(program, reduced, first, &block);
@@ -167,9 +174,9 @@ static void run_chunks(void *context, int64_t begin, int64_t end, uint32_t threa
              left--) {
             if (should_stop_after(&poll, units))
                 return;
-            measure(program, &block);
-            fused_run_block(&in, &block);
-            take_outputs(work, &in, &block, arrays, seen);
+            measure(program, expected, &block);
+            expected = block.starts[plan->inner_axis] + plan->extents[plan->inner_axis];
+            take_outputs(work, &in, &block, arrays, seen, fused_run_block(&in, &block));
             seen +=
                 (plan->reduces_rows ? block.rows : 1) * (plan->reduces_columns ? block.columns : 1);
             advance(program, reduced, &block);
@@ -191,7 +198,7 @@ static void merge_chunks(const struct work *work) {
     struct block block = {0};
     for (int64_t tile = 0; tile < plan->tiles;
          tile++, advance(program, ~program->p.reduced, &block)) {
-        measure(program, &block);
+        measure(program, -1, &block);
         int64_t lanes =
             (plan->reduces_rows ? 1 : block.rows) * (plan->reduces_columns ? 1 : block.columns);
         for (uint32_t i = 0; i < program->p.output_count; i++) {

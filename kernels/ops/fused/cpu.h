@@ -23,9 +23,26 @@ struct slot {
     int64_t mask; /* -1, or 0 if all values are equal and only one bundle holds them. */
 };
 
+/* Two pieces of memory that the next block will use, with 4 bytes for each element of this one. A
+ * loop prefetches them as it goes, so that memory and arithmetic overlap. Both are 0, or neither.
+ */
+struct upcoming {
+    uintptr_t first, second;
+};
+
+#define NOTHING_UPCOMING ((struct upcoming){0})
+
+/* Prefetches the share of the bundle from element i on. */
+SIMD_INLINE void prefetch_share(struct upcoming upcoming, int64_t i) {
+    for (int k = 0; upcoming.first && k < 4 * BUNDLE; k += 64) {
+        __builtin_prefetch((const void *)(upcoming.first + (uintptr_t)(4 * i + k)));
+        __builtin_prefetch((const void *)(upcoming.second + (uintptr_t)(4 * i + k)));
+    }
+}
+
 /* Runs an instruction over `count` elements. `to` may be an operand of the same type. */
 typedef void fused_loop(void *to, const struct fused_instruction *instruction,
-                        const struct slot *slots, int64_t count);
+                        const struct slot *slots, int64_t count, struct upcoming upcoming);
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names. */
 #ifdef __clang__
@@ -40,17 +57,18 @@ typedef void fused_loop(void *to, const struct fused_instruction *instruction,
 
 /* Defines a fused_loop that runs a statement with each bundle's operands `x` and `y` and its
  * `results`. */
-#define DEFINE_BUNDLE_LOOP(name, from, result, ...)                                     \
-    static void name(void *to, const struct fused_instruction *instruction,             \
-                     const struct slot *slots, int64_t count) {                         \
-        struct slot first = slots[instruction->operands[0]];                            \
-        struct slot second = slots[instruction->operands[1]];                           \
-        for (int64_t i = 0; i < count; i += BUNDLE) {                                   \
-            const from *x = BUNDLE_OF(from, first, i), *y = BUNDLE_OF(from, second, i); \
-            result *results = (result *)to + i;                                         \
-            (void)y;                                                                    \
-            __VA_ARGS__;                                                                \
-        }                                                                               \
+#define DEFINE_BUNDLE_LOOP(name, from, result, ...)                                       \
+    static void name(void *to, const struct fused_instruction *instruction,               \
+                     const struct slot *slots, int64_t count, struct upcoming upcoming) { \
+        struct slot first = slots[instruction->operands[0]];                              \
+        struct slot second = slots[instruction->operands[1]];                             \
+        for (int64_t i = 0; i < count; i += BUNDLE) {                                     \
+            const from *x = BUNDLE_OF(from, first, i), *y = BUNDLE_OF(from, second, i);   \
+            result *results = (result *)to + i;                                           \
+            (void)y;                                                                      \
+            prefetch_share(upcoming, i);                                                  \
+            __VA_ARGS__;                                                                  \
+        }                                                                                 \
     }
 
 /* Likewise for an expression in the elements `a` and `b`, which the compiler vectorizes. */
@@ -67,6 +85,7 @@ typedef void fused_loop(void *to, const struct fused_instruction *instruction,
 #define fused_function_loop ISA_NAME(fused_function_loop)
 #define fused_convert_block ISA_NAME(fused_convert_block)
 #define fused_widen ISA_NAME(fused_widen)
+#define fused_widen_spaced ISA_NAME(fused_widen_spaced)
 #define fused_narrow ISA_NAME(fused_narrow)
 #define fused_group_loop ISA_NAME(fused_group_loop)
 #define fused_deinterleave ISA_NAME(fused_deinterleave)
@@ -119,6 +138,13 @@ void fused_convert_block(void *to, int result, struct slot from, int type, int64
 void fused_widen(void *to, int result, const void *from, int type, int64_t count);
 void fused_narrow(void *to, int type, const void *from, int64_t count);
 
+/* As fused_widen(), for integers or bools that are `spacing` bytes apart, such as one channel of
+ * pixels. It may read up to two bundles of them past the count, and exists only if SIMD_BYTES > 16.
+ */
+enum { MOST_SPACING = 4 };
+void fused_widen_spaced(void *to, int result, const void *from, int type, int spacing,
+                        int64_t count, struct upcoming upcoming);
+
 /* cpu_copy.c: moving elements. These touch nothing past their counts. */
 
 struct strides {
@@ -128,7 +154,8 @@ struct strides {
 void fused_copy(void *to, struct strides to_strides, const void *from, struct strides from_strides,
                 int64_t rows, int64_t columns, int bytes);
 /* `count` is at least LANES. */
-void fused_deinterleave(float *real, float *imaginary, const float *from, int64_t count);
+void fused_deinterleave(float *real, float *imaginary, const float *from, int64_t count,
+                        struct upcoming upcoming);
 void fused_interleave(void *to, const void *real, const void *imaginary, int64_t count, int bytes);
 
 /* cpu_reduce.c: reductions. */
@@ -153,9 +180,9 @@ static inline int accumulator_arrays(const struct fused_output *output) {
 void fused_reduce_lanes(const struct accumulators *a, const void *const parts[2], int64_t lanes,
                         int64_t seen);
 
-/* One lane takes `count` values. */
+/* One lane takes `count` values. As many bytes are prefetched from `upcoming`, unless it is 0. */
 void fused_reduce_run(const struct accumulators *a, int64_t lane, const void *const parts[2],
-                      int64_t count, int64_t seen);
+                      int64_t count, int64_t seen, uintptr_t upcoming);
 
 /* Each lane takes the `count` values that its like in `later` has taken. */
 void fused_merge(const struct accumulators *a, const struct accumulators *later, int64_t lanes,

@@ -1,7 +1,7 @@
 /* Runs a program's instructions over a block: its loads, its loops and its stores. */
 #include "kernels/ops/fused/cpu_block.h"
 
-enum { STAGING = SPARE_BUFFERS - 1 };
+enum { STAGING = SPARE_BUFFERS - 1, MOST_PIECES = 32 };
 
 /* Positions along an axis whose addresses are evenly spaced. */
 struct segment {
@@ -42,12 +42,25 @@ static void write_addresses(int64_t *to, int64_t pitch, int64_t first, struct se
     }
 }
 
-/* Copies a load's elements to `to` as they are, or writes an index. */
+/* The address of a block's corner, but for its row and its column. */
+static int64_t outer_address(const struct block_program *program, const struct fused_access *access,
+                             const struct block *block) {
+    int64_t address = access->offset;
+    for (uint32_t k = 0; k < program->p.rank; k++) {
+        if (k != program->plan.row_axis && k != program->plan.column_axis)
+            address += fused_axis_offset(access, k, block->starts[k]);
+    }
+    return address;
+}
+
+/* Copies a load's elements to `to` as they are, or writes an index. `part` is 1 for the imaginary
+ * parts that are loaded with it. */
 static void gather(const struct block_program *program, const struct block_step *step,
-                   const struct block *block, int64_t address, char *to) {
+                   const struct block *block, int part, char *to) {
     const struct fused_access *access = &program->p.accesses[step->instruction.access];
     uint32_t row_axis = program->plan.row_axis, column_axis = program->plan.column_axis;
     int bytes = type_bytes(step->loaded);
+    int64_t address = outer_address(program, access, block) + part;
     struct segment row, column;
     for (int64_t i = 0; i < block->rows; i += row.length) {
         row = segment_at(access, row_axis, block->starts[row_axis] + i, block->rows - i);
@@ -67,119 +80,183 @@ static void gather(const struct block_program *program, const struct block_step 
     }
 }
 
-/* The hardware's prefetching pauses while a block is computed. This guesses that the next run is as
- * far from this one as this one was from the last. A wrong guess does no harm. */
-static void expect_next_run(struct interpreter *in, uint32_t stream, const void *run,
-                            int64_t bytes) {
-    uintptr_t *last = &in->last_runs[stream], next = 2 * (uintptr_t)run - *last;
-    *last = (uintptr_t)run;
-    in->prefetches[in->prefetch_count++] = (struct prefetch){
-        next, next + (uintptr_t)bytes, (uintptr_t)bytes / in->program->loop_count};
+static enum load_method method_for_run(const struct block_step *step, int64_t stride,
+                                       int64_t count) {
+    bool is_narrow = step->loaded >= FUSED_BOOL;
+    if (step->part)
+        return stride == 2 && count >= LANES ? DEINTERLEAVE : GATHER;
+    if (stride == 0 || stride == 1)
+        return !stride ? BROADCAST : is_narrow ? WIDEN : READ_IN_PLACE;
+    bool is_close = stride > 0 && stride <= MOST_SPACING / type_bytes(step->loaded);
+    return SIMD_BYTES > 16 && is_close && step->loaded < FUSED_F16 ? WIDEN_SPACED : GATHER;
 }
 
-static void prefetch_some(struct interpreter *in) {
-    for (struct prefetch *p = in->prefetches; p < in->prefetches + in->prefetch_count; p++) {
-        uintptr_t at = p->at, end = at + p->share < p->end ? at + p->share : p->end;
-        for (; at < end; at += 64)
-            __builtin_prefetch((const void *)at, 0, 2);
-        p->at = at;
-    }
-}
-
-static struct slot load(struct interpreter *in, const struct block_step *step,
-                        const struct block *block) {
-    const struct block_program *program = in->program;
+static void locate(const struct block_program *program, const struct block_step *step,
+                   const struct block *block, struct step_state *state) {
     const struct fused_access *access = &program->p.accesses[step->instruction.access];
     uint32_t row_axis = program->plan.row_axis, column_axis = program->plan.column_axis;
-    int64_t address = access->offset, count = block->rows * block->columns;
-    for (uint32_t k = 0; k < program->p.rank; k++) {
-        if (k != row_axis && k != column_axis)
-            address += fused_axis_offset(access, k, block->starts[k]);
-    }
-    struct slot slot = {buffer_of(in, step->buffer), -1};
-    void *buffer = buffer_of(in, step->buffer);
     struct segment row = segment_at(access, row_axis, block->starts[row_axis], block->rows);
     struct segment column =
         segment_at(access, column_axis, block->starts[column_axis], block->columns);
-    int bytes = type_bytes(step->loaded);
-    bool is_narrow = step->loaded >= FUSED_BOOL;
-    bool is_run = step->instruction.opcode == FUSED_LOAD && row.length * column.length == count &&
-                  (block->rows == 1 || row.stride == column.stride * block->columns);
-    const char *from = NULL;
-    if (is_run)
-        from = (const char *)program->call->inputs[access->input].data +
-               (address + row.offset + column.offset) * bytes;
-
-    if (step->part) {
-        float *imaginary = buffer_of(in, buffer_for(step->imaginary_target));
-        in->slots[step->imaginary_target] = (struct slot){imaginary, -1};
-        if (is_run && column.stride == 2 && count >= LANES) {
-            fused_deinterleave(buffer, imaginary, (const float *)from, count);
-            expect_next_run(in, step->instruction.access, from, 2 * count * bytes);
-        } else {
-            gather(program, step, block, address, buffer);
-            gather(program, step, block, address + 1, (char *)imaginary);
-        }
-        return slot;
-    }
-    if (is_run && column.stride >= 1 && column.stride <= 4)
-        expect_next_run(in, step->instruction.access, from, count * column.stride * bytes);
-    void *raw = is_narrow ? buffer_of(in, STAGING) : buffer;
-    struct loaded_values *kept = &in->loaded[step->instruction.access];
-    struct loaded_values before = *kept;
-    kept->rows = 0;
-    if (is_run && column.stride == 0) {
-        slot.mask = 0;
-        count = BUNDLE;
-        fused_copy(raw, (struct strides){0, 1}, from, (struct strides){0}, 1, count, bytes);
-    } else if (is_run && column.stride == 1 &&
-               program->input_ends[access->input] - from >= (count + BUNDLE) * bytes) {
-        slot.data = is_narrow ? buffer : from;
-        raw = (void *)from;
-    } else {
-        *kept = (struct loaded_values){address, block->starts[column_axis], block->rows};
-        if (step->repeats && !memcmp(kept, &before, sizeof before))
-            return slot;
-        gather(program, step, block, address, raw);
-    }
-    if (is_narrow)
-        fused_widen(buffer, step->instruction.result, raw, step->loaded, count);
-    return slot;
+    int64_t count = block->rows * block->columns, bytes = type_bytes(step->loaded);
+    state->method = GATHER;
+    state->spacing = 0;
+    state->from = state->last_from = 0;
+    if (step->instruction.opcode != FUSED_LOAD || row.length * column.length != count ||
+        (block->rows > 1 && row.stride != column.stride * block->columns))
+        return;
+    state->method = (uint8_t)method_for_run(step, column.stride, count);
+    state->spacing = column.stride > 0 && column.stride <= 4 ? (int)(column.stride * bytes) : 0;
+    state->from =
+        (uintptr_t)program->call->inputs[access->input].data +
+        (uintptr_t)((outer_address(program, access, block) + row.offset + column.offset) * bytes);
+    state->last_from = (uintptr_t)program->input_ends[access->input];
+    if (state->method != DEINTERLEAVE)
+        state->last_from -= (uintptr_t)((count + 2 * BUNDLE) * state->spacing);
 }
 
-void fused_run_block(struct interpreter *in, const struct block *block) {
+/* The pieces of memory that the next block will use, in the order of their use. */
+struct pieces {
+    uintptr_t addresses[MOST_PIECES], shifts[MOST_PIECES];
+    uint32_t count;
+};
+
+static void add_pieces(struct pieces *pieces, uintptr_t run, int64_t shift, int spacing,
+                       int64_t count) {
+    for (int k = 0; shift && k < spacing && pieces->count < MOST_PIECES; k += 4) {
+        pieces->addresses[pieces->count] = run + (uintptr_t)shift + (uintptr_t)(k * count);
+        pieces->shifts[pieces->count++] = (uintptr_t)shift;
+    }
+}
+
+/* Spreads the pieces over the loops, because the CPU's own prefetching pauses while they run. */
+static void share_pieces(struct interpreter *in, const struct pieces *pieces) {
+    const struct block_program *program = in->program;
+    uint32_t takers[FUSED_MAX_INSTRUCTIONS + 1], count = 0;
+    for (uint32_t i = 0; i <= program->step_count; i++) {
+        struct step_state *state = &in->states[i];
+        state->upcoming = state->upcoming_shifts = NOTHING_UPCOMING;
+        if (i == program->step_count ? program->plan.reduces_columns
+                                     : program->steps[i].loop || state->method >= WIDEN_SPACED)
+            takers[count++] = i;
+    }
+    for (uint32_t i = 0, next = 0; i < count && next < pieces->count; i++) {
+        uint32_t second = next + (pieces->count - next > count - i);
+        struct step_state *state = &in->states[takers[i]];
+        state->upcoming = (struct upcoming){pieces->addresses[next], pieces->addresses[second]};
+        state->upcoming_shifts = (struct upcoming){pieces->shifts[next], pieces->shifts[second]};
+        next = second + 1;
+    }
+}
+
+/* Works out what holds for a block and for those that follow it. */
+static void start_blocks(struct interpreter *in, const struct block *block) {
+    const struct block_program *program = in->program;
+    const struct fused_blocks *plan = &program->plan;
+    int64_t count = block->rows * block->columns;
+    in->address = address_of(program, program->strides, block);
+    /* A reduction may read past the block, which could be past the output. */
+    in->is_dense = count % BUNDLE == 0 && program->strides[plan->column_axis] == 1 &&
+                   (block->rows == 1 ||
+                    (program->strides[plan->row_axis] == block->columns && !program->p.reduced));
+    struct pieces pieces;
+    pieces.count = 0;
+    for (uint32_t i = 0; i < program->step_count; i++) {
+        struct step_state *state = &in->states[i];
+        if (program->steps[i].loop)
+            continue;
+        locate(program, &program->steps[i], block, state);
+        add_pieces(&pieces, state->from, program->steps[i].shift, state->spacing, count);
+    }
+    for (uint32_t i = 0; in->is_dense && i < program->p.output_count; i++) {
+        const struct fused_output *output = &program->p.outputs[i];
+        int bytes = type_bytes(output->result) * output->parts;
+        if (output->kind == FUSED_STORE)
+            add_pieces(&pieces,
+                       (uintptr_t)program->call->outputs[i].data + (uintptr_t)(in->address * bytes),
+                       program->output_shift * bytes, bytes, count);
+    }
+    share_pieces(in, &pieces);
+}
+
+static struct slot load(struct interpreter *in, const struct block_step *step,
+                        const struct block *block, struct step_state *state) {
+    if (block->follows && keeps_values(step))
+        return state->loaded;
+    if (block->follows && step->is_folded)
+        locate(in->program, step, block, state);
+    else if (block->follows)
+        state->from += (uintptr_t)step->shift;
+    int method = state->from <= state->last_from ? state->method : GATHER;
+    int64_t count = block->rows * block->columns;
+    const void *from = (const void *)state->from;
+    void *buffer = buffer_of(in, step->buffer);
+    struct slot slot = {buffer, -1};
+    if (method == READ_IN_PLACE) {
+        slot.data = from;
+    } else if (step->part) {
+        void *imaginary = buffer_of(in, buffer_for(step->imaginary_target));
+        in->slots[step->imaginary_target] = (struct slot){imaginary, -1};
+        if (method == DEINTERLEAVE) {
+            fused_deinterleave(buffer, imaginary, from, count, state->upcoming);
+        } else {
+            gather(in->program, step, block, 0, buffer);
+            gather(in->program, step, block, 1, imaginary);
+        }
+#if SIMD_BYTES > 16
+    } else if (method == WIDEN_SPACED) {
+        fused_widen_spaced(buffer, step->instruction.result, from, step->loaded, state->spacing,
+                           count, state->upcoming);
+#endif
+    } else {
+        bool is_narrow = step->loaded >= FUSED_BOOL;
+        void *raw = is_narrow ? buffer_of(in, STAGING) : buffer;
+        if (method == BROADCAST) {
+            slot.mask = 0;
+            count = BUNDLE;
+            fused_copy(raw, (struct strides){0, 1}, from, (struct strides){0}, 1, count,
+                       type_bytes(step->loaded));
+        } else if (method == GATHER) {
+            gather(in->program, step, block, 0, raw);
+        }
+        if (is_narrow)
+            fused_widen(buffer, step->instruction.result, method == WIDEN ? from : raw,
+                        step->loaded, count);
+    }
+    return state->loaded = slot;
+}
+
+static void shift_upcoming(struct step_state *state) {
+    state->upcoming.first += state->upcoming_shifts.first;
+    state->upcoming.second += state->upcoming_shifts.second;
+}
+
+uintptr_t fused_run_block(struct interpreter *in, const struct block *block) {
     const struct block_program *program = in->program;
     int64_t count = block->rows * block->columns;
-    /* A reduction may read past the block, which could be past the output. */
-    bool is_dense =
-        count % BUNDLE == 0 && program->strides[program->plan.column_axis] == 1 &&
-        (block->rows == 1 ||
-         (program->strides[program->plan.row_axis] == block->columns && !program->p.reduced));
-    int64_t address = address_of(program, program->strides, block);
-    in->prefetch_count = 0;
-    for (uint32_t i = 0; is_dense && i < program->p.output_count; i++) {
-        const struct fused_output *output = &program->p.outputs[i];
-        int64_t bytes = (int64_t)type_bytes(output->result) * output->parts;
-        if (output->kind == FUSED_STORE)
-            expect_next_run(in, FUSED_MAX_ACCESSES + i,
-                            (const char *)program->call->outputs[i].data + address * bytes,
-                            count * bytes);
-    }
-    for (const struct block_step *step = program->steps;
-         step < program->steps + program->step_count; step++) {
+    if (block->follows)
+        in->address += program->output_shift;
+    else
+        start_blocks(in, block);
+    struct step_state *state = in->states;
+    for (const struct block_step *step = program->steps, *end = step + program->step_count;
+         step < end; step++, state++) {
         struct slot *target = &in->slots[step->instruction.target];
-        if (!step->loop) {
-            *target = load(in, step, block);
-            continue;
+        if (step->loop) {
+            void *to = buffer_of(in, step->buffer);
+            if (step->output != NO_OUTPUT && in->is_dense)
+                to = (char *)program->call->outputs[step->output].data +
+                     in->address * type_bytes(program->p.outputs[step->output].type);
+            step->loop(to, &step->instruction, in->slots, count, state->upcoming);
+            *target = (struct slot){to, -1};
+        } else {
+            *target = load(in, step, block, state);
         }
-        void *to = buffer_of(in, step->buffer);
-        if (step->output != NO_OUTPUT && is_dense)
-            to = (char *)program->call->outputs[step->output].data +
-                 address * type_bytes(program->p.outputs[step->output].type);
-        prefetch_some(in);
-        step->loop(to, &step->instruction, in->slots, count);
-        *target = (struct slot){to, -1};
+        shift_upcoming(state);
     }
+    uintptr_t upcoming = state->upcoming.first;
+    shift_upcoming(state);
+    return upcoming;
 }
 
 void fused_store_block(const struct interpreter *in, uint32_t output, const void *const parts[2],

@@ -13,6 +13,9 @@ enum { NO_OUTPUT = 0xff, SPARE_BUFFERS = 3 };
 struct block {
     int64_t starts[FUSED_MAX_RANK + 1];
     int64_t rows, columns;
+    /* It has the last block's shape, and is the next along the plan's inner axis. So every address
+     * has moved by a known amount, and nothing else needs to be worked out again. */
+    bool follows;
 };
 
 /* An instruction, with what is known of it before the first block. */
@@ -24,8 +27,15 @@ struct block_step {
     uint8_t output;   /* One that the values can go straight to. */
     uint8_t part,
         imaginary_target; /* If `part` is not 0, it also loads the elements after its own. */
-    bool repeats;         /* The load's values are often those of the last block. */
+    bool is_folded;
+    int64_t
+        shift; /* How many bytes a load moves for a block that follows; a guess if it is folded. */
 };
+
+/* Whether a load's values serve the blocks that follow too. It then has a buffer of its own. */
+static inline bool keeps_values(const struct block_step *step) {
+    return !step->shift && !step->part;
+}
 
 /* What the threads share. */
 struct block_program {
@@ -33,31 +43,33 @@ struct block_program {
     struct fused_program p;
     struct fused_blocks plan;
     int64_t strides[FUSED_MAX_RANK + 1], kept_strides[FUSED_MAX_RANK + 1]; /* Of outputs. */
+    int64_t output_shift; /* In elements, for a block that follows. */
     const char *input_ends[GPUD_MAX_OPERANDS];
-    uint32_t loop_count; /* The steps that are no loads, but at least 1. */
     uint32_t step_count, buffer_count;
     struct block_step steps[FUSED_MAX_INSTRUCTIONS];
 };
 
-/* Which values a load's buffer holds. `rows` is 0 if none. */
-struct loaded_values {
-    int64_t address, first_column, rows;
-};
+/* How a load gets a block's values. All but the first take them from one evenly spaced run. */
+enum load_method { GATHER, BROADCAST, READ_IN_PLACE, WIDEN, WIDEN_SPACED, DEINTERLEAVE };
 
-/* Where a load will probably find the next block. */
-struct prefetch {
-    uintptr_t at, end, share; /* `share` bytes are asked for before each loop. */
+/* What one thread knows of a step. The addresses are those for the current block. */
+struct step_state {
+    uint8_t method;
+    int spacing;               /* In bytes. */
+    uintptr_t from, last_from; /* A later run than the last would be read past the input's end. */
+    struct slot loaded;
+    struct upcoming upcoming, upcoming_shifts;
 };
 
 struct interpreter {
     const struct block_program *program;
     char *buffers; /* The spare ones come first. */
     size_t buffer_bytes;
+    int64_t address; /* The block's, in the outputs that are stored. */
+    bool is_dense;   /* Loops may write the block straight to those. */
     struct slot slots[SLOTS];
-    uintptr_t last_runs[FUSED_MAX_ACCESSES + FUSED_MAX_OUTPUTS];
-    struct prefetch prefetches[FUSED_MAX_ACCESSES + FUSED_MAX_OUTPUTS];
-    int prefetch_count;
-    struct loaded_values loaded[FUSED_MAX_ACCESSES];
+    /* The one after the last step's has what a reduction may prefetch. */
+    struct step_state states[FUSED_MAX_INSTRUCTIONS + 1];
 };
 
 static inline int buffer_for(int slot) {
@@ -71,8 +83,9 @@ static inline void *buffer_of(const struct interpreter *in, int index) {
 /* Fills in the rest from the call, the program and the plan, and renumbers the outputs' slots. */
 void fused_prepare_steps(struct block_program *program);
 
-/* Computes the slots. Some may point into the outputs that they belong to. */
-void fused_run_block(struct interpreter *in, const struct block *block);
+/* Computes the slots. Some may point into the outputs that they belong to. Returns
+ * memory for a reduction to prefetch, or 0. */
+uintptr_t fused_run_block(struct interpreter *in, const struct block *block);
 
 /* Writes a rectangle of an output. The parts are in registers' types, and may be in the first two
  * spare buffers. */

@@ -167,8 +167,11 @@ void fused_copy(void *to, struct strides to_strides, const void *from, struct st
     }
 }
 
-void fused_deinterleave(float *real, float *imaginary, const float *from, int64_t count) {
+void fused_deinterleave(float *real, float *imaginary, const float *from, int64_t count,
+                        struct upcoming upcoming) {
     for (int64_t i = 0; i < count; i += LANES) {
+        if (i % BUNDLE == 0)
+            prefetch_share(upcoming, i);
         int64_t at = lesser(i, count - LANES);
         vf32 low = vf32_load(from + 2 * at), high = vf32_load(from + 2 * at + LANES);
         vf32_store(real + at, __builtin_shufflevector(low, high, EVEN_LANES));

@@ -192,30 +192,39 @@ FORMULA(log1p) {
     return NAME(with_sign)(NAME(logarithm)(sum, lost / sum, 1, LN2_HIGH, LN2_LOW, rare), x);
 }
 
-/* exp(y log |x|). The exponent's error becomes the result's, so it is kept as high + low. */
-FORMULA(pow) {
-    VECTOR magnitude = V(abs)(x), exponent, m = NAME(split)(magnitude, &exponent);
+/* A power is exp(y log |x|). The exponent's error becomes the result's, so the logarithm is kept as
+ * high + low, where `tail` is a part of `low`. */
+struct NAME(long_logarithm) {
+    VECTOR high, low, tail;
+};
+
+SIMD_INLINE struct NAME(long_logarithm) NAME(long_logarithm_of)(VECTOR x) {
+    VECTOR exponent, m = NAME(split)(V(abs)(x), &exponent);
     VECTOR f = m - 1, sum = m + 1, inverse = 1 / sum, s = f * inverse, square = s * s;
     VECTOR s_low = V(fma)(s, sum - 1 - m, -NAME(product_error)(s, sum, f)) * inverse;
     VECTOR tail = s * square * NAME(log_series)(square, 1), whole = exponent * LN2_HIGH;
     VECTOR log_high = FMA(s, 2, whole);
     VECTOR log_low = FMA(s, 2, whole - log_high) + FMA(s_low, 2, FMA(exponent, LN2_LOW, tail));
-    VECTOR high = y * log_high, low = V(fma)(y, log_low, NAME(product_error)(y, log_high, high));
+    return (struct NAME(long_logarithm)){log_high, log_low, tail};
+}
 
+SIMD_INLINE VECTOR NAME(power_from)(struct NAME(long_logarithm) log, VECTOR x, VECTOR y,
+                                    MASK *rare) {
+    VECTOR high = y * log.high, low = V(fma)(y, log.low, NAME(product_error)(y, log.high, high));
     VECTOR both = high + low, shifted = FMA(both, LOG2_E, V(splat)(SHIFTER)), n = shifted - SHIFTER;
     VECTOR r = FMA(n, -LN2_HIGH, high) + FMA(n, -LN2_LOW, low);
     VECTOR result = (1 + NAME(small_expm1)(r)) * NAME(power_of_two)(shifted);
 
     /* The tail has only one float's precision, which a large y would expose. */
     MASK is_hard = NAME(exceeds)(V(abs)(both), BY_PRECISION(87, 708)) |
-                   NAME(exceeds)(V(abs)(y * tail), 0.0625f);
+                   NAME(exceeds)(V(abs)(y * log.tail), 0.0625f);
     *rare = is_hard | NAME(is_not_normal)(x);
     if (!NAME(has_sign_bit)(*rare))
         return result;
     MASK is_zero = (MASK)(x == 0) & (MASK)(y > 0);
     VECTOR rounded = V(abs)(y) + ALL_WHOLE;
     MASK is_whole = (MASK)(rounded - ALL_WHOLE == V(abs)(y)) & (MASK)(rounded < 2 * ALL_WHOLE);
-    *rare = ((is_hard | NAME(is_not_normal)(magnitude)) & ~is_zero) | ((MASK)x & ~is_whole);
+    *rare = ((is_hard | NAME(is_not_normal)(V(abs)(x))) & ~is_zero) | ((MASK)x & ~is_whole);
     return (VECTOR)(((MASK)result & ~is_zero) |
                     ((MASK)x & (MASK)((UNSIGNED)rounded << (BITS - 1))));
 }
@@ -264,21 +273,36 @@ static __attribute__((noinline)) void NAME(redo_rare)(REAL *to, int opcode, stru
     }
 }
 
-#define DEFINE_FUNCTION(name)                                                                 \
-    static void NAME(name##_loop)(void *to, const struct fused_instruction *instruction,      \
-                                  const struct slot *slots, int64_t count) {                  \
-        struct slot x = slots[instruction->operands[0]], y = slots[instruction->operands[1]]; \
-        uint16_t rare_bits[MOST_BLOCK / WIDTH], *next = rare_bits, any = 0;                   \
-        for (int64_t i = 0; i < count; i += WIDTH) {                                          \
-            MASK rare = {0};                                                                  \
-            V(store)                                                                          \
-            ((REAL *)to + i, NAME(name##_of)(V(load)(BUNDLE_OF(REAL, x, i)),                  \
-                                             V(load)(BUNDLE_OF(REAL, y, i)), &rare));         \
-            any |= *next++ = (uint16_t)vi32_mask_bits((vi32)rare);                            \
-        }                                                                                     \
-        if (any & BY_PRECISION(0xffff, 0xaaaa))                                               \
-            NAME(redo_rare)(to, instruction->opcode, x, y, rare_bits, count);                 \
+/* Defines a loop for a formula of `x` and `y`, the vectors of number k in their span. `prepare` is
+ * a statement that runs on a whole span first. It splits a long formula in two, since a CPU
+ * overlaps only short chains of dependent instructions. */
+#define DEFINE_SPLIT_FUNCTION(name, prepare, formula)                                            \
+    static void NAME(name##_loop)(void *to, const struct fused_instruction *instruction,         \
+                                  const struct slot *slots, int64_t count,                       \
+                                  struct upcoming upcoming) {                                    \
+        struct slot xs = slots[instruction->operands[0]], ys = slots[instruction->operands[1]];  \
+        uint16_t rare_bits[MOST_BLOCK / WIDTH], *next = rare_bits, any = 0;                      \
+        __attribute__((unused)) struct NAME(long_logarithm) prepared[SPAN / WIDTH];              \
+        for (int64_t start = 0; start < count; start += SPAN) {                                  \
+            int64_t end = lesser(start + SPAN, count);                                           \
+            for (int64_t i = start, k = 0; i < end; i += WIDTH, k++) {                           \
+                __attribute__((unused)) VECTOR x = V(load)(BUNDLE_OF(REAL, xs, i));              \
+                prepare;                                                                         \
+            }                                                                                    \
+            for (int64_t i = start, k = 0; i < end; i += WIDTH, k++) {                           \
+                VECTOR x = V(load)(BUNDLE_OF(REAL, xs, i)), y = V(load)(BUNDLE_OF(REAL, ys, i)); \
+                MASK rare = {0};                                                                 \
+                if (i % BUNDLE == 0)                                                             \
+                    prefetch_share(upcoming, i);                                                 \
+                V(store)((REAL *)to + i, formula);                                               \
+                any |= *next++ = (uint16_t)vi32_mask_bits((vi32)rare);                           \
+            }                                                                                    \
+        }                                                                                        \
+        if (any & BY_PRECISION(0xffff, 0xaaaa))                                                  \
+            NAME(redo_rare)(to, instruction->opcode, xs, ys, rare_bits, count);                  \
     }
+#define SPAN (32 * WIDTH)
+#define DEFINE_FUNCTION(name) DEFINE_SPLIT_FUNCTION(name, , NAME(name##_of)(x, y, &rare))
 
 DEFINE_FUNCTION(rint)
 DEFINE_FUNCTION(floor)
@@ -293,7 +317,8 @@ DEFINE_FUNCTION(log)
 DEFINE_FUNCTION(log2)
 DEFINE_FUNCTION(log10)
 DEFINE_FUNCTION(log1p)
-DEFINE_FUNCTION(pow)
+DEFINE_SPLIT_FUNCTION(pow, prepared[k] = NAME(long_logarithm_of)(x),
+                      NAME(power_from)(prepared[k], x, y, &rare))
 DEFINE_FUNCTION(sin)
 DEFINE_FUNCTION(cos)
 

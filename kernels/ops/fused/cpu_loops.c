@@ -6,35 +6,36 @@
 /* NOLINTBEGIN(bugprone-macro-parentheses, misc-redundant-expression) */
 
 /* Instructions whose bits do not depend on whether the integers are signed. */
-#define DEFINE_BIT_LOOPS(bits, type)                                                            \
-    DEFINE_LOOP(copy_##bits, type, type, a)                                                     \
-    DEFINE_LOOP(negative_##bits, type, type, 0 - a)                                             \
-    DEFINE_LOOP(add_##bits, type, type, a + b)                                                  \
-    DEFINE_LOOP(subtract_##bits, type, type, a - b)                                             \
-    DEFINE_LOOP(multiply_##bits, type, type, (a * b))                                           \
-    DEFINE_LOOP(and_##bits, type, type, (a & b))                                                \
-    DEFINE_LOOP(or_##bits, type, type, a | b)                                                   \
-    DEFINE_LOOP(xor_##bits, type, type, a ^ b)                                                  \
-    DEFINE_LOOP(left_shift_##bits, type, type, b < bits ? a << b : 0)                           \
-    DEFINE_LOOP(equal_##bits, type, int32_t, a == b)                                            \
-    DEFINE_LOOP(not_equal_##bits, type, int32_t, a != b)                                        \
-    DEFINE_LOOP(nonzero_##bits, type, int32_t, a != 0)                                          \
-    DEFINE_LOOP(right_shift_u##bits, type, type, b < bits ? a >> b : 0)                         \
-    DEFINE_LOOP(right_shift_i##bits, int##bits##_t, type, a >> ((type)b < bits ? b : bits - 1)) \
-    DEFINE_LOOP(abs_i##bits, int##bits##_t, type, a < 0 ? 0 - (type)a : (type)a)                \
-    static void where_##bits(void *to, const struct fused_instruction *instruction,             \
-                             const struct slot *slots, int64_t count) {                         \
-        const uint8_t *operands = instruction->operands;                                        \
-        struct slot condition = slots[operands[0]], yes = slots[operands[1]];                   \
-        struct slot no = slots[operands[2]];                                                    \
-        for (int64_t i = 0; i < count; i += BUNDLE) {                                           \
-            const int32_t *holds = BUNDLE_OF(int32_t, condition, i);                            \
-            const type *x = BUNDLE_OF(type, yes, i), *y = BUNDLE_OF(type, no, i);               \
-            INDEPENDENT for (int k = 0; k < BUNDLE; k++) {                                      \
-                type a = x[k], b = y[k];                                                        \
-                ((type *)to)[i + k] = holds[k] ? a : b;                                         \
-            }                                                                                   \
-        }                                                                                       \
+#define DEFINE_BIT_LOOPS(bits, type)                                                              \
+    DEFINE_LOOP(copy_##bits, type, type, a)                                                       \
+    DEFINE_LOOP(negative_##bits, type, type, 0 - a)                                               \
+    DEFINE_LOOP(add_##bits, type, type, a + b)                                                    \
+    DEFINE_LOOP(subtract_##bits, type, type, a - b)                                               \
+    DEFINE_LOOP(multiply_##bits, type, type, (a * b))                                             \
+    DEFINE_LOOP(and_##bits, type, type, (a & b))                                                  \
+    DEFINE_LOOP(or_##bits, type, type, a | b)                                                     \
+    DEFINE_LOOP(xor_##bits, type, type, a ^ b)                                                    \
+    DEFINE_LOOP(left_shift_##bits, type, type, b < bits ? a << b : 0)                             \
+    DEFINE_LOOP(equal_##bits, type, int32_t, a == b)                                              \
+    DEFINE_LOOP(not_equal_##bits, type, int32_t, a != b)                                          \
+    DEFINE_LOOP(nonzero_##bits, type, int32_t, a != 0)                                            \
+    DEFINE_LOOP(right_shift_u##bits, type, type, b < bits ? a >> b : 0)                           \
+    DEFINE_LOOP(right_shift_i##bits, int##bits##_t, type, a >> ((type)b < bits ? b : bits - 1))   \
+    DEFINE_LOOP(abs_i##bits, int##bits##_t, type, a < 0 ? 0 - (type)a : (type)a)                  \
+    static void where_##bits(void *to, const struct fused_instruction *instruction,               \
+                             const struct slot *slots, int64_t count, struct upcoming upcoming) { \
+        const uint8_t *operands = instruction->operands;                                          \
+        struct slot condition = slots[operands[0]], yes = slots[operands[1]];                     \
+        struct slot no = slots[operands[2]];                                                      \
+        for (int64_t i = 0; i < count; i += BUNDLE) {                                             \
+            const int32_t *holds = BUNDLE_OF(int32_t, condition, i);                              \
+            const type *x = BUNDLE_OF(type, yes, i), *y = BUNDLE_OF(type, no, i);                 \
+            prefetch_share(upcoming, i);                                                          \
+            INDEPENDENT for (int k = 0; k < BUNDLE; k++) {                                        \
+                type a = x[k], b = y[k];                                                          \
+                ((type *)to)[i + k] = holds[k] ? a : b;                                           \
+            }                                                                                     \
+        }                                                                                         \
     }
 
 #define DEFINE_ORDER_LOOPS(name, type)                                     \
@@ -79,7 +80,8 @@ DEFINE_ORDER_LOOPS(u64, uint64_t)
 /* NOLINTEND(bugprone-macro-parentheses, misc-redundant-expression) */
 
 static void run_scalar(void *to, const struct fused_instruction *instruction,
-                       const struct slot *slots, int64_t count) {
+                       const struct slot *slots, int64_t count, struct upcoming upcoming) {
+    (void)upcoming; /* The arithmetic takes far longer than the memory. */
     struct slot x = slots[instruction->operands[0]], y = slots[instruction->operands[1]];
     int type = instruction->type, result = instruction->result;
     for (int64_t i = 0; i < count; i++) {
@@ -126,7 +128,9 @@ DEFINE_BUNDLE_LOOP(f32_to_f16, float, float,
 DEFINE_LOOP(f32_to_bf16, float, float, bfloat16_to_float(bfloat16_from_float(a)))
 
 static void through_register_type(void *to, const struct fused_instruction *instruction,
-                                  const struct slot *slots, int64_t count) {
+                                  const struct slot *slots, int64_t count,
+                                  struct upcoming upcoming) {
+    (void)upcoming;
     int held = fused_register_type(instruction->result);
     fused_convert_block(to, held, slots[instruction->operands[0]], instruction->type, count);
     fused_convert_block(to, instruction->result, (struct slot){to, -1}, held, count);
@@ -186,11 +190,12 @@ fused_loop *fused_loop_for(const struct fused_instruction *instruction) {
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define DEFINE_GROUP_LOOP(name, type, vector, expression)                                   \
     static void name(void *to, const struct fused_instruction *instruction,                 \
-                     const struct slot *slots, int64_t count) {                             \
+                     const struct slot *slots, int64_t count, struct upcoming upcoming) {   \
         const uint8_t *operands = instruction->operands;                                    \
         struct slot w = slots[operands[0]], x = slots[operands[1]], y = slots[operands[2]]; \
         struct slot z = slots[instruction->access];                                         \
         for (int64_t i = 0; i < count; i += BUNDLE) {                                       \
+            prefetch_share(upcoming, i);                                                    \
             for (size_t k = 0; k < BUNDLE; k += SIMD_BYTES / sizeof(type)) {                \
                 vector a = vector##_load(BUNDLE_OF(type, w, i) + k),                        \
                        b = vector##_load(BUNDLE_OF(type, x, i) + k);                        \
@@ -224,7 +229,7 @@ fused_loop *fused_group_loop(int group, int type) {
 
 void fused_convert_block(void *to, int result, struct slot from, int type, int64_t count) {
     struct fused_instruction cast = {FUSED_CAST, (uint8_t)type, (uint8_t)result};
-    fused_loop_for (&cast)(to, &cast, &from, count);
+    fused_loop_for (&cast)(to, &cast, &from, count, NOTHING_UPCOMING);
 }
 
 /* LANES bytes, zero-extended. */
@@ -241,16 +246,21 @@ SIMD_INLINE vi32 vi32_load_8(const uint8_t *from) {
 #endif
 }
 
+/* Of integers or bools that have been zero-extended. */
+SIMD_INLINE vi32 widen_integers(vi32 v, int type, bool to_float) {
+    int sign_bit = type == FUSED_I8 ? 0x80 : type == FUSED_I16 ? 0x8000 : 0;
+    v = type == FUSED_BOOL ? -(v != 0) : (v ^ sign_bit) - sign_bit;
+    return to_float ? (vi32)vf32_from_i32(v) : v;
+}
+
 SIMD_INLINE void widen(void *to, bool to_float, const void *from, int type, int64_t count) {
     for (int64_t i = 0; i < count; i += LANES) {
         const uint16_t *shorts = (const uint16_t *)from + (type >= FUSED_I16 ? i : 0);
         vi32 v = type < FUSED_I16 ? vi32_load_8((const uint8_t *)from + i) : vi32_load_16(shorts);
-        int sign_bit = type == FUSED_I8 ? 0x80 : type == FUSED_I16 ? 0x8000 : 0;
-        v = type == FUSED_BOOL ? -(v != 0) : (v ^ sign_bit) - sign_bit;
         if (type >= FUSED_F16)
             v = (vi32)vf32_load_16(shorts, type == FUSED_F16 ? GPUD_F16 : GPUD_BF16);
-        else if (to_float)
-            v = (vi32)vf32_from_i32(v);
+        else
+            v = widen_integers(v, type, to_float);
         vi32_store((int32_t *)to + i, v);
     }
 }
@@ -270,6 +280,44 @@ void fused_widen(void *to, int result, const void *from, int type, int64_t count
     WIDEN(FUSED_BF16);
 }
 
+#if SIMD_BYTES > 16
+/* Each group of four lanes gets the 16 bytes from its first element on, and picks its own of them.
+ * A pick with the top bit set gives 0. */
+SIMD_INLINE vi32 load_spaced(const char *from, int spacing, int bytes) {
+    vi32 lane = vi32_lane_numbers(), first = (lane & 3) * spacing;
+    vi32 picks = bytes == 1 ? first | ~0xff : first | (first + 1) << 8 | ~0xffff;
+    vi32 words = (lane >> 2) * spacing + (lane & 3);
+#if SIMD_BYTES == 64
+    return (vi32)_mm512_shuffle_epi8(
+        _mm512_permutexvar_epi32((__m512i)words, _mm512_loadu_si512(from)), (__m512i)picks);
+#else
+    return (vi32)_mm256_shuffle_epi8(
+        _mm256_permutevar8x32_epi32(_mm256_loadu_si256((const void *)from), (__m256i)words),
+        (__m256i)picks);
+#endif
+}
+
+SIMD_INLINE void widen_spaced(int32_t *to, bool to_float, const char *from, int type, int spacing,
+                              int64_t count, struct upcoming upcoming) {
+    int bytes = type_bytes(type);
+    for (int64_t i = 0; i < count; i += BUNDLE) {
+        prefetch_share(upcoming, i);
+        FOR_EACH_VECTOR(k) {
+            vi32 v = load_spaced(from + (i + k) * spacing, spacing, bytes);
+            vi32_store(to + i + k, widen_integers(v, type, to_float));
+        }
+    }
+}
+
+void fused_widen_spaced(void *to, int result, const void *from, int type, int spacing,
+                        int64_t count, struct upcoming upcoming) {
+    if (type == FUSED_U8 && result == FUSED_F32)
+        widen_spaced(to, true, from, FUSED_U8, spacing, count, upcoming);
+    else
+        widen_spaced(to, result == FUSED_F32, from, type, spacing, count, upcoming);
+}
+#endif
+
 DEFINE_LOOP(narrow_8, uint32_t, uint8_t, a)
 DEFINE_LOOP(narrow_16, uint32_t, uint16_t, a)
 DEFINE_LOOP(narrow_bf16, float, uint16_t, bfloat16_from_float(a))
@@ -281,5 +329,5 @@ void fused_narrow(void *to, int type, const void *from, int64_t count) {
                        : type < FUSED_F16  ? narrow_16
                        : type == FUSED_F16 ? narrow_f16
                                            : narrow_bf16;
-    loop(to, &(struct fused_instruction){0}, &(struct slot){from, -1}, count);
+    loop(to, &(struct fused_instruction){0}, &(struct slot){from, -1}, count, NOTHING_UPCOMING);
 }

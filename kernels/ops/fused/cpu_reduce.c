@@ -7,7 +7,7 @@
  *   any other         the result so far, in the values' type */
 #include "kernels/ops/fused/cpu.h"
 
-enum { VALUE, ERROR, INDEX = 1, MEAN = 1, SHIFT, WAYS = 4 };
+enum { VALUE, ERROR, INDEX = 1, MEAN = 1, SHIFT, WAYS = 4, SHORT_RUN = 1024 };
 
 static void *array(const struct accumulators *a, int part, int which) {
     return a->arrays + (part * (a->output->kind == FUSED_VARIANCE ? 3 : 2) + which) * a->pitch;
@@ -47,10 +47,16 @@ SIMD_INLINE void add_exactly(double *total, double *error, double x) {
     INDEPENDENT for (int64_t k = 0, i = start; k < BUNDLE; k++, i++)
 #define FOR_EACH_WAY(way) _Pragma("GCC unroll 4") for (int way = 0; way < WAYS; way++)
 
+/* Prefetches as many bytes as WAYS vectors have. */
+SIMD_INLINE void prefetch_ways(uintptr_t upcoming, size_t offset) {
+    for (size_t k = 0; upcoming && k < WAYS * SIMD_BYTES; k += 64)
+        __builtin_prefetch((const void *)(upcoming + offset + k));
+}
+
 /* The extreme of a run, or NaN if it has one. A vector may be compared twice, so the last overlaps.
  * find_ gives the first place of a value, and improve_ gives each lane one more candidate. */
 #define DEFINE_EXTREME(name, type, is_better, pick)                                               \
-    static fused_value name(const void *data, int64_t count) {                                    \
+    static fused_value name(const void *data, int64_t count, uintptr_t upcoming) {                \
         typedef type vector __attribute__((vector_size(SIMD_BYTES)));                             \
         enum { WIDTH = SIMD_BYTES / sizeof(type) };                                               \
         const type *x = data;                                                                     \
@@ -60,6 +66,7 @@ SIMD_INLINE void add_exactly(double *total, double *error, double x) {
             vbits nans = {0};                                                                     \
             FOR_EACH_WAY(way) memcpy(&all[way], x, sizeof v);                                     \
             for (int64_t i = 0; i < count; i += WAYS * WIDTH) {                                   \
+                prefetch_ways(upcoming, (size_t)i * sizeof *x);                                   \
                 FOR_EACH_WAY(way) {                                                               \
                     memcpy(&v, x + lesser(i + way * WIDTH, count - WIDTH), sizeof v);             \
                     nans |= (vbits)(v != v);                                                      \
@@ -120,47 +127,57 @@ DEFINE_EXTREMES(u64, uint64_t, PICK, PICK)
 DEFINE_EXTREMES(f32, float, LEAST_F32, MOST_F32)
 DEFINE_EXTREMES(f64, double, LEAST_F64, MOST_F64)
 
-/* Sums a run's distances from `centre`, and their squares if `squares` is not NULL. Each of the
- * WAYS vectors' lanes adds few terms, as at the base of a pairwise sum. */
-#define DEFINE_SUMS(name, type, vector)                                                         \
-    SIMD_INLINE double total_##name(const vector *sums) {                                       \
-        vector v = (sums[0] + sums[1]) + (sums[2] + sums[3]);                                   \
-        double totals[2] = {0};                                                                 \
-        for (size_t k = 0; k < sizeof v / sizeof(type); k++)                                    \
-            totals[k % 2] += v[k];                                                              \
-        return totals[0] + totals[1];                                                           \
-    }                                                                                           \
-    SIMD_INLINE double sum_##name(const type *x, int64_t count, type centre, double *squares) { \
-        enum { WIDTH = SIMD_BYTES / sizeof(type) };                                             \
-        vector sums[WAYS] = {{0}}, second_sums[WAYS] = {{0}};                                   \
-        int64_t i = 0;                                                                          \
-        for (; i + WAYS * WIDTH <= count; i += WAYS * WIDTH) {                                  \
-            FOR_EACH_WAY(way) {                                                                 \
-                vector distance = vector##_load(x + i + way * WIDTH) - centre;                  \
-                sums[way] += distance;                                                          \
-                second_sums[way] = vector##_fma(distance, distance, second_sums[way]);          \
-            }                                                                                   \
-        }                                                                                       \
-        for (; i < count; i += WIDTH) {                                                         \
-            vi32 is_used = vi32_lane_numbers() < (int)(count - i) * (int)(sizeof(type) / 4);    \
-            vector distance = (vector)((vi32)(vector##_load(x + i) - centre) & is_used);        \
-            sums[0] += distance;                                                                \
-            second_sums[0] = vector##_fma(distance, distance, second_sums[0]);                  \
-        }                                                                                       \
-        if (squares)                                                                            \
-            *squares = total_##name(second_sums);                                               \
-        return total_##name(sums);                                                              \
-    }                                                                                           \
-    /* Welford's update, on distances from the first value. */                                  \
-    static void update_variances_##name(const struct accumulators *a, int part, const type *x,  \
-                                        int64_t lanes, double weight) {                         \
-        double *squares = doubles(a, part, VALUE), *means = doubles(a, part, MEAN);             \
-        const double *shifts = doubles(a, part, SHIFT);                                         \
-        FOR_EACH_LANE(i, lanes) {                                                               \
-            double shifted = x[i] - shifts[i], distance = shifted - means[i];                   \
-            means[i] += distance * weight;                                                      \
-            squares[i] += distance * (shifted - means[i]);                                      \
-        }                                                                                       \
+/* Sums a run's distances from `centre`, and adds their squares to `squares` if it is not NULL. Each
+ * of the WAYS vectors' lanes adds few terms, as at the base of a pairwise sum. */
+#define DEFINE_SUMS(name, type, vector)                                                        \
+    SIMD_INLINE double total_##name(const vector *sums) {                                      \
+        vector v = (sums[0] + sums[1]) + (sums[2] + sums[3]);                                  \
+        double totals[2] = {0};                                                                \
+        for (size_t k = 0; k < sizeof v / sizeof(type); k++)                                   \
+            totals[k % 2] += v[k];                                                             \
+        return totals[0] + totals[1];                                                          \
+    }                                                                                          \
+    SIMD_INLINE double short_sum_##name(const type *x, int64_t count, type centre,             \
+                                        double *squares, uintptr_t upcoming) {                 \
+        enum { WIDTH = SIMD_BYTES / sizeof(type) };                                            \
+        vector sums[WAYS] = {{0}}, second_sums[WAYS] = {{0}};                                  \
+        int64_t i = 0;                                                                         \
+        for (; i + WAYS * WIDTH <= count; i += WAYS * WIDTH) {                                 \
+            prefetch_ways(upcoming, (size_t)i * sizeof *x);                                    \
+            FOR_EACH_WAY(way) {                                                                \
+                vector distance = vector##_load(x + i + way * WIDTH) - centre;                 \
+                sums[way] += distance;                                                         \
+                second_sums[way] = vector##_fma(distance, distance, second_sums[way]);         \
+            }                                                                                  \
+        }                                                                                      \
+        for (; i < count; i += WIDTH) {                                                        \
+            vi32 is_used = vi32_lane_numbers() < (int)(count - i) * (int)(sizeof(type) / 4);   \
+            vector distance = (vector)((vi32)(vector##_load(x + i) - centre) & is_used);       \
+            sums[0] += distance;                                                               \
+            second_sums[0] = vector##_fma(distance, distance, second_sums[0]);                 \
+        }                                                                                      \
+        if (squares)                                                                           \
+            *squares += total_##name(second_sums);                                             \
+        return total_##name(sums);                                                             \
+    }                                                                                          \
+    SIMD_INLINE double sum_##name(const type *x, int64_t count, type centre, double *squares,  \
+                                  uintptr_t upcoming) {                                        \
+        double sum = 0;                                                                        \
+        for (int64_t i = 0; i < count; i += SHORT_RUN)                                         \
+            sum += short_sum_##name(x + i, lesser(SHORT_RUN, count - i), centre, squares,      \
+                                    upcoming ? upcoming + (size_t)i * sizeof *x : 0);          \
+        return sum;                                                                            \
+    }                                                                                          \
+    /* Welford's update, on distances from the first value. */                                 \
+    static void update_variances_##name(const struct accumulators *a, int part, const type *x, \
+                                        int64_t lanes, double weight) {                        \
+        double *squares = doubles(a, part, VALUE), *means = doubles(a, part, MEAN);            \
+        const double *shifts = doubles(a, part, SHIFT);                                        \
+        FOR_EACH_LANE(i, lanes) {                                                              \
+            double shifted = x[i] - shifts[i], distance = shifted - means[i];                  \
+            means[i] += distance * weight;                                                     \
+            squares[i] += distance * (shifted - means[i]);                                     \
+        }                                                                                      \
     }
 
 DEFINE_SUMS(f32, float, vf32)
@@ -172,7 +189,7 @@ DEFINE_SUMS(f64, double, vf64)
 
 /* By type, and then by seeks_least(). */
 static const struct {
-    fused_value (*of_run[2])(const void *data, int64_t count);
+    fused_value (*of_run[2])(const void *data, int64_t count, uintptr_t upcoming);
     void (*improve[2])(void *extremes, int64_t *indices, const void *data, int64_t lanes,
                        int64_t index);
     int64_t (*find)(const void *data, int64_t count, fused_value value);
@@ -223,7 +240,8 @@ static void update_lanes(const struct accumulators *a, int part, const void *x, 
     if (is_plain(a)) {
         struct fused_instruction step = {(uint8_t)opcode_of(a->output), (uint8_t)type,
                                          (uint8_t)type, .operands = {0, 1}};
-        fused_loop_for (&step)(totals, &step, (struct slot[]){{totals, -1}, {x, -1}}, lanes);
+        fused_loop_for (&step)(totals, &step, (struct slot[]){{totals, -1}, {x, -1}}, lanes,
+                               NOTHING_UPCOMING);
     } else if (kind >= FUSED_ARGMIN) {
         extremes[type].improve[seeks_least(a->output)](totals, array(a, 0, INDEX), x, lanes, seen);
     } else if (kind == FUSED_VARIANCE && type == FUSED_F32) {
@@ -302,15 +320,20 @@ static void take_summary(const struct accumulators *a, int part, int64_t lane, s
     }
 }
 
-/* Two passes. The first only finds a centre, from distances that equal values make exactly 0. */
-static struct summary variance_of_run(const void *x, int type, int64_t count) {
-    double centre = real_at(x, 0, type), share = 1 / (double)count, sum, squares;
-    if (type == FUSED_F32) {
-        centre = (float)(centre + sum_f32(x, count, (float)centre, NULL) * share);
-        sum = sum_f32(x, count, (float)centre, &squares);
-    } else {
-        centre += sum_f64(x, count, centre, NULL) * share;
-        sum = sum_f64(x, count, centre, &squares);
+/* Sums the distances from a centre, which equal values make exactly 0. The mean of four samples is
+ * nearly always close enough. If it would cost over two bits, a second pass uses the true mean. */
+static struct summary variance_of_run(const void *x, int type, int64_t count, uintptr_t upcoming) {
+    double first = real_at(x, 0, type), centre = first, share = 1 / (double)count, sum, squares;
+    for (int k = 1; k < 4; k++)
+        centre += real_at(x, k * (count - 1) / 3, type) / 4 - first / 4;
+    for (bool is_last = false;; is_last = true) {
+        centre = type == FUSED_F32 ? (float)centre : centre;
+        squares = 0;
+        sum = type == FUSED_F32 ? sum_f32(x, count, (float)centre, &squares, upcoming)
+                                : sum_f64(x, count, centre, &squares, upcoming);
+        if (is_last || (sum * share * sum <= 0.75 * squares && !isinf(squares)))
+            break;
+        centre += sum * share;
     }
     squares -= isinf(squares) ? 0 : sum * share * sum;
     return (struct summary){
@@ -327,7 +350,7 @@ static uint64_t reduce_integers(const uint64_t *x, int64_t count, int kind) {
 }
 
 void fused_reduce_run(const struct accumulators *a, int64_t lane, const void *const parts[2],
-                      int64_t count, int64_t seen) {
+                      int64_t count, int64_t seen, uintptr_t upcoming) {
     int type = a->output->type, kind = a->output->kind;
     if (kind == FUSED_PRODUCT && !is_plain(a)) {
         multiply_run(a, lane, parts, 0, count, !seen);
@@ -337,12 +360,12 @@ void fused_reduce_run(const struct accumulators *a, int64_t lane, const void *co
         const void *x = parts[part];
         struct summary s = {0};
         if (kind >= FUSED_MIN)
-            s.value = extremes[type].of_run[seeks_least(a->output)](x, count);
+            s.value = extremes[type].of_run[seeks_least(a->output)](x, count, upcoming);
         else if (kind == FUSED_VARIANCE)
-            s = variance_of_run(x, type, count);
+            s = variance_of_run(x, type, count, upcoming);
         else if (fused_is_float(type))
-            s.value.f64 =
-                type == FUSED_F32 ? sum_f32(x, count, 0, NULL) : sum_f64(x, count, 0, NULL);
+            s.value.f64 = type == FUSED_F32 ? sum_f32(x, count, 0, NULL, upcoming)
+                                            : sum_f64(x, count, 0, NULL, upcoming);
         else
             s.value.u64 = reduce_integers(x, count, kind);
         if (kind >= FUSED_ARGMIN && is_new_extreme(a, lane, s.value, seen))

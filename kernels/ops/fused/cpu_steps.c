@@ -19,7 +19,9 @@ static bool is_only_used_as(const struct value *values, int id, int opcode) {
 }
 
 static bool has_negated_factor(const struct value *values, int product) {
-    return is_only_used_as(values, values[product].operands[0], FUSED_NEGATIVE);
+    int factor = values[product].operands[0];
+    return factor < FUSED_MAX_INSTRUCTIONS &&
+           values[factor].step.instruction.opcode == FUSED_NEGATIVE;
 }
 
 static void group_arithmetic(struct value *values, struct value *v) {
@@ -33,7 +35,8 @@ static void group_arithmetic(struct value *values, struct value *v) {
         return;
     if (is_sum && takes_b && has_negated_factor(values, b)) {
         struct value *negation = &values[values[b].operands[0]];
-        negation->is_absorbed = true;
+        negation->is_absorbed = --negation->uses == 0;
+        values[negation->operands[0]].uses += !negation->is_absorbed;
         values[b].operands[0] = negation->operands[0];
         adds = !adds;
     }
@@ -196,17 +199,20 @@ void fused_prepare_steps(struct block_program *program) {
         program->input_ends[i] =
             input->data ? (const char *)input->data + gpud_tensor_bytes(input) : NULL;
     }
+    program->output_shift = program->strides[plan->inner_axis] * plan->extents[plan->inner_axis];
     make_steps(program);
-    uint32_t loops = 0;
-    for (uint32_t i = 0; i < program->step_count; i++)
-        loops += program->steps[i].loop != NULL;
-    program->loop_count = loops ? loops : 1;
     for (struct block_step *step = program->steps; step < program->steps + program->step_count;
          step++) {
-        step->repeats = step->instruction.opcode == FUSED_LOAD && !step->part &&
-                        plan->extents[plan->row_axis] > 1 &&
-                        !p->accesses[step->instruction.access].axes[plan->row_axis].stride;
-        if (step->repeats)
+        if (step->loop)
+            continue;
+        const struct fused_access *access = &p->accesses[step->instruction.access];
+        uint32_t axis = plan->inner_axis;
+        step->is_folded = access->pattern == FUSED_FOLDED;
+        if (axis != NO_AXIS)
+            step->shift =
+                (int64_t)((uint64_t)access->axes[axis].stride * (uint64_t)plan->extents[axis] *
+                          (uint64_t)type_bytes(step->loaded));
+        if (keeps_values(step))
             step->buffer = (uint8_t)program->buffer_count++;
     }
 }
