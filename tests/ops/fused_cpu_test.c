@@ -39,12 +39,20 @@ static const struct function {
     const char *name;
     double ulps; /* As docs/fused.md states. */
     long double (*of_one)(long double), (*of_two)(long double, long double);
-} functions[] = {{"exp", 1.5, expl},       {"exp2", 1.5, exp2l},        {"expm1", 2.5, expm1l},
-                 {"log", 1.5, logl},       {"log2", 2.5, log2l},        {"log10", 2.5, log10l},
-                 {"log1p", 2, log1pl},     {"sin", 2.5, sinl},          {"cos", 2.5, cosl},
-                 {"tanh", 3.5, tanhl},     {"sqrt", 0.501, sqrtl},      {"floor", 0, floorl},
-                 {"ceil", 0, ceill},       {"trunc", 0, truncl},        {"rint", 0, rintl},
-                 {"power", 2, NULL, powl}, {"hypot", 1.5, NULL, hypotl}};
+} functions[] = {{"exp", 1.5, expl},           {"exp2", 1.5, exp2l},
+                 {"expm1", 2.5, expm1l},       {"log", 1.5, logl},
+                 {"log2", 2.5, log2l},         {"log10", 2.5, log10l},
+                 {"log1p", 2, log1pl},         {"sin", 2.5, sinl},
+                 {"cos", 2.5, cosl},           {"tanh", 3.5, tanhl},
+                 {"sqrt", 0.501, sqrtl},       {"floor", 0, floorl},
+                 {"ceil", 0, ceill},           {"trunc", 0, truncl},
+                 {"rint", 0, rintl},           {"power", 2, NULL, powl},
+                 {"hypot", 1.5, NULL, hypotl}, {"sinh", 3, sinhl},
+                 {"cosh", 2, coshl},           {"tan", 4, tanl},
+                 {"arctan2", 3, NULL, atan2l}, {"arctan", 3, atanl},
+                 {"arcsin", 3.5, asinl},       {"arccos", 3.5, acosl},
+                 {"arcsinh", 2.5, asinhl},     {"arccosh", 2.5, acoshl},
+                 {"arctanh", 2.5, atanhl},     {"cbrt", 4, cbrtl}};
 
 static const double special[] = {0,          1,       0.5,      1.5,      2,       3,
                                  88.7,       103.9,   709.7,    745.1,    8388609, 0x1p24,

@@ -123,17 +123,21 @@ static bool multiplies_floats(const struct fused_program *p) {
 /* For each position, with 4-byte values and AVX-512. */
 static double instruction_nanoseconds(const struct fused_instruction *instruction) {
     static const float vector_times[FUSED_OPCODES] = {
-        [FUSED_SQRT] = 0.25f, [FUSED_EXP] = 0.22f,    [FUSED_EXP2] = 0.22f,   [FUSED_EXPM1] = 0.3f,
-        [FUSED_LOG] = 0.4f,   [FUSED_LOG2] = 0.4f,    [FUSED_LOG10] = 0.4f,   [FUSED_LOG1P] = 0.6f,
-        [FUSED_SIN] = 0.45f,  [FUSED_COS] = 0.45f,    [FUSED_TANH] = 0.65f,   [FUSED_POWER] = 1.05f,
-        [FUSED_HYPOT] = 0.4f, [FUSED_DIVIDE] = 0.12f, [FUSED_UNIFORM] = 3.3f, [FUSED_NORMAL] = 5};
+        [FUSED_SQRT] = 0.25f,   [FUSED_EXP] = 0.22f,    [FUSED_EXP2] = 0.22f,
+        [FUSED_EXPM1] = 0.3f,   [FUSED_LOG] = 0.4f,     [FUSED_LOG2] = 0.4f,
+        [FUSED_LOG10] = 0.4f,   [FUSED_LOG1P] = 0.6f,   [FUSED_SIN] = 0.45f,
+        [FUSED_COS] = 0.45f,    [FUSED_TANH] = 0.65f,   [FUSED_POWER] = 1.05f,
+        [FUSED_HYPOT] = 0.4f,   [FUSED_DIVIDE] = 0.12f, [FUSED_UNIFORM] = 3.3f,
+        [FUSED_NORMAL] = 5,     [FUSED_TAN] = 0.7f,     [FUSED_SINH] = 0.5f,
+        [FUSED_COSH] = 0.4f,    [FUSED_ARCTAN2] = 0.6f, [FUSED_ARCTAN] = 0.6f,
+        [FUSED_ARCSIN] = 0.9f,  [FUSED_ARCCOS] = 0.9f,  [FUSED_ARCSINH] = 1.2f,
+        [FUSED_ARCCOSH] = 1.1f, [FUSED_ARCTANH] = 0.9f, [FUSED_CBRT] = 1.2f};
     int opcode = instruction->opcode;
     if (opcode == FUSED_POWER && !fused_is_float(instruction->type))
         return 9;
     if (vector_times[opcode] > 0)
         return vector_times[opcode];
-    bool is_scalar = (opcode >= FUSED_CBRT && opcode < FUSED_FLOOR) || opcode == FUSED_ARCTAN2 ||
-                     (opcode >= FUSED_FLOOR_DIVIDE && opcode <= FUSED_FMOD);
+    bool is_scalar = opcode >= FUSED_FLOOR_DIVIDE && opcode <= FUSED_FMOD;
     return is_scalar ? 11 : 0.05;
 }
 

@@ -260,6 +260,8 @@ FORMULA(cos) {
     return NAME(sine)(x, 1, rare);
 }
 
+#include "kernels/ops/fused/cpu_formulas_derived.h"
+
 /* Out of line, so that the loops need not save their vectors around a call that seldom comes. */
 static __attribute__((noinline)) void NAME(redo_rare)(REAL *to, int opcode, struct slot x,
                                                       struct slot y, const uint16_t *rare,
@@ -321,6 +323,17 @@ DEFINE_SPLIT_FUNCTION(pow, prepared[k] = NAME(long_logarithm_of)(x),
                       NAME(power_from)(prepared[k], x, y, &rare))
 DEFINE_FUNCTION(sin)
 DEFINE_FUNCTION(cos)
+DEFINE_FUNCTION(sinh)
+DEFINE_FUNCTION(cosh)
+DEFINE_FUNCTION(tan)
+DEFINE_FUNCTION(arctan2)
+DEFINE_FUNCTION(arctan)
+DEFINE_FUNCTION(arcsin)
+DEFINE_FUNCTION(arccos)
+DEFINE_FUNCTION(arcsinh)
+DEFINE_FUNCTION(arccosh)
+DEFINE_FUNCTION(arctanh)
+DEFINE_FUNCTION(cbrt)
 
 #undef V
 #undef REAL
