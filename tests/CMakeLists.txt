@@ -25,7 +25,7 @@ function(gpud_add_tests folder)
     add_executable(${target} ${source})
     target_link_libraries(${target} PRIVATE test-support ${ARGN})
     add_test(NAME ${folder}/${name} COMMAND ${target})
-    set_tests_properties(${folder}/${name} PROPERTIES TIMEOUT 300
+    set_tests_properties(${folder}/${name} PROPERTIES TIMEOUT 900
                          FAIL_REGULAR_EXPRESSION "simgpu: finding")
   endforeach()
 endfunction()

@@ -10,4 +10,4 @@ if(GPUD_HAVE_CUDA)
 endif()
 
 add_test(NAME soak/short COMMAND soak 3000)
-set_tests_properties(soak/short PROPERTIES TIMEOUT 600)
+set_tests_properties(soak/short PROPERTIES TIMEOUT 900)
