@@ -123,6 +123,18 @@ def components(s, density):
     return Request("connected_components", [s.mask((s.size(1080, 128), 1920), density)])
 
 
+def masks(s, op, side=3, **attrs):
+    volume = s.mask((s.size(256, 8), 256, 256), None)
+    if op == "distance_transform":
+        return Request(op, [volume[: s.size(64, 4)]])
+    squares = sum(i**2 for i in np.ix_(*[np.arange(side) - side // 2] * 3))
+    return Request(op, [volume, squares <= (side // 2) ** 2], attrs)
+
+
+def mask_holes(s):
+    return masks(s, "binary_morphology", operation="fill_holes")
+
+
 def correlation(s, op, layout="channels_last"):
     """The third level of PWC-Net's pyramid."""
     shapes = [(s.size(4, 1), 48, 56, depth) for depth in (64, 64, 81)]
@@ -259,6 +271,10 @@ WORKLOADS = {
     "distance_sparse": (distance, 0.9999),
     "components_blobs": (components, None),
     "components_noise": (components, 0.59),
+    "distance_transform_blobs": (masks, "distance_transform"),
+    "label_regions_blobs": (masks, "label_regions"),
+    "binary_morphology_ball": (masks, "binary_morphology", 7),
+    "binary_morphology_holes": (mask_holes,),
     "correlation": (correlation, "correlation_cost"),
     "correlation_planar": (correlation, "correlation_cost", "channels_first"),
     "correlation_grad": (correlation, "correlation_cost_grad"),

@@ -35,6 +35,11 @@ CASES = {
         dict(output_shape=[20000, 20000], interpolation="bilinear", fill_mode="reflect")),
     "adjust_hsv_in_yiq": lambda: ((zeros(1 << 26, 1, 3, dtype="u1"),), {}),
     "connected_components": lambda: ((np.ones((10000, 10000), "u1"),), {}),
+    "label_regions": lambda: (
+        (np.tile(np.eye(2, dtype="u1"), (6000, 6000)), np.ones((3, 3), "?")), {}),
+    "binary_morphology": lambda: (
+        (np.eye(3000, dtype="u1"), np.tile(np.eye(2, dtype="?"), (300, 300))), dict(iterations=0)),
+    "distance_transform": lambda: ((np.tri(6000, dtype="u1"),), dict(return_indices=True)),
     "gather_tree": lambda: (
         (zeros(1000, 1000, 100, dtype="i4"),) * 2 + (np.full(1000, 1000, "i4"),),
         dict(end_token=1)),

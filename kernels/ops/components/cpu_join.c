@@ -21,62 +21,6 @@ struct joining {
     uint32_t *merged; /* For the labels of all strips, what `labels` is for runs. */
 };
 
-SIMD_INLINE uint32_t find_root(uint32_t *parents, uint32_t node) {
-    /* Most paths are short, and two blind steps cost less than a branch that is hard to predict. */
-    uint32_t root = parents[parents[node]];
-    while (__builtin_expect(parents[root] != root, 0)) {
-        parents[root] = parents[parents[root]];
-        root = parents[root];
-    }
-    return root;
-}
-
-SIMD_INLINE void unite(uint32_t *parents, uint32_t a, uint32_t b) {
-    uint32_t root_a = find_root(parents, a), root_b = find_root(parents, b);
-    uint32_t root = root_a < root_b ? root_a : root_b;
-    parents[parents[a]] = root;
-    parents[parents[b]] = root;
-    parents[root_a] = parents[root_b] = root;
-}
-
-/* Makes a root of each node after `last_before` up to `last`, and of no other. */
-static void plant(uint32_t *parents, int64_t last_before, int64_t last) {
-    int64_t node = last_before + 1;
-    for (; node + LANES <= last + 1; node += LANES)
-        vu32_store(parents + node, (vu32)vi32_lane_numbers() + (uint32_t)node);
-    for (; node <= last; node++)
-        parents[node] = (uint32_t)node;
-}
-
-/* A root reads its new number back, and any other node its parent's, without a branch. */
-SIMD_INLINE void number_node(uint32_t *parents, int64_t node, uint32_t *count) {
-    uint32_t parent = parents[node];
-    *count += parent == node;
-    parents[node] = *count;
-    parents[node] = parents[parent];
-}
-
-/* Replaces the same nodes' parents with their trees' numbers, from 1, and returns the last. */
-static uint32_t number_trees(uint32_t *parents, int64_t last_before, int64_t last) {
-    vu32 lanes = (vu32)vi32_lane_numbers();
-    uint32_t count = 0;
-    int64_t node = last_before + 1;
-    for (; node + LANES <= last + 1; node += LANES) {
-        /* Roots come in rows on a checkerboard, and wherever strips are merged. */
-        if (!vi32_mask_bits(vu32_load(parents + node) != lanes + (uint32_t)node)) {
-            vu32_store(parents + node, lanes + count + 1);
-            count += LANES;
-            continue;
-        }
-#pragma GCC unroll 16
-        for (int lane = 0; lane < LANES; lane++)
-            number_node(parents, node + lane, &count);
-    }
-    for (; node <= last; node++)
-        number_node(parents, node, &count);
-    return count;
-}
-
 /* The runs of 64 consecutive pixels. */
 struct span {
     uint64_t starts;
@@ -196,7 +140,7 @@ static void label_strips(void *context, int64_t begin, int64_t end, uint32_t thr
             join_chunk(runs, word, stop);
         }
         strip->labels =
-            number_trees(runs->labels, runs->before[strip->begin], runs->before[strip->end]);
+            number_trees(runs->labels, runs->before[strip->begin], runs->before[strip->end], 0);
     }
 }
 
@@ -241,7 +185,7 @@ static gpud_status merge_strips(gpud_call *call, struct joining *joining, int64_
     plant(joining->merged, -1, labels);
     for (int64_t i = 1; i < count; i++)
         join_seam(joining, &joining->strips[i]);
-    *components = number_trees(joining->merged, 0, labels);
+    *components = number_trees(joining->merged, 0, labels, 0);
     call->host->parallel(call, count, 1, relabel_strips, joining);
     return GPUD_OK;
 }

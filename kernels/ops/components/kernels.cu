@@ -3,6 +3,7 @@
  * move to an earlier run of the same component, so a stale read costs a step and nothing depends on
  * the order in which threads see each other's writes. */
 #include "kernels/common/gpu/prefix_sum.cuh"
+#include "kernels/common/gpu/union_find.cuh"
 #include "kernels/ops/components/gpu.h"
 
 namespace components {
@@ -112,33 +113,6 @@ GPU_INLINE uint32_t run_of(uint32_t pixel, uint32_t starts) {
     return pixel / WORD * WORD + __popc(starts << (WORD - 1 - pixel % WORD)) - 1;
 }
 
-/* Points each run on the way at its grandparent, so that long chains collapse for everyone. */
-GPU_INLINE uint32_t find_root(uint32_t *parents, uint32_t run) {
-    const volatile uint32_t *latest = parents;
-    uint32_t parent = latest[run];
-    while (parent != run) {
-        uint32_t grandparent = latest[parent];
-        if (grandparent != parent)
-            atomicMin(parents + run, grandparent);
-        run = parent;
-        parent = grandparent;
-    }
-    return run;
-}
-
-GPU_INLINE void unite(uint32_t *parents, uint32_t a, uint32_t b) {
-    do {
-        uint32_t root_a = find_root(parents, a), root_b = find_root(parents, b);
-        uint32_t later = max(root_a, root_b);
-        a = b = min(root_a, root_b);
-        if (later != b) {
-            /* If another thread gave `later` a parent first, that is what remains to be joined. */
-            uint32_t found = atomicCAS(parents + later, later, b);
-            a = found == later ? b : found;
-        }
-    } while (a != b);
-}
-
 GPU_INLINE uint32_t label_of(const components_job &job, uint32_t run) {
     uint32_t root = __ldg(job.parents + run);
     uint2 roots = __ldg((const uint2 *)job.roots + root / WORD);
@@ -184,8 +158,8 @@ COMPONENTS_KERNEL(components_join) {
     for (uint32_t links = up << 1 | continues; links; links &= links - 1) {
         uint32_t bit = __ffs(links) - 1, pixel = first + (bit ? bit - 1 : 0);
         uint32_t other = pixel - (bit ? (uint32_t)job.view.width : 1);
-        unite(job.parents, run_of(pixel, word.starts),
-              run_of(other, job.words[other / WORD].starts));
+        gpu::unite(job.parents, run_of(pixel, word.starts),
+                   run_of(other, job.words[other / WORD].starts));
     }
 }
 
@@ -197,7 +171,7 @@ COMPONENTS_KERNEL(components_count_roots) {
 #pragma unroll 1
     for (uint32_t number = turn; number < runs; number += WORD / GROUP) {
         /* The root is the least ancestor, so no other thread's shortcut can replace it. */
-        uint32_t run = word * WORD + number, root = find_root(job.parents, run);
+        uint32_t run = word * WORD + number, root = gpu::find_root(job.parents, run);
         if (root != run)
             atomicMin(job.parents + run, root);
         roots |= (uint32_t)(root == run) << number;

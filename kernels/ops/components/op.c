@@ -69,7 +69,8 @@ static const char *const examples[] = {
 
 /* Labels count on through the batch, so requests cannot be joined. */
 SCHEMA(connected_components, .version = 1,
-       .summary = "Labels the 4-connected regions of equal pixels that are not zero.",
+       .summary = "Labels the 4-connected regions of equal pixels that are not zero. Rank 3 is [N, "
+                  "H, W], a batch of images; for volumes, see label_regions or gpud.ndimage.label.",
        INPUTS(inputs), OUTPUTS("output"), .examples = examples);
 OPERATOR(connected_components, .infer = infer, .cost = cost, .reference = components_reference,
          .run_cpu = components_cpu, .run_gpu = components_gpu, .explain = explain);

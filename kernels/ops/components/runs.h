@@ -6,10 +6,8 @@
 #ifndef GPUD_COMPONENTS_RUNS_H
 #define GPUD_COMPONENTS_RUNS_H
 
-#include "kernels/common/simd/simd.h"
+#include "kernels/common/simd/runs.h"
 #include "kernels/ops/components/components.h"
-
-enum { WORD_PIXELS = 64 };
 
 struct runs {
     struct components_view view;
@@ -33,34 +31,5 @@ gpud_task ISA_NAME(components_find_runs), ISA_NAME(components_paint);
 
 /* Fills in `labels`. */
 gpud_status ISA_NAME(components_label_runs)(gpud_call *call, const struct runs *runs);
-
-SIMD_INLINE uint32_t count_bits(uint64_t bits) {
-#if defined(__x86_64__) && !defined(__POPCNT__)
-    /* The builtin would be a call. */
-    bits -= bits >> 1 & 0x5555555555555555;
-    bits = (bits & 0x3333333333333333) + (bits >> 2 & 0x3333333333333333);
-    return ((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56;
-#else
-    return __builtin_popcountll(bits);
-#endif
-}
-
-#if SIMD_BYTES == 64
-/* Byte i counts the bits up to bit i, starting again at every 16th. */
-SIMD_INLINE vbits count_bits_so_far(uint64_t bits) {
-    vbits counts = _mm512_maskz_set1_epi8(bits, 1);
-    counts = _mm512_add_epi8(counts, _mm512_bslli_epi128(counts, 1));
-    counts = _mm512_add_epi8(counts, _mm512_bslli_epi128(counts, 2));
-    counts = _mm512_add_epi8(counts, _mm512_bslli_epi128(counts, 4));
-    return _mm512_add_epi8(counts, _mm512_bslli_epi128(counts, 8));
-}
-
-/* Widens the first 16 bytes, and moves the others down. */
-SIMD_INLINE vu32 take_16_bytes(vbits *bytes) {
-    vu32 taken = (vu32)_mm512_cvtepu8_epi32(_mm512_castsi512_si128(*bytes));
-    *bytes = _mm512_alignr_epi32(*bytes, *bytes, 4);
-    return taken;
-}
-#endif
 
 #endif

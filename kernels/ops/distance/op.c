@@ -85,7 +85,9 @@ static const char *const examples[] = {
     NULL};
 
 SCHEMA(euclidean_distance_transform, .version = 1,
-       .summary = "The exact distance from each pixel to the nearest zero of its plane.",
+       .summary = "The exact distance from each pixel to the nearest zero of its plane. Rank 3 is "
+                  "[H, W, C], an image with channels; for volumes, see distance_transform or "
+                  "gpud.ndimage.distance_transform_edt.",
        INPUTS(inputs), OUTPUTS("output"), ATTRS(attrs), .examples = examples);
 OPERATOR(euclidean_distance_transform, .infer = infer, .cost = cost,
          .reference = converted_distance_reference, .run_cpu = converted_distance_cpu,

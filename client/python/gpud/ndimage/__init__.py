@@ -14,15 +14,33 @@ from ._filters import (
     uniform_filter1d,
 )
 from ._interpolation import affine_transform, map_coordinates, rotate
+from ._masks import (
+    binary_closing,
+    binary_dilation,
+    binary_erosion,
+    binary_fill_holes,
+    binary_opening,
+    distance_transform_edt,
+    generate_binary_structure,
+    label,
+)
 from ._splines import spline_filter, spline_filter1d
 from ._zoom import shift, zoom
 
 __all__ = [
     "affine_transform",
+    "binary_closing",
+    "binary_dilation",
+    "binary_erosion",
+    "binary_fill_holes",
+    "binary_opening",
     "convolve1d",
     "correlate1d",
+    "distance_transform_edt",
     "gaussian_filter",
     "gaussian_filter1d",
+    "generate_binary_structure",
+    "label",
     "map_coordinates",
     "maximum_filter",
     "maximum_filter1d",

@@ -1,0 +1,291 @@
+/* Finds the connected regions of a packed mask with a union-find on its runs. Each thread joins the
+ * runs of one slab of rows, and then one thread joins the slabs. */
+#include "kernels/ops/masks/bits.h"
+#include "kernels/ops/masks/links.h"
+
+enum {
+    MIN_SLAB_RUNS = 1 << 13,
+    MIN_SLAB_REACHES = 4,
+    LISTED_LINKS = 1024, /* Links are listed until there are this many, and then followed. */
+    NUMBERED_RUNS = 1 << 20,
+    PREFETCH_BYTES = 2048
+};
+
+struct regions {
+    const gpud_call *call;
+    const struct mask_plan *plan;
+    const uint64_t *bits;
+    uint32_t *before; /* By word: the runs in earlier words. */
+    uint32_t *labels; /* By run. Until the labels replace them, the parents of the union-find. */
+    int64_t slab_rows;
+    uint32_t count;
+    /* For propagation only. */
+    uint64_t *state, border;
+    bool *is_reached; /* By label. */
+};
+
+/* Bit `position` counts from the first word, padding included. It must be set. */
+SIMD_INLINE uint32_t run_at(const struct regions *job, uint64_t position, uint64_t joins) {
+    uint64_t word = position / WORD_BITS;
+    return job->before[word] + count_bits(run_starts(job->bits[word], joins) << (~position & 63));
+}
+
+/* Walks over rows, and divides only where a plane ends. */
+struct row_edges {
+    int64_t same_until;
+    uint32_t edges;
+};
+
+SIMD_INLINE uint32_t next_edges(const struct mask_layout *layout, struct row_edges *known,
+                                int64_t row) {
+    if (row >= known->same_until) {
+        int64_t length = layout->lengths[OUTER_AXES - 1], at = row % length;
+        known->edges = edges_of(layout, (uint32_t)row);
+        known->same_until = at == 0 ? row + 1 : row - at + length - 1;
+    }
+    return known->edges;
+}
+
+/* Words with links to one neighbour. Listing them needs no branch that depends on the data. */
+struct link_list {
+    struct listed {
+        uint64_t links;
+        uint64_t here,
+            there; /* The positions of bit 0, and of the bit that it would be joined to. */
+    } entries[LISTED_LINKS + 3 * MAX_NEIGHBOURS + 1];
+};
+
+SIMD_INLINE struct listed *list_links(struct listed *end, uint64_t links, uint64_t here,
+                                      uint64_t there) {
+    *end = (struct listed){links, here, there};
+    return end + (links != 0);
+}
+
+/* Each round follows one link of every entry, and keeps the entries that have more. */
+static void follow_links(const struct regions *shared, struct listed *entries, struct listed *end) {
+    const struct regions job = *shared;
+    uint64_t joins = job.plan->connectivity.joins;
+    while (end > entries) {
+        struct listed *kept = entries;
+        for (const struct listed *entry = entries; entry < end; entry++) {
+            struct listed next = *entry;
+            int bit = __builtin_ctzll(next.links);
+            unite(job.labels, run_at(&job, next.here + bit, joins),
+                  run_at(&job, next.there + bit, joins));
+            kept = list_links(kept, next.links & (next.links - 1), next.here, next.there);
+        }
+        end = kept;
+    }
+}
+
+/* Joins the rows from `begin` to `end` to those of their neighbours that are in the slab that
+ * starts at `begin`, or to those that are before it. */
+static void join_rows(const struct regions *job, int64_t begin, int64_t end, bool is_seam) {
+    const struct mask_layout *layout = &job->plan->layout;
+    const struct connectivity *connectivity = &job->plan->connectivity;
+    const uint64_t *bits = job->bits, joins = connectivity->joins;
+    int64_t pitch = layout->pitch, count = connectivity->count;
+    struct link_list list;
+    struct listed *listed = list.entries;
+    struct row_edges known = {0};
+    struct stop_poll poll = {job->call};
+    for (int64_t row = begin; row < end; row++) {
+        uint32_t edges = next_edges(layout, &known, row);
+        for (int64_t column = 0, word = row * pitch; column < pitch; column++, word++) {
+            if (!bits[word])
+                continue;
+            struct place at = {bits + word, edges, column == 0, column == pitch - 1};
+            uint64_t here = word * WORD_BITS;
+            if (column > 0)
+                listed =
+                    list_links(listed, bits[word] & bits[word - 1] >> 63 & joins, here, here - 1);
+            for (int64_t i = 0; i < count; i++) {
+                const struct neighbour *neighbour = &connectivity->neighbours[i];
+                if (neighbour->edges & edges ||
+                    (row * pitch + neighbour->offset < begin * pitch) != is_seam)
+                    continue;
+                struct links links = links_to(neighbour, at, joins);
+                uint64_t there = (word + neighbour->offset) * WORD_BITS;
+                listed = list_links(listed, links.same, here, there);
+                if (neighbour->taps != TAP_SAME) {
+                    listed = list_links(listed, links.left, here, there - 1);
+                    listed = list_links(listed, links.right, here, there + 1);
+                }
+            }
+            if (listed >= list.entries + LISTED_LINKS) {
+                follow_links(job, list.entries, listed);
+                listed = list.entries;
+                if (should_stop_after(&poll, 4 * LISTED_LINKS))
+                    return;
+            }
+        }
+        if (should_stop_after(&poll, pitch))
+            return;
+    }
+    follow_links(job, list.entries, listed);
+}
+
+static void join_slabs(void *context, int64_t begin, int64_t end, uint32_t thread) {
+    (void)thread;
+    const struct regions *job = context;
+    const struct mask_layout *layout = &job->plan->layout;
+    for (int64_t first = begin * job->slab_rows; first < end * job->slab_rows;
+         first += job->slab_rows) {
+        int64_t last =
+            first + job->slab_rows < layout->rows ? first + job->slab_rows : layout->rows;
+        plant(job->labels, job->before[first * layout->pitch], job->before[last * layout->pitch]);
+        join_rows(job, first, last, false);
+    }
+}
+
+/* Fills in `before`, `labels` and `count`. */
+static gpud_status find_regions(gpud_call *call, struct regions *job) {
+    const struct mask_layout *layout = &job->plan->layout;
+    const uint64_t *bits = job->bits, joins = job->plan->connectivity.joins;
+    uint32_t *before = job->before =
+        call->host->scratch(call, (layout->words + 1) * sizeof *before);
+    if (!before)
+        return GPUD_NO_MEMORY;
+    uint32_t runs = before[0] = 0;
+    for (int64_t word = 0; word < layout->words; word++)
+        before[word + 1] = runs += count_bits(run_starts(bits[word], joins));
+    job->labels = call->host->scratch(call, ((size_t)runs + 1 + WORD_BITS) * sizeof(uint32_t));
+    if (!job->labels)
+        return GPUD_NO_MEMORY;
+    job->labels[0] = 0;
+
+    int64_t reach = job->plan->connectivity.reach / layout->pitch, slabs = call->threads;
+    while (slabs > 1 &&
+           (runs / slabs < MIN_SLAB_RUNS || layout->rows / slabs < MIN_SLAB_REACHES * reach))
+        slabs--;
+    job->slab_rows = (layout->rows - 1) / slabs + 1;
+    call->host->parallel(call, (layout->rows - 1) / job->slab_rows + 1, 1, join_slabs, job);
+    for (int64_t seam = job->slab_rows; seam < layout->rows && !should_stop(call);
+         seam += job->slab_rows)
+        join_rows(job, seam, seam + reach < layout->rows ? seam + reach : layout->rows, true);
+
+    for (int64_t done = 0; !should_stop(call); done += NUMBERED_RUNS) {
+        if (done >= runs)
+            return GPUD_OK;
+        job->count =
+            number_trees(job->labels, done,
+                         done + NUMBERED_RUNS < runs ? done + NUMBERED_RUNS : runs, job->count);
+    }
+    return GPUD_CANCELLED;
+}
+
+static void paint_words(void *context, int64_t begin, int64_t end, uint32_t thread) {
+    (void)thread;
+    const struct regions job = *(const struct regions *)context;
+    const struct mask_layout layout = job.plan->layout;
+    uint64_t joins = job.plan->connectivity.joins;
+    uint32_t *output = job.call->outputs[0].data, copy[WORD_BITS];
+    struct cursor at = cursor_at(&layout, begin), last = cursor_at(&layout, end);
+    int64_t limit = last.row_start + last.column * WORD_BITS;
+    for (int64_t word = begin; word < end; word++, advance(&layout, &at)) {
+        /* A row's last word writes on into the next row, if that is this task's to write later. */
+        int64_t first = at.row_start + at.column * WORD_BITS;
+        uint32_t *to = first + WORD_BITS <= limit ? output + first : copy;
+        uint64_t bits = job.bits[word];
+        for (int line = 0; line < WORD_BITS * 4; line += 64)
+            __builtin_prefetch((const void *)((uintptr_t)to + line + PREFETCH_BYTES), 1);
+        /* Narrow vectors cannot keep up with memory, so empty words take a short cut. */
+        if (SIMD_BYTES < 64 && !bits) {
+            for (int lane = 0; lane < WORD_BITS; lane += LANES)
+                vu32_store(to + lane, (vu32){0});
+        } else {
+            paint_word(to, job.labels + job.before[word], run_starts(bits, joins), bits);
+        }
+        if (to == copy)
+            memcpy(output + first, copy, (limit - first) * sizeof *copy);
+    }
+}
+
+gpud_status ISA_NAME(label_cpu)(gpud_call *call) {
+    *(int64_t *)call->outputs[1].data = 0;
+    if (gpud_tensor_elements(&call->inputs[MASKS_INPUT]) == 0)
+        return GPUD_OK;
+    struct regions job = {call};
+    gpud_status status = label_plan(call, &job.plan);
+    if (status)
+        return status;
+    struct packing packing = {mask_source_of(&call->inputs[MASKS_INPUT])};
+    if (!masks_pack(call, &job.plan->layout, &packing))
+        return GPUD_NO_MEMORY;
+    job.bits = packing.bits;
+    status = find_regions(call, &job);
+    if (status)
+        return status;
+    call->host->parallel(call, job.plan->layout.words, GRAIN_WORDS, paint_words, &job);
+    *(int64_t *)call->outputs[1].data = job.count;
+    return GPUD_OK;
+}
+
+/* Marks the regions that hold a set element, or touch a set border. */
+static void mark_rows(void *context, int64_t begin, int64_t end, uint32_t thread) {
+    (void)thread;
+    const struct regions job = *(const struct regions *)context;
+    const struct mask_layout *layout = &job.plan->layout;
+    const struct connectivity *connectivity = &job.plan->connectivity;
+    int64_t pitch = layout->pitch;
+    struct row_edges known = {0};
+    for (int64_t row = begin; row < end; row++) {
+        uint32_t edges = next_edges(layout, &known, row);
+        for (int64_t column = 0, word = row * pitch; column < pitch; column++, word++) {
+            struct place at = {job.bits + word, edges, column == 0, column == pitch - 1};
+            uint64_t seeds = job.state[word] |
+                             (*at.word & job.border & border_bits(connectivity, at, layout->width));
+            for (seeds = run_starts(seeds, connectivity->joins); seeds; seeds &= seeds - 1) {
+                uint32_t run =
+                    run_at(&job, word * WORD_BITS + __builtin_ctzll(seeds), connectivity->joins);
+                /* Threads would fight over a large region's cache line if each kept writing it. */
+                bool *is_reached = &job.is_reached[job.labels[run]];
+                if (!__atomic_load_n(is_reached, __ATOMIC_RELAXED))
+                    __atomic_store_n(is_reached, true, __ATOMIC_RELAXED);
+            }
+        }
+    }
+}
+
+/* Keeps all runs, and then takes out those that are not reached, which are usually few. */
+static void keep_reached(void *context, int64_t begin, int64_t end, uint32_t thread) {
+    (void)thread;
+    const struct regions job = *(const struct regions *)context;
+    uint64_t joins = job.plan->connectivity.joins;
+    memcpy(job.state + begin, job.bits + begin, (end - begin) * sizeof *job.state);
+    int64_t word = begin, listed_word = -1;
+    uint64_t starts = 0;
+    for (uint32_t run = job.before[begin] + 1, last = job.before[end], at = 0; run <= last; run++) {
+        if (job.is_reached[job.labels[run]])
+            continue;
+        while (job.before[word + 1] < run)
+            word++;
+        if (word != listed_word) {
+            listed_word = word;
+            starts = run_starts(job.bits[word], joins);
+            at = job.before[word] + 1;
+        }
+        for (; at < run; at++)
+            starts &= starts - 1;
+        job.state[word] &= ~runs_from(job.bits[word], starts & -starts, joins);
+    }
+}
+
+gpud_status masks_propagate(gpud_call *call, const struct mask_plan *plan,
+                            const struct morphology *morphology) {
+    const struct mask_layout *layout = &plan->layout;
+    uint64_t *bits = morphology->changeable.bits, *state = morphology->state.bits;
+    for (int64_t word = 0; morphology->state.source.data && word < layout->words; word++)
+        bits[word] |= state[word];
+    struct regions job = {call, plan, bits, .state = state, .border = morphology->border};
+    gpud_status status = find_regions(call, &job);
+    if (status)
+        return status;
+    job.is_reached = call->host->scratch(call, (size_t)job.count + 1);
+    if (!job.is_reached)
+        return GPUD_NO_MEMORY;
+    memset(job.is_reached, 0, (size_t)job.count + 1);
+    call->host->parallel(call, layout->rows, GRAIN_WORDS / layout->pitch + 1, mark_rows, &job);
+    call->host->parallel(call, layout->words, GRAIN_WORDS, keep_reached, &job);
+    return GPUD_OK;
+}
