@@ -10,6 +10,7 @@ from support.samples import PAGES
 # They share a process, because importing a framework takes far longer than they do.
 RUN_EACH = """
 import contextlib, runpy, sys
+sys.modules["torchkbnufft"] = None  # mri-nufft would import it, which new PyTorch makes fail.
 for path in sys.argv[1:]:
     with open(path + ".out", "w") as out, contextlib.redirect_stdout(out):
         runpy.run_path(path, run_name="__main__")

@@ -10,7 +10,7 @@ from support.programs import ROOT
 FORMULAS = "docs/operators.md"  # Its indented blocks are mathematics.
 FENCE = re.compile(r"^[ >]*(```+|~~~+)(.*)\n((?:.*\n)*?)[ >]*\1 *$", re.M)
 FRAMEWORK = re.compile(
-    r"^\s*(import|from) .*\b(dask|keras|tensorflow|tensorflow_\w+|torch)\b", re.M
+    r"^\s*(import|from) .*\b(dask|keras|mrinufft|tensorflow|tensorflow_\w+|torch)\b", re.M
 )
 
 

@@ -7,4 +7,9 @@
 from ._density import density_compensation
 from ._sense import Sense
 
-__all__ = ["Sense", "density_compensation"]
+__all__ = ["Sense", "density_compensation", "register_backend"]
+
+
+def register_backend() -> None:
+    """Makes mrinufft.get_operator("gpud") work. It needs the package mri-nufft."""
+    from . import _backend  # noqa: F401
