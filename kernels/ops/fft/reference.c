@@ -2,7 +2,6 @@
  */
 #include <complex.h>
 #include <math.h>
-#include <string.h>
 
 #include "kernels/common/stop.h"
 #include "kernels/ops/fft/plan.h"
@@ -48,7 +47,7 @@ static void transform_line(const struct tables *tables) {
         radix_2(tables, x);
         return;
     }
-    for (int64_t n = 0; n < tables->power; n++)
+    for (int64_t n = 0; n < tables->power && !should_stop_after(tables->poll, 1); n++)
         x[n] = n < tables->length ? x[n] * tables->chirp[n] : 0;
     radix_2(tables, x);
     for (int64_t k = 0; k < tables->power; k++)
@@ -76,7 +75,8 @@ static bool make_tables(gpud_call *call, int64_t length, double sign, struct tab
         tables->roots[k] = half_turns(sign * 2 * (double)k / (double)power);
     if (power == length)
         return true;
-    memset(tables->filter, 0, (size_t)power * sizeof *memory);
+    for (int64_t n = 0; n < power && !should_stop_after(tables->poll, 1); n++)
+        tables->filter[n] = 0;
     for (int64_t n = 0; n < length && !should_stop_after(tables->poll, 1); n++) {
         int64_t square = (int64_t)(((__int128)n * n + length) % ((__int128)2 * length)) - length;
         tables->chirp[n] = half_turns(sign * (double)square / (double)length);
