@@ -27,6 +27,26 @@ def test_random_transforms_match_the_direct_sum_on_the_gpu(script, gpu_daemon):
     script(code, PYTHONPATH=f"{BUILD / 'python'}:{ROOT / 'tests'}")
 
 
+def test_a_plan_uploads_and_sorts_its_points_once(script, gpu_daemon):
+    code = f"""
+    import json, pathlib
+
+    def work():
+        counters = json.loads(pathlib.Path({str(gpu_daemon.stats_path)!r}).read_text())
+        return np.array([counters["upload_bytes"], counters["launches"]])
+
+    plan = gpud.finufft.Plan(2, (16, 16), eps=1e-3, on="gpu")
+    plan.setpts(*np.random.default_rng(0).uniform(-3, 3, (2, 2000)))
+    modes = np.ones((16, 16), complex)
+    first = plan.execute(modes)
+    before = work()
+    assert np.array_equal(plan.execute(modes), first)
+    uploaded, launches = work() - before
+    assert uploaded < 2 * modes.nbytes and launches <= 4, (uploaded, launches)
+    """
+    script(code)
+
+
 def test_a_plan_keeps_its_own_points_until_it_gets_others():
     x = X.copy()
     plan = finufft.Plan(1, 16)

@@ -90,6 +90,12 @@ def test_a_convolution_is_one_request():
     assert_close(strict(convolve)(*arguments), convolve(*arguments), 1e-14, "convolution")
 
 
+def test_a_chains_values_can_be_transformed():
+    chain = gpud.Chain()
+    spectrum = np.fft.rfft2(chain.gelu(X), (5, 8))
+    assert_close(chain.run(spectrum), np.fft.rfft2(gpud.gelu(X), (5, 8)), 1e-15, "chain")
+
+
 def test_out_is_updated_in_place():
     def transform(x):
         assert np.fft.fft(x, axis=1, out=x) is x
