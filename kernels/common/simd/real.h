@@ -47,6 +47,28 @@ SIMD_INLINE vf64 vf64_floor(vf64 v) {
 #endif
 }
 
+/* Toward zero, into the first lanes. NaN and values out of range give a negative number or
+ * INT32_MAX. */
+SIMD_INLINE vi32 vf32_to_indices(vf32 v) {
+#ifdef SIMD_X86
+    return vi32_truncate(v);
+#else
+    return vi32_truncate(vf32_max(v, vf32_splat(-1)));
+#endif
+}
+
+SIMD_INLINE vi32 vf64_to_indices(vf64 v) {
+#if SIMD_BYTES == 64
+    return (vi32)_mm512_zextsi256_si512(_mm512_cvttpd_epi32(v));
+#elif SIMD_BYTES == 32
+    return (vi32)_mm256_zextsi128_si256(_mm256_cvttpd_epi32(v));
+#elif defined(SIMD_X86)
+    return (vi32)_mm_cvttpd_epi32(v);
+#else
+    return vcombine_s32(vqmovn_s64(vcvtq_s64_f64(vf64_max(v, vf64_splat(-1)))), vdup_n_s32(0));
+#endif
+}
+
 /* DOUBLE_LANES floats, widened. */
 SIMD_INLINE vf64 vf64_load_floats(const float *from) {
 #if SIMD_BYTES == 64

@@ -6,9 +6,10 @@
 
 enum { MANY_CHANNELS = 12 }; /* From here on, vectors go along a point's channels. */
 
-/* The file that includes this one defines these two. Each reads a window from `from` + the group's
- * offsets. The first gives its first two samples. The second gives its whole cubic sum. */
-SIMD_INLINE void load_pairs(const char *from, const struct group *group, reals pair[2]);
+/* The file that includes this one defines these two. The first loads the first two samples of
+ * `count` rows of each window, given those rows for an offset of 0. */
+SIMD_INLINE void load_pairs(const char *const rows[4], int count, const struct group *group,
+                            reals pairs[4][2]);
 SIMD_INLINE reals cubic_sum(const struct run *run, const struct group *group, int axes);
 
 SIMD_INLINE int taps_on(const struct interpolation *job, int axis) {
@@ -38,7 +39,7 @@ SIMD_INLINE uint32_t doubtful_lanes(const struct interpolation *job, reals sum) 
 SIMD_INLINE reals finish_group(const struct interpolation *job, struct group *group, reals sum) {
     if (group->moved_lanes)
         group->reference_lanes |= group->moved_lanes & doubtful_lanes(job, sum);
-    return VREAL(select)(group->is_constant, splat(job->cval), sum);
+    return group->constant_lanes ? VREAL(select)(mask_of(group->constant_lanes), splat(job->cval), sum) : sum;
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses,bugprone-branch-clone): the arguments are types. */
@@ -203,19 +204,19 @@ SIMD_INLINE reals mix(const reals values[2], const reals weights[2]) {
 }
 
 SIMD_INLINE reals linear_sum(const struct run *run, const struct group *group, int axes) {
-    reals planes[2], rows[2], pair[2];
-    for (int i = 0; i < axes - 1; i++) {
-        for (int j = 0; j < 2; j++) {
-            load_pairs(tap_address(run, i, j, 0), group, pair);
-            rows[j] = mix(pair, group->weights[2]);
-        }
+    const char *const starts[] = {tap_address(run, 0, 0, 0), tap_address(run, 0, 1, 0),
+                                  tap_address(run, 1, 0, 0), tap_address(run, 1, 1, 0)};
+    reals pairs[4][2], planes[2];
+    load_pairs(starts, 2 * (axes - 1), group, pairs);
+    for (int64_t i = 0; i < axes - 1; i++) {
+        reals rows[] = {mix(pairs[2 * i], group->weights[2]), mix(pairs[2 * i + 1], group->weights[2])};
         planes[i] = mix(rows, group->weights[1]);
     }
     return axes == 3 ? mix(planes, group->weights[0]) : planes[0];
 }
 
 /* For one channel of reals on 2 or 3 axes, where a row of a window is one load. */
-static void blend_rows(const struct run *run, struct group *groups) {
+static __attribute__((noinline)) void blend_rows(const struct run *restrict run, struct group *restrict groups) {
     const struct interpolation *job = run->job;
     reals sums[GROUPS];
     bool is_direct = job->dtype == REAL_DTYPE && run->count % REAL_LANES == 0;
@@ -223,6 +224,8 @@ static void blend_rows(const struct run *run, struct group *groups) {
     for (int64_t g = 0; g < group_count(run); g++) {
         struct group *group = &groups[g];
         reals sum = {0};
+        prefetch_samples(run, group);
+        PREFETCH(run->results, run->results_ahead + g * SIMD_BYTES, 1);
         if (group->constant_lanes != ALL_LANES && job->order == 1)
             sum = job->first_axis ? linear_sum(run, group, 2) : linear_sum(run, group, 3);
         else if (group->constant_lanes != ALL_LANES)
@@ -233,15 +236,19 @@ static void blend_rows(const struct run *run, struct group *groups) {
         store_results(job->dtype, run->results, 1, sums, run->count);
 }
 
+static __attribute__((noinline, cold)) void locate_at_any_order(const struct run *run, struct group *groups) {
+    locate_groups(run, run->job->order, run->has_floats, groups);
+}
+
 static void blend_run(const struct run *run) {
     const struct interpolation *job = run->job;
     struct group groups[GROUPS];
     if (job->order == 1)
-        locate_groups(run, 1, groups);
+        locate(run, 1, groups);
     else if (job->order == 3)
-        locate_groups(run, 3, groups);
+        locate(run, 3, groups);
     else
-        locate_groups(run, job->order, groups);
+        locate_at_any_order(run, groups);
     bool gives_floats = job->dtype == GPUD_F32 || job->dtype == GPUD_F64;
     if (job->channels >= MANY_CHANNELS) {
         blend_points(run, groups);

@@ -5,7 +5,7 @@
 #include "kernels/common/stop.h"
 #include "kernels/ops/interpolate/runs.h"
 
-enum { TILE_ROWS = 16, TILE_PLANES = 16, TILE_TAPS = 1 << 21, GRAIN_POINTS = 1 << 15 };
+enum { TILE_ROWS = 32, TILE_PLANES = 16, TILE_TAPS = 1 << 21, GRAIN_POINTS = 1 << 15, RUNS_AHEAD = 3, STEPS_AHEAD = 4 };
 
 struct tiling {
     const gpud_call *call;
@@ -56,70 +56,118 @@ static run_function *choose_function(const struct interpolation *job) {
     return is_single && fits_float ? ISA_NAME(blend_run_f32) : ISA_NAME(blend_run_f64);
 }
 
-/* Says where the run's points lie. `spare` takes the coordinates if reading whole vectors of them
- * would pass the end of their tensor. */
-static void set_coordinates(struct run *run, const int64_t position[3], char *spare) {
+/* The terms that an affine map adds along the rows of a tile, which are the same for all of them. */
+static void tabulate_columns(struct run *run, int64_t column, double table[3][RUN_POINTS]) {
     const struct interpolation *job = run->job;
-    int64_t size = (int64_t)gpud_dtype_bytes(job->coordinate_dtype);
-    int64_t readable = divide_up(run->count, LANES) * LANES;
-    run->column = (double)position[2];
-    run->shift = job->shifts ? job->shifts[job->matrix_columns - 2] : 0;
+    const double *matrix = job->coordinates;
+    int columns = job->matrix_columns, count = (int)divide_up(run->count, LANES) * LANES;
+    double shift = job->shifts ? job->shifts[columns - 2] : 0;
     for (int axis = job->first_axis; axis < 3; axis++) {
-        int64_t row = axis - job->first_axis, first = row * job->points + run->point;
-        if (job->matrix_columns) {
-            run->origins[axis] = affine_sum(job, axis, position, 2);
-            run->slopes[axis] =
-                ((const double *)job->coordinates)[(row + 1) * job->matrix_columns - 2];
-            continue;
-        }
-        run->coordinates[axis] = (const char *)job->coordinates + first * size;
+        double slope = matrix[(axis - job->first_axis + 1) * columns - 2];
+        for (int i = 0; i < count; i++)
+            table[axis][i] = ((double)column + i + shift) * slope;
+        run->coordinates[axis] = table[axis];
+    }
+}
+
+/* Listed coordinates are read in place, unless whole vectors of them would pass their end. */
+static void find_coordinates(struct run *run, double spare[3][RUN_POINTS]) {
+    const struct interpolation *job = run->job;
+    int64_t size = run->has_floats ? 4 : 8, readable = divide_up(run->count, LANES) * LANES;
+    const char *from = (const char *)job->coordinates + run->point * size;
+    for (int axis = job->first_axis; axis < 3; axis++) {
+        run->coordinates[axis] = from + (axis - job->first_axis) * job->points * size;
         if (run->point + readable > job->points) {
-            char *copy = spare + (int64_t)axis * RUN_POINTS * size;
-            memset(copy, 0, (size_t)(readable * size));
+            memset(spare[axis], 0, (size_t)(readable * size));
             run->coordinates[axis] =
-                memcpy(copy, run->coordinates[axis], (size_t)(run->count * size));
+                memcpy(spare[axis], run->coordinates[axis], (size_t)(run->count * size));
         }
     }
+}
+
+/* The hardware cannot predict which samples come next, and a run meets too few new cache lines for
+ * their misses to overlap. But most maps are smooth: a few steps on along the slowest axis of the
+ * traversal, all points of a tile have moved about as far as the one at `position` has. */
+static int64_t samples_ahead(const struct tiling *tiling, const int64_t position[3]) {
+    const struct interpolation *job = &tiling->job;
+    const int64_t *shape = tiling->shape;
+    int slowest = shape[0] > 1 ? 0 : 1;
+    int64_t steps = STEPS_AHEAD + job->order / 2, here[3], there[3];
+    if (shape[slowest] <= steps)
+        return 0;
+    memcpy(here, position, sizeof here);
+    here[slowest] = smaller(here[slowest], shape[slowest] - 1 - steps);
+    memcpy(there, here, sizeof there);
+    there[slowest] += steps;
+    int64_t point = (here[0] * shape[1] + here[1]) * shape[2] + here[2], elements = 0;
+    int64_t later = (there[0] * shape[1] + there[1]) * shape[2] + there[2];
+    for (int axis = job->first_axis; axis < 3; axis++) {
+        double moved = interpolation_coordinate(job, axis, later, there) -
+                       interpolation_coordinate(job, axis, point, here);
+        if (!(fabs(moved) < (double)job->lengths[axis]))
+            return 0;
+        elements += (int64_t)floor(moved + 0.5 * (job->order + 1)) * job->strides[axis];
+    }
+    return elements * (int64_t)gpud_dtype_bytes(job->x_dtype);
+}
+
+/* Returns false if the call is to stop. */
+static bool sample_tile(const struct tiling *tiling, int64_t tile, struct run *run,
+                        struct stop_poll *poll) {
+    const struct interpolation *job = &tiling->job;
+    const int64_t *shape = tiling->shape;
+    int64_t first[3], last[3], point_bytes = job->channels * job->element_bytes;
+    double table[3][RUN_POINTS];
+    for (int axis = 0; axis < 3; axis++) { /* The next tile goes on where this one's last run is. */
+        first[axis] = tile % tiling->counts[axis] * tiling->tile[axis];
+        last[axis] = smaller(first[axis] + tiling->tile[axis], shape[axis]) - 1;
+        tile /= tiling->counts[axis];
+    }
+    run->image = tile;
+    run->count = last[2] - first[2] + 1;
+    if (job->image_elements)
+        run->samples = (const char *)job->x +
+                       (size_t)(run->image * job->image_elements) * gpud_dtype_bytes(job->x_dtype);
+    if (job->matrix_columns)
+        tabulate_columns(run, first[2], table);
+    for (int64_t z = first[0]; z <= last[0]; z++) {
+        run->samples_ahead =
+            samples_ahead(tiling, (int64_t[]){z, (first[1] + last[1]) / 2, (first[2] + last[2]) / 2});
+        for (int64_t y = first[1]; y <= last[1]; y++) {
+            bool wraps = shape[0] > 1 && y + RUNS_AHEAD > last[1];
+            int64_t rows_ahead = RUNS_AHEAD + (wraps ? shape[1] - (last[1] + 1 - first[1]) : 0);
+            int64_t points_ahead = rows_ahead * (shape[0] * shape[1] > 1 ? shape[2] : run->count);
+            run->point = (z * shape[1] + y) * shape[2] + first[2];
+            run->results = (char *)job->output + (run->image * job->points + run->point) * point_bytes;
+            run->phase = (uint32_t)(y + z);
+            run->results_ahead = points_ahead * point_bytes;
+            if (job->matrix_columns) {
+                for (int axis = job->first_axis; axis < 3; axis++)
+                    run->origins[axis] = affine_sum(job, axis, (int64_t[]){z, y, 0}, 2);
+            } else {
+                find_coordinates(run, table);
+                run->coordinates_ahead = points_ahead * (run->has_floats ? 4 : 8);
+            }
+            tiling->sample(run);
+            if (should_stop_after(poll, run->count * tiling->work))
+                return false;
+        }
+    }
+    return true;
 }
 
 static void sample_tiles(void *context, int64_t begin, int64_t end, uint32_t thread) {
     (void)thread;
     const struct tiling *tiling = context;
     const struct interpolation *job = &tiling->job;
-    const int64_t *shape = tiling->shape;
-    int64_t x_bytes = (int64_t)gpud_dtype_bytes(job->x_dtype);
-    int64_t coordinate_bytes = (int64_t)gpud_dtype_bytes(job->coordinate_dtype);
     struct stop_poll poll = {tiling->call};
-    struct run run = {tiling->call, job};
-    char spare[3 * RUN_POINTS * sizeof(double)];
-    for (int axis = 0; axis < 3; axis++)
-        run.steps[axis] = (uint32_t)(job->strides[axis] * x_bytes);
-    for (int64_t tile = begin; tile < end; tile++) {
-        int64_t first[3], last[3];
-        run.image = tile;
-        for (int axis = 2; axis >= 0; axis--) {
-            first[axis] = run.image % tiling->counts[axis] * tiling->tile[axis];
-            last[axis] = smaller(first[axis] + tiling->tile[axis], shape[axis]) - 1;
-            run.image /= tiling->counts[axis];
-        }
-        run.count = last[2] - first[2] + 1;
-        run.samples =
-            job->x ? (const char *)job->x + run.image * job->image_elements * x_bytes : NULL;
-        for (int64_t z = first[0]; z <= last[0]; z++) {
-            for (int64_t y = first[1]; y <= last[1]; y++) {
-                int64_t rows_to_next = y < last[1] ? 1 : shape[1] + first[1] - y;
-                run.point = (z * shape[1] + y) * shape[2] + first[2];
-                run.bytes_to_next =
-                    coordinate_bytes * (shape[1] > 1 ? rows_to_next * shape[2] : run.count);
-                run.results = (char *)job->output + (run.image * job->points + run.point) *
-                                                        job->channels * job->element_bytes;
-                set_coordinates(&run, (int64_t[]){z, y, first[2]}, spare);
-                tiling->sample(&run);
-                if (should_stop_after(&poll, run.count * tiling->work))
-                    return;
-            }
-        }
+    struct run run = {tiling->call, job, .has_floats = job->coordinate_dtype == GPUD_F32};
+    for (int axis = job->first_axis; axis < 3; axis++) {
+        run.steps[axis] = (uint32_t)((size_t)job->strides[axis] * gpud_dtype_bytes(job->x_dtype));
+        run.last_window += (uint32_t)(job->lengths[axis] - job->order - 1) * run.steps[axis];
     }
+    while (begin < end && sample_tile(tiling, begin, &run, &poll))
+        begin++;
 }
 
 gpud_status ISA_NAME(interpolate_cpu)(gpud_call *call) {

@@ -3,12 +3,16 @@
 #include "kernels/common/simd/transpose.h"
 #include "kernels/ops/interpolate/blend.h"
 
-SIMD_INLINE void load_pairs(const char *from, const struct group *group, vf32 pair[2]) {
-    struct addresses windows = {true, from, group->offsets};
-    vi32 halves[2];
-    vi32_split_pairs(vi32_gather(windows, 0, 4, 8), vi32_gather(windows, 2, 4, 8), halves);
-    pair[0] = (vf32)halves[0];
-    pair[1] = (vf32)halves[1];
+SIMD_INLINE void load_pairs(const char *const rows[4], int count, const struct group *group,
+                            vf32 pairs[4][2]) {
+    vi32 halves[2][4], split[2];
+    gather_rows(rows, count, group, 0, 4, 8, halves[0]);
+    gather_rows(rows, count, group, 2, 4, 8, halves[1]);
+    for (int row = 0; row < count; row++) {
+        vi32_split_pairs(halves[0][row], halves[1][row], split);
+        pairs[row][0] = (vf32)split[0];
+        pairs[row][1] = (vf32)split[1];
+    }
 }
 
 /* Lane `lane` of each block, all over that block. */

@@ -2,16 +2,20 @@
 #define REAL_BYTES 8
 #include "kernels/ops/interpolate/blend.h"
 
-SIMD_INLINE void load_pairs(const char *from, const struct group *group, vf64 pair[2]) {
-    struct addresses windows = {true, from, group->offsets};
-    vf64 even = (vf64)vi32_gather(windows, 0, 2, 16), odd = (vf64)vi32_gather(windows, 1, 2, 16);
+SIMD_INLINE void load_pairs(const char *const rows[4], int count, const struct group *group,
+                            vf64 pairs[4][2]) {
+    vi32 even[4], odd[4];
+    gather_rows(rows, count, group, 0, 2, 16, even);
+    gather_rows(rows, count, group, 1, 2, 16, odd);
+    for (int row = 0; row < count; row++) {
 #ifdef SIMD_X86
-    pair[0] = SIMD_X86(unpacklo_pd)(even, odd);
-    pair[1] = SIMD_X86(unpackhi_pd)(even, odd);
+        pairs[row][0] = SIMD_X86(unpacklo_pd)((vf64)even[row], (vf64)odd[row]);
+        pairs[row][1] = SIMD_X86(unpackhi_pd)((vf64)even[row], (vf64)odd[row]);
 #else
-    pair[0] = vzip1q_f64(even, odd);
-    pair[1] = vzip2q_f64(even, odd);
+        pairs[row][0] = vzip1q_f64((vf64)even[row], (vf64)odd[row]);
+        pairs[row][1] = vzip2q_f64((vf64)even[row], (vf64)odd[row]);
 #endif
+    }
 }
 
 /* A row of a cubic window. */

@@ -13,8 +13,6 @@
  * read past it, go to the reference. `reach` is from a window's start to its last element. */
 SIMD_INLINE void keep_inside(const struct run *run, struct group *group, int64_t reach) {
     const struct interpolation *job = run->job;
-    if (job->element_bytes >= 4)
-        return;
     uint32_t last = (uint32_t)(job->image_elements * job->element_bytes - reach - 4);
     vu32 offsets = vu32_load(group->offsets);
     vi32 is_late = offsets > last;
@@ -28,7 +26,7 @@ SIMD_INLINE vi32 load_words(const char *from, const struct group *group) {
     return vi32_gather((struct addresses){true, from, group->offsets}, 0, 4, 4);
 }
 
-static vi32 load_keys(const struct interpolation *job, const char *from, struct group *group) {
+static __attribute__((noinline)) vi32 load_keys(const struct interpolation *job, const char *from, struct group *group) {
     vi32 keys;
     if (job->element_bytes < 8) {
         keys = load_words(from, group) & (int32_t)(UINT32_MAX >> (32 - 8 * job->element_bytes));
@@ -51,13 +49,24 @@ static void store_keys(const struct run *run, const struct group *groups, const 
     const int32_t *keys = (const int32_t *)vectors;
     int64_t count = run->count, stride = job->channels;
     char *restrict to = run->results + channel * job->element_bytes;
-    for (int64_t i = 0; job->element_bytes == 1 && i < count; i++)
+    int bytes = job->element_bytes;
+    int64_t done = 0;
+    for (; stride == 1 && (bytes == 1 || bytes == 4) && done + LANES <= count; done += LANES) {
+        vi32 vector = vectors[done / LANES];
+        if (bytes == 4) {
+            vi32_store((int32_t *)to + done, vector);
+        } else {
+            vi32_store_low_bytes(&vector, vector, 1);
+            memcpy(to + done, &vector, LANES);
+        }
+    }
+    for (int64_t i = done; bytes == 1 && i < count; i++)
         to[i * stride] = (char)keys[i];
-    for (int64_t i = 0; job->element_bytes == 2 && i < count; i++)
+    for (int64_t i = 0; bytes == 2 && i < count; i++)
         ((int16_t *)to)[i * stride] = (int16_t)keys[i];
-    for (int64_t i = 0; job->element_bytes == 4 && i < count; i++)
+    for (int64_t i = done; bytes == 4 && i < count; i++)
         ((int32_t *)to)[i * stride] = keys[i];
-    for (int64_t i = 0; job->element_bytes == 8 && i < count; i++) {
+    for (int64_t i = 0; bytes == 8 && i < count; i++) {
         uint64_t bits = job->dtype == GPUD_F64 ? (uint64_t)keys[i] << 32 : (uint64_t)keys[i];
         bool is_constant = groups[i / LANES].constant_lanes >> i % LANES & 1;
         ((uint64_t *)to)[i * stride] = is_constant ? job->cval_bits : bits;
@@ -73,7 +82,7 @@ SIMD_INLINE vi32 vote(vi32 keys[8], struct group *group) {
     if (!(vi32_mask_bits(differences != 0) & ~group->constant_lanes))
         return keys[0];
     vi32 winner = {0};
-    vf32 most = {0}, second = {0}, left = where(~group->is_constant, splat(1));
+    vf32 most = {0}, second = {0}, left = splat(1);
     vi32 label = keys[0];
     for (int round = 0; round < 8; round++) {
         /* The label's weight is the linear interpolation of 1 where it is and 0 elsewhere. */
@@ -91,7 +100,7 @@ SIMD_INLINE vi32 vote(vi32 keys[8], struct group *group) {
         second = vf32_max(second, vf32_min(weight, most));
         most = vf32_max(most, weight);
         left -= weight;
-        if (!vi32_mask_bits((left > most - CLOSE_WEIGHTS) & ~group->is_constant))
+        if (!(vi32_mask_bits(left > most - CLOSE_WEIGHTS) & ~group->constant_lanes))
             break;
         /* Corners that are counted take the first one's label, which weighs nothing from now on. */
         vi32 next = keys[0];
@@ -106,21 +115,19 @@ SIMD_INLINE vi32 vote(vi32 keys[8], struct group *group) {
     return winner;
 }
 
-static vi32 vote_in_group(const struct run *run, const char *from, struct group *group) {
+SIMD_INLINE vi32 vote_in_group(const struct run *run, const char *from, struct group *group) {
     const struct interpolation *job = run->job;
-    vi32 keys[8];
-    bool has_pairs = job->channels == 1 && job->element_bytes == 1;
-    for (int row = 0; row < 4; row++) {
-        if (row >> (2 - job->first_axis)) { /* An axis that does not exist has weights 1 and 0. */
-            keys[2 * row] = keys[2 * row + 1] = keys[0];
-            continue;
-        }
-        const char *at =
-            from + (size_t)(row >> 1) * run->steps[0] + (size_t)(row & 1) * run->steps[1];
-        vi32 words = has_pairs ? load_words(at, group) : load_keys(job, at, group);
-        keys[2 * row] = has_pairs ? vi32_byte(words, 0) : words;
-        keys[2 * row + 1] =
-            has_pairs ? vi32_byte(words, 1) : load_keys(job, at + run->steps[2], group);
+    /* An axis that does not exist has a step of 0. */
+    const char *const rows[] = {from, from + run->steps[1], from + run->steps[0],
+                                from + run->steps[0] + run->steps[1]};
+    vi32 keys[8], words[4];
+    if (run->steps[2] == 1) { /* A word holds both labels of a row. */
+        gather_rows(rows, 4, group, 0, 4, 4, words);
+        for (int i = 0; i < 8; i++)
+            keys[i] = vi32_byte(words[i / 2], i % 2);
+    } else {
+        for (int i = 0; i < 8; i++)
+            keys[i] = load_keys(job, rows[i / 2] + (i % 2 ? run->steps[2] : 0), group);
     }
     for (int axis = 0; axis < job->first_axis; axis++) {
         group->weights[axis][0] = splat(1);
@@ -155,9 +162,9 @@ void ISA_NAME(pick_run)(const struct run *run) {
     int64_t reach = (job->channels - 1) * job->element_bytes, count = group_count(run);
     bool votes = job->method == METHOD_VOTE;
     if (votes)
-        locate_groups(run, 1, groups);
+        locate(run, 1, groups);
     else
-        locate_groups(run, 0, groups);
+        locate(run, 0, groups);
     if (!votes && run->steps[2] > 4) {
         copy_points(run, groups);
         finish_with_reference(run, groups);
@@ -165,8 +172,7 @@ void ISA_NAME(pick_run)(const struct run *run) {
     }
     for (int axis = job->first_axis; votes && axis < 3; axis++)
         reach += run->steps[axis];
-    for (int64_t g = 0; g < count; g++)
-        keep_inside(run, &groups[g], reach);
+    for (int64_t g = 0; job->element_bytes < 4 && g < count; g++) keep_inside(run, &groups[g], reach);
     vi32 keys[GROUPS], cval = vi32_splat((int32_t)job->cval_bits);
     struct stop_poll poll = {run->call};
     for (int64_t channel = 0; channel < job->channels; channel++) {
@@ -174,9 +180,11 @@ void ISA_NAME(pick_run)(const struct run *run) {
         for (int64_t g = 0; g < count; g++) {
             struct group *group = &groups[g];
             keys[g] = cval;
+            prefetch_samples(run, group);
+            PREFETCH(run->results, run->results_ahead + g * LANES * run->steps[2], 1);
             if (group->constant_lanes != ALL_LANES)
                 keys[g] =
-                    vi32_select(group->is_constant, cval,
+                    vi32_select(mask_of(group->constant_lanes), cval,
                                 votes ? vote_in_group(run, from, group) : load_words(from, group));
         }
         store_keys(run, groups, keys, channel);

@@ -7,6 +7,7 @@
 #ifndef GPUD_INTERPOLATE_LOCATE_H
 #define GPUD_INTERPOLATE_LOCATE_H
 
+#include "kernels/common/simd/gather.h"
 #include "kernels/common/simd/real.h"
 #include "kernels/common/stop.h"
 #include "kernels/ops/interpolate/runs.h"
@@ -16,8 +17,7 @@ enum { GROUPS = RUN_POINTS / REAL_LANES, ALL_LANES = (1 << REAL_LANES) - 1 };
 /* One vector of points. Each set of lanes has a bit for each lane. */
 struct group {
     reals weights[3][SPLINE_MAX_TAPS]; /* Not set for order 0, nor for axes that do not exist. */
-    real_mask is_constant;
-    uint32_t offsets[REAL_LANES]; /* Of the windows' first samples, in bytes. */
+    uint32_t offsets[LANES]; /* Of the windows' first samples, in bytes. */
     uint32_t constant_lanes;      /* These take cval. */
     uint32_t moved_lanes;         /* These have weights that moved. */
     uint32_t reference_lanes;     /* These are left to the reference. */
@@ -45,38 +45,37 @@ SIMD_INLINE reals clamp(reals value, reals most) {
     return VREAL(min)(VREAL(max)(value, splat(0)), most);
 }
 
-/* The coordinates of DOUBLE_LANES points from `at`. */
-SIMD_INLINE vf64 wide_coordinates(const struct run *run, int axis, int64_t at) {
-    static const double lanes[] = {0, 1, 2, 3, 4, 5, 6, 7};
-    if (run->job->matrix_columns)
-        return run->origins[axis] +
-               (run->column + (double)at + vf64_load(lanes) + run->shift) * run->slopes[axis];
-    if (REAL_BYTES == 8 && run->job->coordinate_dtype == GPUD_F32)
-        return vf64_load_floats((const float *)run->coordinates[axis] + at);
-    return vf64_load((const double *)run->coordinates[axis] + at);
+SIMD_INLINE real_mask mask_of(uint32_t lanes) {
+#if REAL_BYTES == 4
+    return (vi32_splat((int32_t)lanes) & 1 << vi32_lane_numbers()) != 0;
+#else
+    static const int64_t bits[] = {1, 2, 4, 8, 16, 32, 64, 128};
+    return (vi64_splat(lanes) & vi64_load(bits)) != 0;
+#endif
 }
 
+/* The address may be anywhere, so it is computed as an integer. */
+#define PREFETCH(pointer, bytes, ...) \
+    __builtin_prefetch((const void *)((uintptr_t)(pointer) + (uintptr_t)(bytes)), __VA_ARGS__)
+
 /* Floors are taken in the coordinates' own precision, so that every path picks the same samples. */
-SIMD_INLINE struct split split_coordinates(const struct run *run, int axis, int64_t at, int order) {
-    const struct interpolation *job = run->job;
-    int64_t size = job->coordinate_dtype == GPUD_F32 ? 4 : 8;
-    if (!job->matrix_columns) {
-        uintptr_t next =
-            (uintptr_t)run->coordinates[axis] + (uintptr_t)(at * size + run->bytes_to_next);
-        __builtin_prefetch((const void *)next); // NOLINT(performance-no-int-to-ptr)
-        if (size > REAL_BYTES)
-            __builtin_prefetch(
-                (const void *)(next + SIMD_BYTES)); // NOLINT(performance-no-int-to-ptr)
-    }
+SIMD_INLINE struct split split_coordinates(const struct run *run, int axis, int64_t at, int order,
+                                           bool has_floats, double pad) {
+    const float *floats = (const float *)run->coordinates[axis] + at;
+    const double *doubles = (const double *)run->coordinates[axis] + (has_floats ? 0 : at);
+    if (has_floats)
+        PREFETCH(floats, run->coordinates_ahead, 0);
 #if REAL_BYTES == 4
-    if (size == 4) {
-        vf32 x = vf32_load((const float *)run->coordinates[axis] + at), cell = vf32_floor(x);
-        return (struct split){cell + (float)job->pad, x - cell};
+    if (has_floats) {
+        vf32 x = vf32_load(floats), cell = vf32_floor(x);
+        return (struct split){cell + (float)pad, x - cell};
     }
 #endif
     vf64 cells[8 / REAL_BYTES], fractions[8 / REAL_BYTES];
-    for (int64_t i = 0; i < 8 / REAL_BYTES; i++) {
-        vf64 x = wide_coordinates(run, axis, at + i * DOUBLE_LANES) + job->pad;
+    for (int i = 0; i < 8 / REAL_BYTES; i++, doubles += DOUBLE_LANES) {
+        if (!has_floats)
+            PREFETCH(doubles, run->coordinates_ahead, 0);
+        vf64 x = (has_floats ? vf64_load_floats(floats) : run->origins[axis] + vf64_load(doubles)) + pad;
         cells[i] = vf64_floor(x);
         fractions[i] = x - cells[i];
         if (order == 0) /* The fraction must be on the side of 0.5 that x + 0.5 rounds to. */
@@ -121,13 +120,14 @@ SIMD_INLINE reals first_tap(struct split x, int order) {
     return order % 2 ? first : first + where((real_mask)(x.fraction >= splat(0.5)), splat(1));
 }
 
-SIMD_INLINE void set_offsets(const struct run *run, const reals starts[3], struct group *group) {
-    typedef int32_t indices __attribute__((vector_size(4 * REAL_LANES)));
-    typedef uint32_t offsets __attribute__((vector_size(4 * REAL_LANES)));
-    offsets sum = {0};
-    for (int axis = 0; axis < 3; axis++)
-        sum += (offsets) __builtin_convertvector(starts[axis], indices) * run->steps[axis];
-    memcpy(group->offsets, &sum, sizeof sum);
+/* Whatever the offsets are, the windows then lie in x. */
+SIMD_INLINE void set_offsets(const struct run *run, vu32 offsets, struct group *group) {
+#if SIMD_BYTES > 16
+    offsets = (vu32)SIMD_X86(min_epu32)((vbits)offsets, (vbits)vu32_splat(run->last_window));
+#else
+    offsets &= (vu32)(offsets <= run->last_window);
+#endif
+    vu32_store(group->offsets, offsets);
 }
 
 SIMD_INLINE reals modulo(reals index, real period) {
@@ -181,7 +181,7 @@ SIMD_INLINE reals move_window(const struct interpolation *job, int axis, struct 
         real_mask is_beyond = {0};
         if (blends_cval_to_itself(job))
             is_beyond = (real_mask)((first < (real)-order) | (first >= length));
-        group->is_constant |= is_beyond;
+        group->constant_lanes |= VREAL(mask_bits)(is_beyond);
         *is_hard |= ~is_beyond & (real_mask)((first < 0) | (first + (real)order >= length));
     }
     reals last_start = splat(length - (real)(order + 1)), start = last_start, end = {0};
@@ -206,72 +206,131 @@ SIMD_INLINE reals move_window(const struct interpolation *job, int axis, struct 
 SIMD_INLINE void move_windows(const struct run *run, const struct split x[3], int order,
                               struct group *group) {
     const struct interpolation *job = run->job;
-    reals starts[3] = {0};
+    uint32_t lanes = ~group->constant_lanes;
+    vu32 offsets = {0};
     real_mask is_hard = {0};
 #pragma GCC unroll 1
     for (int axis = job->first_axis; axis < 3; axis++) {
-        reals first = first_tap(x[axis], order);
-        starts[axis] = clamp(first, splat((double)(job->lengths[axis] - order - 1)));
-        if (order == 0 ||
-            VREAL(mask_bits)((real_mask)(first != starts[axis])) & ~group->constant_lanes)
-            starts[axis] = move_window(job, axis, x[axis], order, group, &is_hard);
+        reals start = first_tap(x[axis], order);
+        reals last_start = splat((double)(job->lengths[axis] - order - 1));
+        if (order == 0 || VREAL(mask_bits)((real_mask)(start != clamp(start, last_start))) & lanes)
+            start = move_window(job, axis, x[axis], order, group, &is_hard);
+        offsets += (vu32)VREAL(to_indices)(start) * run->steps[axis];
     }
-    set_offsets(run, starts, group);
-    if (job->mode == SPLINE_CONSTANT)
-        return;
-    group->constant_lanes = VREAL(mask_bits)(group->is_constant & ~is_hard);
-    group->reference_lanes = VREAL(mask_bits)(is_hard);
+    set_offsets(run, offsets, group);
+    group->reference_lanes = VREAL(mask_bits)(is_hard) & lanes;
 }
 
-static __attribute__((noinline)) void
-locate_at_edges(const struct run *run, const struct split x[3], int order, struct group *group) {
-    if (order == 1)
+/* The other orders' code is compiled for size. */
+static __attribute__((noinline, cold)) void
+move_windows_of_any_order(const struct run *run, const struct split x[3], struct group *group) {
+    move_windows(run, x, run->job->order, group);
+}
+
+static __attribute__((noinline)) void locate_at_edges(const struct run *run, const struct split x[3],
+                                                      int order, struct group *group) {
+    if (order == 0)
+        move_windows(run, x, 0, group);
+    else if (order == 1)
         move_windows(run, x, 1, group);
     else if (order == 3)
         move_windows(run, x, 3, group);
     else
-        move_windows(run, x, order, group);
+        move_windows_of_any_order(run, x, group);
 }
 
-/* `order` should be a constant. */
-SIMD_INLINE void locate_group(const struct run *run, int64_t at, int order, struct group *group) {
+/* `order` and `has_floats` should be constants. */
+SIMD_INLINE void locate_groups(const struct run *restrict run, int order, bool has_floats,
+                               struct group *restrict groups) {
     const struct interpolation *job = run->job;
-    struct split x[3] = {0};
-    /* `margin` is negative outside x, and `fractions` is NaN if any coordinate is not finite. */
-    reals starts[3] = {0}, margin = {0}, overhang = {0}, fractions = {0};
-#pragma GCC unroll 3
+    const int first_axis = job->first_axis;
+    const double pad = job->pad;
+    uint32_t last_starts[3];
+    real lasts[3];
     for (int axis = 0; axis < 3; axis++) {
-        if (axis < job->first_axis)
-            continue;
-        reals last = splat((double)(job->lengths[axis] - 1));
-        x[axis] = split_coordinates(run, axis, at, order);
-        reals first = first_tap(x[axis], order), t = x[axis].fraction;
-        starts[axis] = clamp(first, last - (real)order);
-        margin = VREAL(min)(margin, VREAL(min)(x[axis].cell, last - x[axis].cell - t));
-        overhang = VREAL(max)(overhang, VREAL(abs)(first - starts[axis]));
-        fractions += t;
-        if (order % 2 == 0)
-            t += splat(0.5) - where((real_mask)(t >= splat(0.5)), splat(1));
-        set_weights(t, order, group->weights[axis]);
+        last_starts[axis] = (uint32_t)(job->lengths[axis] - order - 1);
+        lasts[axis] = (real)(job->lengths[axis] - 1);
     }
-    set_offsets(run, starts, group);
-    real_mask is_outside = (real_mask)(VREAL(fma)(fractions, splat(0), margin) != 0);
-    uint32_t outside = VREAL(mask_bits)(is_outside);
-    uint32_t overhanging = VREAL(mask_bits)((real_mask)(overhang > 0));
-    bool is_constant = job->mode == SPLINE_CONSTANT;
-    group->is_constant = is_constant ? is_outside : (real_mask){0};
-    group->constant_lanes = is_constant ? outside : 0;
-    group->moved_lanes = is_constant ? overhanging & ~outside : overhanging | outside;
-    group->reference_lanes = 0;
-    if (group->moved_lanes) {
-        struct split copies[3] = {x[0], x[1], x[2]}; /* So that x can stay in registers. */
-        locate_at_edges(run, copies, order, group);
+    for (int64_t g = 0, count = group_count(run); g < count; g++) {
+        struct group *group = &groups[g];
+        struct split x[3] = {0};
+        vu32 offsets = {0}, signs = {0};
+#pragma GCC unroll 3
+        for (int axis = 0; axis < 3; axis++) {
+            if (axis < 2 && axis < first_axis)
+                continue;
+            x[axis] = split_coordinates(run, axis, g * REAL_LANES, order, has_floats, pad);
+            vu32 start = (vu32)VREAL(to_indices)(first_tap(x[axis], order));
+            offsets += start * run->steps[axis];
+            /* At order 0, a point may be outside although its nearest sample is the first or last. */
+            signs |= (start - (order == 0)) | (last_starts[axis] - (order == 0) - start);
+            reals t = x[axis].fraction;
+            if (order % 2 == 0)
+                t += splat(0.5) - where((real_mask)(t >= splat(0.5)), splat(1));
+            set_weights(t, order, group->weights[axis]);
+        }
+        set_offsets(run, offsets, group);
+        group->constant_lanes = group->moved_lanes = group->reference_lanes = 0;
+        uint32_t at_edge = vi32_mask_bits((vi32)signs) & ALL_LANES;
+        if (!at_edge)
+            continue;
+        if (job->mode == SPLINE_CONSTANT) {
+            reals margin = {0}, nan_or_zero = {0}; /* The margin is negative outside x. */
+#pragma GCC unroll 3
+            for (int axis = 0; axis < 3; axis++) {
+                reals cell = x[axis].cell, t = x[axis].fraction;
+                margin = VREAL(min)(margin, VREAL(min)(cell, lasts[axis] - cell - t));
+                nan_or_zero = VREAL(fma)(t, splat(0), nan_or_zero);
+            }
+            group->constant_lanes = VREAL(mask_bits)((real_mask)(margin != nan_or_zero));
+            at_edge = order ? at_edge & ~group->constant_lanes : 0;
+        }
+        if (at_edge) {
+            struct split copies[3] = {x[0], x[1], x[2]}; /* So that x can stay in registers. */
+            group->moved_lanes = at_edge;
+            locate_at_edges(run, copies, order, group);
+        }
     }
 }
 
-SIMD_INLINE void locate_groups(const struct run *run, int order, struct group *restrict groups) {
-    for (int64_t i = 0; i < group_count(run); i++)
-        locate_group(run, i * REAL_LANES, order, &groups[i]);
+/* Double precision has more to do for each vector, and gains little from a second copy. */
+SIMD_INLINE void locate(const struct run *run, int order, struct group *groups) {
+    if (REAL_BYTES == 8)
+        locate_groups(run, order, run->has_floats, groups);
+    else if (run->has_floats)
+        locate_groups(run, order, true, groups);
+    else
+        locate_groups(run, order, false, groups);
+}
+
+/* Many points share each cache line of x, so it is enough to prefetch for a few lanes, which change
+ * from run to run. */
+SIMD_INLINE void prefetch_samples(const struct run *run, const struct group *group) {
+    enum { STEP = REAL_LANES < 4 ? REAL_LANES : 4 };
+    for (uint32_t lane = 0; lane < REAL_LANES; lane += STEP)
+        PREFETCH(run->samples, run->samples_ahead + group->offsets[lane + run->phase % STEP], 0, 2);
+}
+
+/* vi32_gather() from each of `count` rows. It goes half a vector at a time through all the rows, so
+ * that the offsets in use fit the registers. */
+SIMD_INLINE void gather_rows(const char *const rows[4], int count, const struct group *group,
+                             int first, int step, int bytes, vi32 *vectors) {
+#if SIMD_BYTES == 64
+    __m256i halves[2][4];
+    for (int half = 0; half < 2; half++) {
+        for (int row = 0; row < count; row++) {
+            struct addresses windows = {true, rows[row], group->offsets};
+            int lane = first + 2 * half * step;
+            halves[half][row] = gather_two_blocks(windows, lane, lane + step, bytes);
+            __asm__ volatile("" : "+v"(halves[half][row]));
+        }
+    }
+    for (int row = 0; row < count; row++)
+        vectors[row] = (vi32)_mm512_inserti64x4(_mm512_castsi256_si512(halves[0][row]), halves[1][row], 1);
+#else
+    for (int row = 0; row < count; row++)
+        vectors[row] = vi32_gather((struct addresses){true, rows[row], group->offsets}, first, step, bytes);
+#endif
 }
 
 /* Overwrites the results of the points that were left to the reference. */

@@ -18,14 +18,17 @@ struct run {
     int64_t image, point, count;
     const char *samples; /* The image in x. */
     char *results;       /* The first point in the output. */
-    /* The strides of x in bytes. An image is smaller than 4 GiB. */
-    uint32_t steps[3];
-    /* Listed points: the coordinates on each axis, readable up to a multiple of LANES, and how many
-     * bytes further on those of the next run are. */
-    const char *coordinates[3];
-    int64_t bytes_to_next;
-    /* An affine map: point i is at origins[axis] + (column + i + shift) slopes[axis]. */
-    double origins[3], slopes[3], column, shift;
+    /* In bytes: the strides of x, and the start of its last window. An image is under 4 GiB. */
+    uint32_t steps[3], last_window;
+    /* On each axis, point i lies at origins[axis] + coordinates[axis][i]. Those can be read up to a
+     * multiple of LANES. They are floats if `has_floats`, with origins of 0, and else doubles. */
+    const void *coordinates[3];
+    double origins[3];
+    bool has_floats;
+    /* Hints in bytes: how far on the coordinates and the results of a later run are, and how far
+     * from a window the samples are that later runs will need. */
+    int64_t coordinates_ahead, results_ahead, samples_ahead;
+    uint32_t phase; /* Differs between neighbouring rows and planes. */
 };
 
 typedef void run_function(const struct run *run);
