@@ -1,7 +1,7 @@
 /* Weighted sums over the points' windows, in the precision that REAL_BYTES chooses. float is for
  * float32 alone. double takes every dtype, and keeps SciPy's order of operations where the output
  * is an integer, so that ties round alike. */
-#include "kernels/common/simd/gather.h"
+#include "kernels/ops/interpolate/elements.h"
 #include "kernels/ops/interpolate/locate.h"
 
 enum { MANY_CHANNELS = 12 }; /* From here on, vectors go along a point's channels. */
@@ -14,11 +14,6 @@ SIMD_INLINE reals cubic_sum(const struct run *run, const struct group *group, in
 
 SIMD_INLINE int taps_on(const struct interpolation *job, int axis) {
     return axis < job->first_axis ? 1 : job->order + 1;
-}
-
-SIMD_INLINE reals weight_of(const struct interpolation *job, const struct group *group, int axis,
-                            int tap) {
-    return taps_on(job, axis) == 1 ? splat(1) : group->weights[axis][tap];
 }
 
 SIMD_INLINE const char *tap_address(const struct run *run, int i, int j, int k) {
@@ -39,114 +34,100 @@ SIMD_INLINE uint32_t doubtful_lanes(const struct interpolation *job, reals sum) 
 SIMD_INLINE reals finish_group(const struct interpolation *job, struct group *group, reals sum) {
     if (group->moved_lanes)
         group->reference_lanes |= group->moved_lanes & doubtful_lanes(job, sum);
-    return group->constant_lanes ? VREAL(select)(mask_of(group->constant_lanes), splat(job->cval), sum) : sum;
+    return group->constant_lanes
+               ? VREAL(select)(mask_of(group->constant_lanes), splat(job->cval), sum)
+               : sum;
 }
 
-/* NOLINTBEGIN(bugprone-macro-parentheses,bugprone-branch-clone): the arguments are types. */
 #if REAL_BYTES == 4
-#define FOR_BLENDED_DTYPES(X) X(GPUD_F32, float, 0, 0)
-#else
-#define FOR_BLENDED_DTYPES FOR_REAL_DTYPES
-#endif
-
-/* As real_element_round(), but for the last conversion. */
-SIMD_INLINE reals rounded(reals value, gpud_dtype dtype) {
-    reals half = VREAL(select)((real_mask)(value < 0), splat(-0.5), splat(0.5));
-    reals away = where((real_mask)(VREAL(abs)(value) >= 0), value + half);
-    switch (dtype) {
-#define SATURATE(name, type, least, most) \
-    case name:                            \
-        return VREAL(min)(VREAL(max)(away, splat(least)), splat(most));
-        FOR_INTEGER_DTYPES(SATURATE)
-    case GPUD_BOOL:
-        return where((real_mask)(VREAL(abs)(value) >= 1), splat(1));
-    default:
-        return value;
-    }
-}
-
 static void store_results(gpud_dtype dtype, char *to, int64_t stride, reals *results,
                           int64_t count) {
-    for (int64_t i = 0; REAL_BYTES == 8 && dtype != GPUD_F64 && i * REAL_LANES < count; i++)
-        results[i] = rounded(results[i], dtype);
-    const real *from = (const real *)results;
-    switch (dtype) {
-#define STORE(name, type, least, most)                \
-    case name:                                        \
-        for (int64_t i = 0; i < count; i++)           \
-            ((type *)to)[i * stride] = (type)from[i]; \
-        break;
-        FOR_BLENDED_DTYPES(STORE)
-    default:
-        break;
-    }
+    (void)dtype;
+    if (stride == 1)
+        memcpy(to, results, (size_t)count * sizeof(float));
+    for (int64_t i = 0; stride > 1 && i < count; i++)
+        ((float *)to)[i * stride] = ((const float *)results)[i];
 }
-
-/* One sample for each point of the groups that need any. */
-static void gather_samples(gpud_dtype dtype, const char *from, const struct group *groups,
-                           int64_t count, reals *restrict samples) {
-    switch (dtype) {
-#define GATHER(name, type, least, most)                                                     \
-    case name:                                                                              \
-        for (int64_t i = 0; i < count; i++) {                                               \
-            for (int lane = 0; lane < REAL_LANES; lane++)                                   \
-                samples[i][lane] = (real) * (const type *)(from + groups[i].offsets[lane]); \
-        }                                                                                   \
-        break;
-        FOR_BLENDED_DTYPES(GATHER)
-    default:
-        break;
+#else
+/* Rounds as real_element_round() does. */
+static void store_results(gpud_dtype dtype, char *to, int64_t stride, reals *results,
+                          int64_t count) {
+    double least = 0, most = 0;
+    elements_range(dtype, &least, &most);
+    for (reals *x = results; (least < most || dtype == GPUD_BOOL) &&
+                             x < results + (count + REAL_LANES - 1) / REAL_LANES;
+         x++) {
+        reals half = vf64_select((vi64)(*x < 0), splat(-0.5), splat(0.5));
+        reals away = where((vi64)(vf64_abs(*x) >= 0), *x + half);
+        if (dtype == GPUD_BOOL)
+            *x = where((vi64)(vf64_abs(*x) >= 1), splat(1));
+        else
+            *x = vf64_min(vf64_max(away, splat(least)), splat(most));
     }
+    elements_store(dtype, to, stride, (const double *)results, count);
+}
+#endif
+
+/* One sample for each point of `count` groups. */
+SIMD_INLINE void gather_samples(gpud_dtype dtype, const char *from, const uint32_t *offsets,
+                                int64_t count, reals *samples) {
+    if (REAL_BYTES == 8)
+        elements_gather(dtype, from, offsets, count * REAL_LANES, (double *)samples);
+    for (int64_t g = 0; REAL_BYTES == 4 && g < count; g++)
+        samples[g] = (reals)vi32_gather((struct addresses){true, from, offsets}, g * LANES, 4, 4);
 }
 
 /* Consecutive samples as reals: `from` itself, or their copies in `spare`. */
 SIMD_INLINE const real *convert_samples(gpud_dtype dtype, const char *from, int64_t count,
-                                        real *restrict spare) {
+                                        real *spare) {
     if (REAL_BYTES == 4 || dtype == REAL_DTYPE)
         return (const real *)from;
-    switch (dtype) {
-#define CONVERT(name, type, least, most)              \
-    case name:                                        \
-        for (int64_t i = 0; i < count; i++)           \
-            spare[i] = (real)((const type *)from)[i]; \
-        break;
-        FOR_BLENDED_DTYPES(CONVERT)
-    default:
-        break;
-    }
+    elements_load(dtype, from, count, (double *)spare);
     return spare;
 }
-/* NOLINTEND(bugprone-macro-parentheses,bugprone-branch-clone) */
 
-/* Any order and dtype, a tap at a time. */
-static void blend_channel(const struct run *run, struct group *groups, int64_t channel) {
+/* Any order and dtype, a channel and a tap at a time. */
+static __attribute__((noinline)) void blend_channels(const struct run *run, struct group *groups) {
     const struct interpolation *job = run->job;
-    int64_t count = group_count(run), first = 0,
-            skip = channel * (int64_t)gpud_dtype_bytes(job->x_dtype);
-    reals sums[GROUPS] = {0}, samples[GROUPS];
-    while (first < count && groups[first].constant_lanes == ALL_LANES)
+    int64_t count = group_count(run), first = 0, end = count;
+    uint32_t offsets[RUN_POINTS];
+    while (first < end && groups[first].constant_lanes == ALL_LANES)
         first++;
-    while (first < count && groups[count - 1].constant_lanes == ALL_LANES)
-        count--;
-    for (int i = 0; i < taps_on(job, 0); i++) {
-        for (int j = 0; j < taps_on(job, 1); j++) {
-            for (int k = 0; k < taps_on(job, 2); k++) {
-                gather_samples(job->x_dtype, tap_address(run, i, j, k) + skip, groups + first,
-                               count - first, samples + first);
-                for (int64_t g = first; g < count; g++)
-                    sums[g] += samples[g] * weight_of(job, &groups[g], 0, i) *
-                               weight_of(job, &groups[g], 1, j) * weight_of(job, &groups[g], 2, k);
+    while (first < end && groups[end - 1].constant_lanes == ALL_LANES)
+        end--;
+#pragma GCC unroll 1
+    for (int64_t g = first; g < end; g++) {
+        memcpy(offsets + (g - first) * REAL_LANES, groups[g].offsets, REAL_LANES * sizeof *offsets);
+        prefetch_samples(run, &groups[g]);
+        for (int axis = 0; axis < 3 && taps_on(job, axis) == 1; axis++)
+            groups[g].weights[axis][0] = splat(1);
+    }
+    for (int64_t channel = 0; channel < job->channels; channel++) {
+        int64_t skip = channel * (int64_t)gpud_dtype_bytes(job->x_dtype);
+        reals sums[GROUPS] = {0}, samples[GROUPS];
+        for (int i = 0; i < taps_on(job, 0); i++) {
+            for (int j = 0; j < taps_on(job, 1); j++) {
+                for (int k = 0; k < taps_on(job, 2); k++) {
+                    gather_samples(job->x_dtype, tap_address(run, i, j, k) + skip, offsets,
+                                   end - first, samples);
+#pragma GCC unroll 1
+                    for (int64_t g = first; g < end; g++)
+                        sums[g] += samples[g - first] * groups[g].weights[0][i] *
+                                   groups[g].weights[1][j] * groups[g].weights[2][k];
+                }
             }
         }
+#pragma GCC unroll 1
+        for (int64_t g = 0; g < count; g++)
+            sums[g] = finish_group(job, &groups[g], sums[g]);
+        store_results(job->dtype, run->results + channel * job->element_bytes, job->channels, sums,
+                      run->count);
     }
-    for (int64_t g = 0; g < group_count(run); g++)
-        sums[g] = finish_group(job, &groups[g], sums[g]);
-    store_results(job->dtype, run->results + channel * job->element_bytes, job->channels, sums,
-                  run->count);
 }
 
 /* Adds one tap to the sums of `count` channels. */
 SIMD_INLINE void add_tap(reals *sums, const real *samples, int64_t count, const real weights[3]) {
+#pragma GCC unroll 1
     for (int64_t at = 0; at < count; at += REAL_LANES, sums++) {
         reals x = count - at >= REAL_LANES ? VREAL(load)(samples + at)
                                            : VREAL(load_part)(samples + at, count - at);
@@ -179,8 +160,9 @@ static void blend_point(const struct run *run, struct group *groups, int64_t poi
             }
         }
     }
-    for (int64_t g = 0; !is_constant && group->moved_lanes >> lane & 1 && g * REAL_LANES < count;
-         g++)
+    int64_t checked = !is_constant && group->moved_lanes >> lane & 1 ? count : 0;
+#pragma GCC unroll 1
+    for (int64_t g = 0; g * REAL_LANES < checked; g++)
         group->reference_lanes |= (uint32_t)(doubtful_lanes(job, sums[g]) != 0) << lane;
     store_results(job->dtype, run->results + (point * job->channels + channel) * job->element_bytes,
                   1, sums, count);
@@ -209,14 +191,16 @@ SIMD_INLINE reals linear_sum(const struct run *run, const struct group *group, i
     reals pairs[4][2], planes[2];
     load_pairs(starts, 2 * (axes - 1), group, pairs);
     for (int64_t i = 0; i < axes - 1; i++) {
-        reals rows[] = {mix(pairs[2 * i], group->weights[2]), mix(pairs[2 * i + 1], group->weights[2])};
+        reals rows[] = {mix(pairs[2 * i], group->weights[2]),
+                        mix(pairs[2 * i + 1], group->weights[2])};
         planes[i] = mix(rows, group->weights[1]);
     }
     return axes == 3 ? mix(planes, group->weights[0]) : planes[0];
 }
 
 /* For one channel of reals on 2 or 3 axes, where a row of a window is one load. */
-static __attribute__((noinline)) void blend_rows(const struct run *restrict run, struct group *restrict groups) {
+static __attribute__((noinline)) void blend_rows(const struct run *restrict run,
+                                                 struct group *restrict groups) {
     const struct interpolation *job = run->job;
     reals sums[GROUPS];
     bool is_direct = job->dtype == REAL_DTYPE && run->count % REAL_LANES == 0;
@@ -236,7 +220,8 @@ static __attribute__((noinline)) void blend_rows(const struct run *restrict run,
         store_results(job->dtype, run->results, 1, sums, run->count);
 }
 
-static __attribute__((noinline, cold)) void locate_at_any_order(const struct run *run, struct group *groups) {
+static __attribute__((noinline, cold)) void locate_at_any_order(const struct run *run,
+                                                                struct group *groups) {
     locate_groups(run, run->job->order, run->has_floats, groups);
 }
 
@@ -256,8 +241,7 @@ static void blend_run(const struct run *run) {
                (job->order == 3 || (job->order == 1 && gives_floats))) {
         blend_rows(run, groups);
     } else {
-        for (int64_t channel = 0; channel < job->channels; channel++)
-            blend_channel(run, groups, channel);
+        blend_channels(run, groups);
     }
     finish_with_reference(run, groups);
 }

@@ -5,7 +5,14 @@
 #include "kernels/common/stop.h"
 #include "kernels/ops/interpolate/runs.h"
 
-enum { TILE_ROWS = 32, TILE_PLANES = 16, TILE_TAPS = 1 << 21, GRAIN_POINTS = 1 << 15, RUNS_AHEAD = 3, STEPS_AHEAD = 4 };
+enum {
+    TILE_ROWS = 32,
+    TILE_PLANES = 16,
+    TILE_TAPS = 1 << 21,
+    GRAIN_POINTS = 1 << 15,
+    RUNS_AHEAD = 3,
+    STEPS_AHEAD = 4
+};
 
 struct tiling {
     const gpud_call *call;
@@ -56,12 +63,14 @@ static run_function *choose_function(const struct interpolation *job) {
     return is_single && fits_float ? ISA_NAME(blend_run_f32) : ISA_NAME(blend_run_f64);
 }
 
-/* The terms that an affine map adds along the rows of a tile, which are the same for all of them. */
+/* The terms that an affine map adds along the rows of a tile, which are the same for all of them.
+ */
 static void tabulate_columns(struct run *run, int64_t column, double table[3][RUN_POINTS]) {
     const struct interpolation *job = run->job;
     const double *matrix = job->coordinates;
     int columns = job->matrix_columns, count = (int)divide_up(run->count, LANES) * LANES;
     double shift = job->shifts ? job->shifts[columns - 2] : 0;
+#pragma GCC unroll 1
     for (int axis = job->first_axis; axis < 3; axis++) {
         double slope = matrix[(axis - job->first_axis + 1) * columns - 2];
         for (int i = 0; i < count; i++)
@@ -101,6 +110,7 @@ static int64_t samples_ahead(const struct tiling *tiling, const int64_t position
     there[slowest] += steps;
     int64_t point = (here[0] * shape[1] + here[1]) * shape[2] + here[2], elements = 0;
     int64_t later = (there[0] * shape[1] + there[1]) * shape[2] + there[2];
+#pragma GCC unroll 1
     for (int axis = job->first_axis; axis < 3; axis++) {
         double moved = interpolation_coordinate(job, axis, later, there) -
                        interpolation_coordinate(job, axis, point, here);
@@ -131,14 +141,15 @@ static bool sample_tile(const struct tiling *tiling, int64_t tile, struct run *r
     if (job->matrix_columns)
         tabulate_columns(run, first[2], table);
     for (int64_t z = first[0]; z <= last[0]; z++) {
-        run->samples_ahead =
-            samples_ahead(tiling, (int64_t[]){z, (first[1] + last[1]) / 2, (first[2] + last[2]) / 2});
+        run->samples_ahead = samples_ahead(
+            tiling, (int64_t[]){z, (first[1] + last[1]) / 2, (first[2] + last[2]) / 2});
         for (int64_t y = first[1]; y <= last[1]; y++) {
             bool wraps = shape[0] > 1 && y + RUNS_AHEAD > last[1];
             int64_t rows_ahead = RUNS_AHEAD + (wraps ? shape[1] - (last[1] + 1 - first[1]) : 0);
             int64_t points_ahead = rows_ahead * (shape[0] * shape[1] > 1 ? shape[2] : run->count);
             run->point = (z * shape[1] + y) * shape[2] + first[2];
-            run->results = (char *)job->output + (run->image * job->points + run->point) * point_bytes;
+            run->results =
+                (char *)job->output + (run->image * job->points + run->point) * point_bytes;
             run->phase = (uint32_t)(y + z);
             run->results_ahead = points_ahead * point_bytes;
             if (job->matrix_columns) {

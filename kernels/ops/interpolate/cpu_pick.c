@@ -26,7 +26,8 @@ SIMD_INLINE vi32 load_words(const char *from, const struct group *group) {
     return vi32_gather((struct addresses){true, from, group->offsets}, 0, 4, 4);
 }
 
-static __attribute__((noinline)) vi32 load_keys(const struct interpolation *job, const char *from, struct group *group) {
+static __attribute__((noinline)) vi32 load_keys(const struct interpolation *job, const char *from,
+                                                struct group *group) {
     vi32 keys;
     if (job->element_bytes < 8) {
         keys = load_words(from, group) & (int32_t)(UINT32_MAX >> (32 - 8 * job->element_bytes));
@@ -172,7 +173,8 @@ void ISA_NAME(pick_run)(const struct run *run) {
     }
     for (int axis = job->first_axis; votes && axis < 3; axis++)
         reach += run->steps[axis];
-    for (int64_t g = 0; job->element_bytes < 4 && g < count; g++) keep_inside(run, &groups[g], reach);
+    for (int64_t g = 0; job->element_bytes < 4 && g < count; g++)
+        keep_inside(run, &groups[g], reach);
     vi32 keys[GROUPS], cval = vi32_splat((int32_t)job->cval_bits);
     struct stop_poll poll = {run->call};
     for (int64_t channel = 0; channel < job->channels; channel++) {

@@ -17,10 +17,10 @@ enum { GROUPS = RUN_POINTS / REAL_LANES, ALL_LANES = (1 << REAL_LANES) - 1 };
 /* One vector of points. Each set of lanes has a bit for each lane. */
 struct group {
     reals weights[3][SPLINE_MAX_TAPS]; /* Not set for order 0, nor for axes that do not exist. */
-    uint32_t offsets[LANES]; /* Of the windows' first samples, in bytes. */
-    uint32_t constant_lanes;      /* These take cval. */
-    uint32_t moved_lanes;         /* These have weights that moved. */
-    uint32_t reference_lanes;     /* These are left to the reference. */
+    uint32_t offsets[LANES];           /* Of the windows' first samples, in bytes. */
+    uint32_t constant_lanes;           /* These take cval. */
+    uint32_t moved_lanes;              /* These have weights that moved. */
+    uint32_t reference_lanes;          /* These are left to the reference. */
 };
 
 /* A coordinate as its floor and the rest, which may have been rounded up to 1. */
@@ -75,7 +75,8 @@ SIMD_INLINE struct split split_coordinates(const struct run *run, int axis, int6
     for (int i = 0; i < 8 / REAL_BYTES; i++, doubles += DOUBLE_LANES) {
         if (!has_floats)
             PREFETCH(doubles, run->coordinates_ahead, 0);
-        vf64 x = (has_floats ? vf64_load_floats(floats) : run->origins[axis] + vf64_load(doubles)) + pad;
+        vf64 x =
+            (has_floats ? vf64_load_floats(floats) : run->origins[axis] + vf64_load(doubles)) + pad;
         cells[i] = vf64_floor(x);
         fractions[i] = x - cells[i];
         if (order == 0) /* The fraction must be on the side of 0.5 that x + 0.5 rounds to. */
@@ -170,8 +171,11 @@ SIMD_INLINE reals move_window(const struct interpolation *job, int axis, struct 
         real_mask is_outside = (real_mask)((x.cell < 0) | (x.cell >= length - 1));
         reals from_middle = VREAL(abs)(x.fraction - splat(0.5));
         *is_hard |= ~(real_mask)(VREAL(abs)(x.cell) < far);
-        if (order == 0 && mode != SPLINE_NEAREST && mode != SPLINE_GRID_CONSTANT)
+        if (order % 2 == 0 && mode != SPLINE_NEAREST && mode != SPLINE_GRID_CONSTANT)
             *is_hard |= is_outside & (real_mask)(from_middle < close);
+        /* On a sample, the tap of weight 0 follows the folded point, and passes on a NaN. */
+        if (order % 2 && (mode == SPLINE_MIRROR || mode == SPLINE_REFLECT))
+            first += where((real_mask)(x.fraction == 0), sample_at(x.cell, length, mode) - x.cell);
         if (mode == SPLINE_WRAP) {
             *is_hard |= is_outside & (real_mask)(from_middle > splat(0.5 - close));
             first += modulo(x.cell, length - 1) - x.cell;
@@ -227,8 +231,8 @@ move_windows_of_any_order(const struct run *run, const struct split x[3], struct
     move_windows(run, x, run->job->order, group);
 }
 
-static __attribute__((noinline)) void locate_at_edges(const struct run *run, const struct split x[3],
-                                                      int order, struct group *group) {
+static __attribute__((noinline)) void
+locate_at_edges(const struct run *run, const struct split x[3], int order, struct group *group) {
     if (order == 0)
         move_windows(run, x, 0, group);
     else if (order == 1)
@@ -262,7 +266,8 @@ SIMD_INLINE void locate_groups(const struct run *restrict run, int order, bool h
             x[axis] = split_coordinates(run, axis, g * REAL_LANES, order, has_floats, pad);
             vu32 start = (vu32)VREAL(to_indices)(first_tap(x[axis], order));
             offsets += start * run->steps[axis];
-            /* At order 0, a point may be outside although its nearest sample is the first or last. */
+            /* At order 0, a point may be outside although its nearest sample is the first or last.
+             */
             signs |= (start - (order == 0)) | (last_starts[axis] - (order == 0) - start);
             reals t = x[axis].fraction;
             if (order % 2 == 0)
@@ -326,10 +331,12 @@ SIMD_INLINE void gather_rows(const char *const rows[4], int count, const struct 
         }
     }
     for (int row = 0; row < count; row++)
-        vectors[row] = (vi32)_mm512_inserti64x4(_mm512_castsi256_si512(halves[0][row]), halves[1][row], 1);
+        vectors[row] =
+            (vi32)_mm512_inserti64x4(_mm512_castsi256_si512(halves[0][row]), halves[1][row], 1);
 #else
     for (int row = 0; row < count; row++)
-        vectors[row] = vi32_gather((struct addresses){true, rows[row], group->offsets}, first, step, bytes);
+        vectors[row] =
+            vi32_gather((struct addresses){true, rows[row], group->offsets}, first, step, bytes);
 #endif
 }
 

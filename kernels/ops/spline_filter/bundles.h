@@ -29,12 +29,14 @@ static int64_t smaller(int64_t a, int64_t b) {
 }
 
 /* Element i of the lines is the WAYS vectors from c[i stride]. */
-static void filter_bundle(const struct prefilter_pass *pass, reals *c, int64_t stride) {
+static __attribute__((noinline)) void filter_bundle(const struct prefilter_pass *pass, reals *c,
+                                                    int64_t stride) {
     int64_t length = pass->length;
     for (int p = 0; p < pass->pole_count; p++) {
         struct pole pole = pass->poles[p];
         reals z = VREAL(splat)((real)pole.z), gain = VREAL(splat)((real)pole_gain(pole.z));
         reals value[WAYS], *last = c + (length - 1) * stride;
+#pragma GCC unroll 1
         for (int way = 0; way < WAYS; way++)
             c[way] = forward_start_vector(c + way, length, stride, pass->mode, pole);
         for (int way = 0; way < WAYS; way++)
@@ -44,6 +46,7 @@ static void filter_bundle(const struct prefilter_pass *pass, reals *c, int64_t s
             for (int way = 0; way < WAYS; way++)
                 row[way] = value[way] = VREAL(fma)(z, value[way], row[way]);
         }
+#pragma GCC unroll 1
         for (int way = 0; way < WAYS; way++)
             last[way] = backward_start_vector(c + way, length, stride, pass->mode, pole);
         for (int way = 0; way < WAYS; way++)
@@ -85,8 +88,9 @@ static void filter_columns(const struct prefilter_pass *pass, int64_t bundle, re
 }
 
 /* Sets to[j to_stride + i] = from[i from_stride + j] for `rows` values of i and `columns` of j. */
-static void transpose(real *to, int64_t to_stride, const real *from, int64_t from_stride,
-                      int64_t rows, int64_t columns) {
+static __attribute__((noinline)) void transpose(real *to, int64_t to_stride, const real *from,
+                                                int64_t from_stride, int64_t rows,
+                                                int64_t columns) {
 #if REAL_BYTES == 4
     if (rows >= LANES && columns >= LANES) {
         /* The last squares overlap the ones before them. */
