@@ -6,7 +6,11 @@
 #include "kernels/common/stop.h"
 #include "kernels/ops/zoom/cpu.h"
 
-enum { TILE_VECTORS = (24 << 10) / SIMD_BYTES, HALF = 1 << (TAP_FIXED_BITS - 1) };
+enum {
+    TILE_VECTORS = (24 << 10) / SIMD_BYTES,
+    POLLED_BYTES = 4096,
+    HALF = 1 << (TAP_FIXED_BITS - 1)
+};
 
 struct pass {
     const gpud_call *call;
@@ -29,12 +33,23 @@ SIMD_INLINE vu32 byte_of(vu32 words, int place) {
 
 /* The reverse, for four sums that started at HALF. */
 SIMD_INLINE vu32 words_of(const vu32 *sums) {
+#if SIMD_BYTES > 16
+    vbits values[4];
+    for (int place = 0; place < 4; place++)
+        values[place] = (vbits)((vi32)sums[place] >> TAP_FIXED_BITS);
+    /* Packing saturates, and leaves each 16 bytes as a 4 x 4 square to be transposed. */
+    vbits bytes = SIMD_X86(packus_epi16)(SIMD_X86(packs_epi32)(values[0], values[1]),
+                                         SIMD_X86(packs_epi32)(values[2], values[3]));
+    vi32 order = (vi32_lane_numbers() & 3) * 0x01010101 + 0x0c080400;
+    return (vu32)SIMD_X86(shuffle_epi8)(bytes, (vbits)order);
+#else
     vu32 words = {0};
     for (int place = 0; place < 4; place++) {
         vi32 value = vi32_max((vi32)sums[place] >> TAP_FIXED_BITS, vi32_splat(0));
         words |= (vu32)vi32_min(value, vi32_splat(255)) << 8 * place;
     }
     return words;
+#endif
 }
 
 static const uint8_t *input_row(const struct zoom_job *job, int64_t item, int64_t y) {
@@ -82,31 +97,43 @@ static void blend_pixels(void *context, int64_t begin, int64_t end, uint32_t thr
         const uint8_t *from =
             input_row(job, row / job->axes[1].to, row % job->axes[1].to) + taps->index * channels;
         uint8_t *to = (uint8_t *)job->output + i * channels;
-        for (int64_t at = 0; at < channels; at += SIMD_BYTES) {
-            int64_t first = zoom_min(at, channels - SIMD_BYTES);
-            if (first < 0)
-                blend_channels(to, from, channels, taps, count, channels);
-            else
+        if (channels < SIMD_BYTES)
+            blend_channels(to, from, channels, taps, count, channels);
+        for (int64_t at = 0; at < channels && channels >= SIMD_BYTES; at += POLLED_BYTES) {
+            for (int64_t next = at, stop = zoom_min(at + POLLED_BYTES, channels); next < stop;
+                 next += SIMD_BYTES) {
+                int64_t first = zoom_min(next, channels - SIMD_BYTES);
                 blend_channels(to + first, from + first, channels, taps, count, SIMD_BYTES);
-            if (should_stop_after(&poll, count))
+            }
+            if (at && should_stop_after(&poll, count * POLLED_BYTES / SIMD_BYTES))
                 return;
         }
+        if (should_stop_after(&poll, count * (1 + zoom_min(channels, POLLED_BYTES) / SIMD_BYTES)))
+            return;
     }
 }
 
 /* ---- Across rows ---- */
 
-/* Makes a vector of each byte from `begin` to at least `end` - 1, with a lane for each row. */
+/* Makes a vector of each byte from `begin` to at least `end` - 1, with a lane for each row. Rows
+ * are `length` apart, and all may be read for `readable` bytes. */
 static void transpose_bytes(vu32 *to, const uint8_t *const *rows, int64_t begin, int64_t end,
-                            int64_t length) {
+                            int64_t length, int64_t readable) {
     for (int64_t at = begin; at < end; at += SIMD_BYTES, to += SIMD_BYTES) {
         vf32 words[LANES];
-        if (at + SIMD_BYTES <= length) {
-            for (int r = 0; r < LANES; r++)
+        if (at + SIMD_BYTES <= readable) {
+            for (int r = 0; r < LANES; r++) {
                 words[r] = (vf32)vu8_load(rows[r] + at);
+                /* The CPU follows fewer streams than there are rows. This is the next group's. */
+                __builtin_prefetch((const void *)((uintptr_t)(rows[r] + at) + LANES * length), 0,
+                                   2);
+            }
         } else {
+            vf32 parts[LANES]; /* Calls to memcpy would keep `words` out of registers. */
             for (int r = 0; r < LANES; r++)
-                words[r] = (vf32)vu8_load_part(rows[r] + at, length - at);
+                parts[r] = (vf32)vu8_load_part(rows[r] + at, readable - at);
+            for (int r = 0; r < LANES; r++)
+                words[r] = parts[r];
         }
         vf32_transpose(words);
         for (int i = 0; i < LANES; i++) {
@@ -159,20 +186,27 @@ static void blend_rows(void *context, int64_t begin, int64_t end, uint32_t threa
     int64_t channels = job->channels, height = job->axes[1].to;
     vu32 *columns = pass->scratch + thread * (pass->from_vectors + pass->to_vectors);
     vu32 *sums = columns + pass->from_vectors;
+    int64_t length = x->from * channels;
+    const uint8_t *input_end = (const uint8_t *)job->x + job->batch * job->axes[1].from * length;
     struct stop_poll poll = {pass->call, 0};
     for (int64_t group = begin; group < end; group++) {
         const uint8_t *from[LANES];
         uint8_t *to[LANES];
+        int64_t item = group * LANES / height, y = group * LANES % height;
         for (int r = 0; r < LANES; r++) {
-            int64_t row = zoom_min(group * LANES + r, job->batch * height - 1);
-            from[r] = input_row(job, row / height, row % height);
-            to[r] = (uint8_t *)job->output + row * x->to * channels;
+            from[r] = input_row(job, item, y);
+            to[r] = (uint8_t *)job->output + (item * height + y) * x->to * channels;
+            if (y + 1 < height)
+                y++;
+            else if (item + 1 < job->batch)
+                item++, y = 0;
         }
         for (int64_t first = 0; first < x->to; first += pass->tile) {
             int64_t last = zoom_min(first + pass->tile, x->to);
             int64_t left = zoom_index(x, first, 0);
             int64_t right = zoom_min(zoom_index(x, last - 1, 0) + x->width, x->from);
-            transpose_bytes(columns, from, left * channels, right * channels, x->from * channels);
+            transpose_bytes(columns, from, left * channels, right * channels, length,
+                            input_end - from[LANES - 1]);
             if (channels == 3)
                 blend_columns(sums, columns, x, 3, first, last, 3);
             else if (channels == 4)
@@ -199,7 +233,9 @@ gpud_status ISA_NAME(zoom_bytes)(gpud_call *call, const struct zoom_job *job) {
     /* A tile should fit the L1 cache. But its last taps' inputs are transposed again for the next
      * tile, so it has at least 8 pixels. */
     int64_t span = zoom_index(x, x->to - 1, 0) - zoom_index(x, 0, 0) + 1;
-    pass.tile = zoom_max(TILE_VECTORS / channels * x->to / (span + x->to), 8);
+    pass.tile = TILE_VECTORS / channels * x->to / (span + x->to);
+    int64_t stored = zoom_max(pass.tile * channels + SIMD_BYTES / 2, SIMD_BYTES) / SIMD_BYTES;
+    pass.tile = zoom_max(stored * SIMD_BYTES / channels, 8); /* Its stores are nearly full. */
     for (int64_t first = 0; first < x->to; first += pass.tile) {
         int64_t last = zoom_min(first + pass.tile, x->to);
         span = zoom_index(x, last - 1, 0) + x->width - zoom_index(x, first, 0);

@@ -39,13 +39,13 @@ static gpud_status flush(struct table_writer *writer) {
     return writer->status;
 }
 
-static void add_tap(struct table_writer *writer, int64_t index, double weight) {
-    struct zoom_tap tap = {.index = (int32_t)index, .single = (float)weight, .weight = weight};
+static inline void add_tap(struct table_writer *writer, int64_t index, double weight) {
+    struct zoom_tap *tap = &writer->buffer[writer->count++];
+    *tap = (struct zoom_tap){.index = (int32_t)index, .single = (float)weight, .weight = weight};
     if (writer->is_fixed) {
-        tap.fixed = (int32_t)(weight * (1 << TAP_FIXED_BITS) + copysign(0.5, weight));
-        tap.weight = (double)tap.fixed / (1 << TAP_FIXED_BITS);
+        tap->fixed = (int32_t)(weight * (1 << TAP_FIXED_BITS) + copysign(0.5, weight));
+        tap->weight = (double)tap->fixed / (1 << TAP_FIXED_BITS);
     }
-    writer->buffer[writer->count++] = tap;
     if (writer->count == BUFFERED_TAPS)
         flush(writer);
 }
@@ -73,7 +73,7 @@ gpud_status spline_table(gpud_call *call, const struct spline_rule *rule, struct
 }
 
 /* A triangle, or Keys' cubic with a = -1/2. */
-static double filter_at(enum resize_method method, double distance) {
+static inline double filter_at(enum resize_method method, double distance) {
     double x = fabs(distance);
     if (method == RESIZE_BILINEAR)
         return x < 1 ? 1 - x : 0;
@@ -96,6 +96,13 @@ double filter_width(const struct filter_rule *rule, int64_t length) {
     return (rule->method == RESIZE_BICUBIC ? 4 : 2) * stretch_of(rule, length);
 }
 
+/* A rule's filter, in units of the input's pixels. */
+struct filter {
+    enum resize_method method;
+    double begin, step, radius, scale; /* `scale` turns a distance into filter_at()'s. */
+    int64_t length;
+};
+
 /* The inputs that the filter of one output covers. There is at least one. */
 struct window {
     double centre;
@@ -106,29 +113,28 @@ static int64_t clamped(double x, int64_t least, int64_t most) {
     return x <= (double)least ? least : x >= (double)most ? most : (int64_t)x;
 }
 
-static struct window window_of(const struct filter_rule *rule, int64_t from, int64_t to,
-                               int64_t i) {
-    double centre = rule->begin + ((double)i + 0.5) * step_of(rule, to);
-    double radius = filter_width(rule, to) / 2;
-    int64_t first = clamped(centre - radius + 0.5, 0, from - 1);
-    return (struct window){centre, first, clamped(centre + radius + 0.5, first + 1, from) - first};
+static inline struct window window_of(const struct filter *filter, int64_t i) {
+    double centre = filter->begin + ((double)i + 0.5) * filter->step;
+    int64_t first = clamped(centre - filter->radius + 0.5, 0, filter->length - 1);
+    int64_t end = clamped(centre + filter->radius + 0.5, first + 1, filter->length);
+    return (struct window){centre, first, end - first};
 }
 
-static void add_window(struct table_writer *writer, const struct filter_rule *rule,
-                       const struct zoom_axis *axis, struct window window, int64_t skipped) {
-    double scale = 1 / stretch_of(rule, axis->to), sum = 0;
-    for (int64_t k = 0; k < window.count; k++) {
-        sum += filter_at(rule->method, ((double)(window.first + k) - window.centre + 0.5) * scale);
-        if (should_stop_at(writer->call, k))
-            break;
-    }
-    for (int64_t k = 0; k < window.count && !writer->status; k++) {
-        double distance = ((double)(window.first + k) - window.centre + 0.5) * scale;
-        /* Only a box that float32 has rounded past the image leaves a sum near zero. */
-        double weight = sum > 0.25 ? filter_at(rule->method, distance) / sum : k == 0;
-        add_tap(writer, window.first + k - skipped, weight);
-    }
-    for (int64_t k = window.count; k < axis->width && !writer->status; k++)
+static inline double weight_of(const struct filter *filter, struct window window, int64_t k) {
+    double distance = (double)(window.first + k) - window.centre + 0.5;
+    return filter_at(filter->method, distance * filter->scale);
+}
+
+static void add_window(struct table_writer *writer, const struct filter *filter,
+                       struct window window, int64_t width, int64_t skipped) {
+    double sum = 0;
+    for (int64_t k = 0; k < window.count && !should_stop_at(writer->call, k); k++)
+        sum += weight_of(filter, window, k);
+    /* Only a box that float32 has rounded past the image leaves a sum near zero. */
+    for (int64_t k = 0; k < window.count && !writer->status; k++)
+        add_tap(writer, window.first + k - skipped,
+                sum > 0.25 ? weight_of(filter, window, k) / sum : k == 0);
+    for (int64_t k = window.count; k < width && !writer->status; k++)
         add_tap(writer, TAP_CONSTANT, 0);
 }
 
@@ -153,20 +159,26 @@ gpud_status filter_table(gpud_call *call, const struct filter_rule *rule, struct
         return GPUD_OK;
     if (rule->method == RESIZE_NEAREST)
         return nearest_table(call, rule, axis);
+    struct filter filter = {rule->method,
+                            rule->begin,
+                            step_of(rule, to),
+                            filter_width(rule, to) / 2,
+                            1 / stretch_of(rule, to),
+                            from};
     for (int64_t i = 0; i < to; i++) {
-        int64_t count = window_of(rule, from, to, i).count;
+        int64_t count = window_of(&filter, i).count;
         axis->width = count > axis->width ? count : axis->width;
         if (should_stop_at(call, i))
             return GPUD_CANCELLED;
     }
     if (used) {
-        struct window last = window_of(rule, from, to, to - 1);
-        used->skipped = window_of(rule, from, to, 0).first;
+        struct window last = window_of(&filter, to - 1);
+        used->skipped = window_of(&filter, 0).first;
         axis->from = used->to = last.first + last.count - used->skipped;
     }
     struct table_writer writer;
     begin_table(&writer, call, axis, rule->dtype == GPUD_U8);
     for (int64_t i = 0; i < to && !writer.status; i++)
-        add_window(&writer, rule, axis, window_of(rule, from, to, i), used ? used->skipped : 0);
+        add_window(&writer, &filter, window_of(&filter, i), axis->width, used ? used->skipped : 0);
     return flush(&writer);
 }
