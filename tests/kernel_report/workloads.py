@@ -249,7 +249,20 @@ FUSED = {
     "noise": ("x, seed: x + normal(seed, x.shape, float32)", "float32", VOLUME, 7),
 }
 
+
 # Each builder, and then its arguments.
+def zoom(s, order, classes):
+    depth, side = s.size(80, 5), s.size(80, 40) if classes else 80
+    attrs = {"shape": [depth * 8 // 5, side * 8 // 5, 128], "axis": 1, "order": order}
+    attrs |= {"mode": "nearest", "grid_mode": True, "argmax": [0] if classes else []}
+    return Request("zoom", [s.values((classes or 1, depth, side, 80))], attrs)
+
+
+def resize(s):
+    images = s.values((s.size(32, 1), s.size(375, 150), 500, 3), "uint8")
+    return Request("resize", [images], {"size": [s.size(224, 90), 224]})
+
+
 WORKLOADS = {
     "gelu_tanh_f32": (gelu, "float32", True),
     "gelu_exact_f16": (gelu, "float16", False),
@@ -296,6 +309,10 @@ WORKLOADS = {
     "nufft_type3_2d_c64": (nufft_type3,),
     "interp_2d_c64": (nufft, "interp", "2d_c64", False),
     "spread_2d_c64": (nufft, "spread", "2d_c64", True),
+    "zoom_linear_f32": (zoom, 1, 0),
+    "zoom_cubic_f32": (zoom, 3, 0),
+    "zoom_argmax_f32": (zoom, 1, 20),
+    "resize_u8": (resize,),
     **{f"fused_{name}": (fused, *arguments) for name, arguments in FUSED.items()},
 }
 
