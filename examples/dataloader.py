@@ -1,59 +1,146 @@
-"""Forked DataLoader workers augment images on a GPU, through the daemon's one context.
+"""Forked DataLoader workers augment 3D patches, with one request to gpud for each.
 
     python examples/dataloader.py
 
 CUDA cannot be used after a fork, and a spawned worker would pay for a context of its own. These
-workers load no CUDA at all. Where a daemon already serves the machine, leave out gpud.serve().
+workers load no CUDA at all: they share the daemon's. Without a GPU, each runs the same request on
+its own core. Where a daemon already serves the machine, leave out gpud.serve(). It needs PyTorch,
+Pillow and, to compare with, SciPy.
 """
 
 # mypy: disable-error-code=misc
 
+import argparse
 import collections
-import math
 import os
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import gpud
-import gpud.torch
-import torch
+import numpy as np
+import scipy.ndimage
+from numpy.typing import NDArray
+from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 
-SIZE = 32
-WORKERS = 3
+Array = NDArray[Any]
+Sample = tuple[Array, Array, int, str]  # The image, its labels, and who made them and where.
+
+# Each organ's brightness, centre and half-axes, in a scan that spans -1 to 1.
+ORGANS = [
+    (0.35, (0, 0, 0), (0.9, 0.6, 0.75)),
+    (0.65, (0.1, -0.15, -0.3), (0.5, 0.3, 0.28)),
+    (0.1, (-0.1, -0.15, 0.35), (0.4, 0.25, 0.18)),
+    (1.0, (0, 0.38, 0), (0.8, 0.1, 0.12)),
+]
+COLOURS = np.array([(0, 0, 0), (70, 90, 160), (230, 120, 60), (90, 190, 120), (240, 230, 140)])
 
 
-class TurnedImages(Dataset[tuple[torch.Tensor, int, str]]):
-    """Random images, each turned about its centre, with who did that and where."""
+def make_scan(side: int) -> tuple[Array, Array]:
+    """A noisy phantom and its labels, which stand in for a training set."""
+    axes = np.ix_(*[np.linspace(-1, 1, side, dtype=np.float32)] * 3)
+    labels = np.zeros((side,) * 3, np.uint8)
+    for label, (_, centre, radii) in enumerate(ORGANS, 1):
+        squares = (((x - c) / r) ** 2 for x, c, r in zip(axes, centre, radii, strict=True))
+        labels[sum(squares) < 1] = label
+    brightness = np.array([0, *(organ[0] for organ in ORGANS)], np.float32)
+    noise = np.random.default_rng(0).standard_normal(labels.shape, np.float32)
+    return brightness[labels] + 0.04 * noise, labels
+
+
+def augment(nd: Any, image: Array, labels: Array, size: int, seed: int) -> tuple[Array, Array]:
+    """Cuts a turned and bent patch, blurs it, lowers its resolution and changes its contrast.
+
+    `nd` is gpud.ndimage or scipy.ndimage.
+    """
+    rng = np.random.default_rng(seed)
+    turn = np.cross(np.eye(3), rng.uniform(-0.25, 0.25, 3))
+    matrix = rng.uniform(0.85, 1.15) * np.linalg.solve(np.eye(3) - turn, np.eye(3) + turn)
+    corners = np.mgrid[:6, :6, :6] * (size - 1) / 5 - (size - 1) / 2
+    coarse = np.tensordot(matrix, corners, 1) + (len(image) - 1) / 2
+    coarse += rng.normal(0, size / 50, coarse.shape)
+    points = nd.zoom(coarse.astype(np.float32), (1, *[size / 6] * 3), order=1, mode="nearest")
+
+    x = nd.gaussian_filter(nd.map_coordinates(image, points, order=3), rng.uniform(0.5, 1))
+    x = x[::2, ::2, ::2]
+    x = nd.zoom(x, size / len(x), order=3, mode="nearest", grid_mode=True)
+    x = ((x - x.min()) / (x.max() - x.min())) ** rng.uniform(0.7, 1.5)
+    return (x - x.mean()) / x.std(), nd.map_coordinates(labels, points, order=0)
+
+
+class Patches(Dataset[Sample]):
+    """Random patches of `size` voxels on a side, from a scan that is a quarter larger."""
+
+    def __init__(self, size: int, count: int, uses_gpud: bool = True) -> None:
+        self.size, self.count, self.uses_gpud = size, count, uses_gpud
+        self.scan = make_scan(size * 5 // 4)
+        self.augment: Callable[..., tuple[Array, Array]] = (
+            gpud.function(partial(augment, gpud.ndimage), strict=True)
+            if uses_gpud
+            else partial(augment, scipy.ndimage)
+        )
 
     def __len__(self) -> int:
-        return 24
+        return self.count
 
-    def __getitem__(self, index: int) -> tuple[torch.Tensor, int, str]:
-        image = torch.rand(SIZE, SIZE, 3, generator=torch.Generator().manual_seed(index))
-        cos, sin, centre = math.cos(index / 10), math.sin(index / 10), (SIZE - 1) / 2
-        transform = torch.tensor(
-            [cos, -sin, centre * (1 - cos + sin), sin, cos, centre * (1 - cos - sin), 0, 0]
-        )
-        # With on="auto", images as small as these would stay in the worker.
-        turned = gpud.torch.projective_transform(
-            image, transform, interpolation="bilinear", on="daemon"
-        )
-        call = gpud.last_call()
-        return turned, os.getpid(), call.device_name if call else ""
+    def __getitem__(self, index: int) -> Sample:
+        image, labels = self.augment(*self.scan, self.size, index)
+        call = gpud.last_call() if self.uses_gpud else None
+        return image, labels, os.getpid(), call.device_name if call else "SciPy"
 
 
-def make_loader() -> DataLoader[tuple[torch.Tensor, int, str]]:
-    return DataLoader(
-        TurnedImages(), batch_size=4, num_workers=WORKERS, multiprocessing_context="fork"
-    )
+def make_loader(patches: Patches, workers: int) -> DataLoader[Sample]:
+    return DataLoader(patches, batch_size=None, num_workers=workers, multiprocessing_context="fork")
 
 
-def main() -> None:
+def draw(image: Array, labels: Array) -> Array:
+    """The middle slice of a volume, above that of its labels."""
+    plane = image[len(image) // 2]
+    grey = (255 * (plane - plane.min()) / np.ptp(plane))[..., None].repeat(3, -1)
+    panels = np.concatenate([grey, COLOURS[labels[len(labels) // 2]]]).astype(np.uint8)
+    return np.asarray(Image.fromarray(panels).resize((192, 384), Image.Resampling.NEAREST))
+
+
+def load(patches: Patches, workers: int) -> tuple[float, list[Array]]:
+    """Runs one epoch. Returns the samples per second, and pictures of the first few."""
     counts: collections.Counter[tuple[int, str]] = collections.Counter()
-    with gpud.serve():
-        for _images, workers, devices in make_loader():
-            counts.update(zip(workers.tolist(), devices, strict=True))
+    pictures: list[Array] = []
+    start = time.perf_counter()
+    for image, labels, worker, device in make_loader(patches, workers):
+        counts[worker, device] += 1
+        if len(pictures) < 5:
+            pictures.append(draw(image.numpy(), labels.numpy()))
+    rate = len(patches) / (time.perf_counter() - start)
     for (worker, device), count in counts.items():
-        print(f"worker {worker} turned {count} images on {device}")
+        print(f"worker {worker} made {count} of the patches on {device}")
+    return rate, pictures
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--size", type=int, default=128, help="voxels on a patch's side (128)")
+    parser.add_argument("--workers", type=int, default=2, help="forked processes (2)")
+    parser.add_argument("--samples", type=int, default=100, help="patches to make with gpud (100)")
+    parser.add_argument("--out", type=Path, default=Path("patches.png"), help="(patches.png)")
+    options = parser.parse_args(arguments)
+    if options.size < 8 or options.workers < 1 or options.samples < 1:
+        parser.error("--size must be at least 8, and --workers and --samples at least 1")
+
+    # The workers already occupy the cores. This also tells `auto` what running locally would cost.
+    os.environ.setdefault("GPUD_THREADS", "1")
+    patches = Patches(options.size, options.samples)
+    with gpud.serve():
+        rate, pictures = load(patches, options.workers)
+    scipy_rate, _ = load(Patches(options.size, options.workers, uses_gpud=False), options.workers)
+    print(f"samples per second: {rate:.1f} with gpud, {scipy_rate:.2f} with SciPy")
+    try:
+        Image.fromarray(np.concatenate([draw(*patches.scan), *pictures], 1)).save(options.out)
+    except (OSError, ValueError) as error:
+        parser.exit(1, f"dataloader: cannot write {str(options.out)!r}: {error}\n")
+    print(f"wrote {options.out}: the scan, and {len(pictures)} patches")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import gpud
 import numpy as np
@@ -22,7 +22,10 @@ def as_list(result: Any) -> list[Any]:
     return list(result) if isinstance(result, tuple | list) else [result]
 
 
-def run(work: Workload, on: str = "gpu") -> list[Array]:
+def run(work: Workload, on: Literal["auto", "local", "gpu"] = "gpu") -> list[Array]:
+    if work.body:
+        whole = gpud.function(work.body, on=on, timeout=REQUEST_TIMEOUT, strict=True)
+        return as_list(whole(*work.inputs, **work.attrs))
     function = operator.attrgetter(work.op)(gpud)
     return as_list(function(*work.inputs, on=on, timeout=REQUEST_TIMEOUT, **work.attrs))
 

@@ -9,6 +9,7 @@ from enum import Flag, auto
 from functools import partial
 from typing import Any
 
+import gpud
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
@@ -23,6 +24,7 @@ class Workload:
     inputs: list[Array]
     attrs: dict[str, Any] = field(default_factory=dict)
     limit: float = 1e-5  # The most that two right results may differ by.
+    body: Callable[..., Any] | None = None  # With the op "function", what that wraps.
 
 
 class Step(Flag):
@@ -148,6 +150,27 @@ def shrink(rng: Generator, quick: bool) -> Workload:
     return Workload("fused", inputs, {"program": program})
 
 
+def augment(image: Array, labels: Array, coarse: Array) -> tuple[Array, Array]:
+    """Bends a volume, blurs it, lowers its resolution, changes its gamma and normalises it."""
+    nd = gpud.ndimage
+    factors = 1, *np.divide(image.shape, coarse.shape[1:])
+    points = nd.zoom(coarse, factors, order=1, mode="nearest")
+    x = nd.gaussian_filter(nd.map_coordinates(image, points, order=1), 0.9)[::2, ::2, ::2]
+    x = nd.zoom(x, 2, order=1, mode="nearest", grid_mode=True)
+    x = ((x - x.min()) / (x.max() - x.min())) ** 1.3
+    return (x - x.mean()) / x.std(), nd.map_coordinates(labels, points, order=0)
+
+
+def patch(rng: Generator, quick: bool) -> Workload:
+    """A 3D training patch, as one request. The limit allows for coordinates in float32."""
+    side = 10 if quick else 128
+    image = noise(rng, side, side, side)
+    grid = np.mgrid[:7, :7, :7] / 6
+    coarse = (0.15 + 0.6 * grid + 0.1 * np.roll(grid, 1, 0) + 0.01 * noise(rng, 3, 7, 7, 7)) * side
+    inputs = [image, (image > 1).astype(np.uint8), coarse.astype(np.float32)]
+    return Workload("function", inputs, limit=2e-4, body=augment)
+
+
 Maker = Callable[[Generator, bool], Workload]
 
 WORKLOADS: dict[str, tuple[Maker, Step]] = {
@@ -167,6 +190,7 @@ WORKLOADS: dict[str, tuple[Maker, Step]] = {
     "connected_components": (blocks, Step.PEERS),
     "euclidean_distance_transform": (distances, Step.PEERS),
     "fused": (shrink, Step.PEERS),
+    "patch_3d": (patch, Step.LATENCY | Step.CLIENTS),
     "fft_1024": (partial(fft, shape=(16384, 1024), small=(32, 1024)), Step.PEERS),
     "fft_1000": (partial(fft, shape=(16384, 1000), small=(3, 100)), Step.PEERS),
     "fft_long": (partial(fft, shape=(16, 1 << 20), small=(1, 2048)), Step.PEERS),
