@@ -151,7 +151,7 @@ def zoom(
     """
     x, degree, is_label = _checked_input(input, order, "zoom")
     factors = _arguments.per_axis(zoom, x.ndim, "zoom", "zoom")
-    shape = tuple(int(round(n * factor)) for n, factor in zip(x.shape, factors, strict=True))
+    shape = tuple(round(float(n * factor)) for n, factor in zip(x.shape, factors, strict=True))
     if min(shape) < 0:
         raise ValueError(f"zoom: zoom is {zoom}; negative dimensions are not allowed")
     out = Output(output, x.dtype, shape, "zoom", x.dtype.kind == "c")
