@@ -57,6 +57,15 @@ def test_an_argmax_sees_what_was_written_to_the_zoom():
         np.testing.assert_array_equal(got, want)
 
 
+def test_zoomed_coordinates_that_are_used_twice_are_stored_once():
+    def body(x, coarse):
+        points = ndimage.zoom(coarse, (1, 2, 2), order=1) + 1
+        return [ndimage.map_coordinates(x, points, order=order) for order in (0, 1)]
+
+    account = gpud.function(body).explain(np.ones((9, 9), "f4"), np.ones((2, 3, 3), "f4"))
+    assert account.count("float32[2, 6, 6]") == 2, account  # The zoom, and the sum.
+
+
 ARGMAX = """
 import resource
 probabilities = np.random.default_rng(0).random((100, 24, 24, 24), "f4")

@@ -44,7 +44,9 @@ class Index:
             else:
                 detail.append(None if entry is None else data.integer(entry))
                 texts.append("None" if entry is None else f"{{{detail[-1]}}}")
-        return graph.layout(f"%s[{','.join(texts)}]", x, self.shape, tuple(detail)) if texts else x
+        if all(text == ":" for text in texts):  # Two such views must not be computed twice.
+            return x
+        return graph.layout(f"%s[{','.join(texts)}]", x, self.shape, tuple(detail))
 
     def write(self, data: Data, old: Node, new: Node) -> Node:
         ranges = [
