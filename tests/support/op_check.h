@@ -35,7 +35,7 @@ struct backend;
 struct error;
 struct program;
 
-enum { CASE_OPERANDS = GPUD_MAX_OPERANDS, CASE_ATTRS = 8 };
+enum { CASE_OPERANDS = GPUD_MAX_OPERANDS, CASE_ATTRS = 12 };
 
 struct op_case {
     const char *op;

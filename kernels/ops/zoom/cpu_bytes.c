@@ -7,7 +7,7 @@
 #include "kernels/ops/zoom/cpu.h"
 
 enum {
-    TILE_VECTORS = (24 << 10) / SIMD_BYTES,
+
     POLLED_BYTES = 4096,
     HALF = 1 << (TAP_FIXED_BITS - 1)
 };
@@ -15,8 +15,7 @@ enum {
 struct pass {
     const gpud_call *call;
     const struct zoom_job *job;
-    int64_t tile;                     /* Output pixels that are made from one transposed piece. */
-    int64_t from_vectors, to_vectors; /* What a thread needs for one tile. */
+    int64_t ring, thread_vectors; /* The vectors in a thread's ring, and in all its scratch. */
     vu32 *scratch;
 };
 
@@ -115,108 +114,134 @@ static void blend_pixels(void *context, int64_t begin, int64_t end, uint32_t thr
 
 /* ---- Across rows ---- */
 
-/* Makes a vector of each byte from `begin` to at least `end` - 1, with a lane for each row. Rows
- * are `length` apart, and all may be read for `readable` bytes. */
-static void transpose_bytes(vu32 *to, const uint8_t *const *rows, int64_t begin, int64_t end,
-                            int64_t length, int64_t readable) {
-    for (int64_t at = begin; at < end; at += SIMD_BYTES, to += SIMD_BYTES) {
-        vf32 words[LANES];
-        if (at + SIMD_BYTES <= readable) {
-            for (int r = 0; r < LANES; r++) {
-                words[r] = (vf32)vu8_load(rows[r] + at);
-                /* The CPU follows fewer streams than there are rows. This is the next group's. */
-                __builtin_prefetch((const void *)((uintptr_t)(rows[r] + at) + LANES * length), 0,
-                                   2);
-            }
-        } else {
-            vf32 parts[LANES]; /* Calls to memcpy would keep `words` out of registers. */
-            for (int r = 0; r < LANES; r++)
-                parts[r] = (vf32)vu8_load_part(rows[r] + at, readable - at);
-            for (int r = 0; r < LANES; r++)
-                words[r] = parts[r];
+/* LANES rows, which are resampled together. */
+struct rows {
+    const uint8_t *from[LANES];
+    uint8_t *to[LANES];
+    int64_t from_length, to_length;
+    int64_t readable; /* How far all of `from` may be read before the tensor ends. */
+};
+
+/* Makes a vector of each of SIMD_BYTES bytes from `at` on, with a lane for each row. */
+static __attribute__((noinline)) void transpose_bytes(vu32 *to, const struct rows *rows,
+                                                      int64_t at) {
+    vf32 words[LANES];
+    if (at + SIMD_BYTES <= rows->readable) {
+        for (int r = 0; r < LANES; r++) {
+            const uint8_t *from = rows->from[r] + at;
+            words[r] = (vf32)vu8_load(from);
+            /* The CPU follows fewer streams than there are rows. These are the next rows' bytes. */
+            __builtin_prefetch((const void *)((uintptr_t)from + LANES * rows->from_length), 0, 2);
         }
-        vf32_transpose(words);
-        for (int i = 0; i < LANES; i++) {
-            for (int place = 0; place < 4; place++)
-                to[4 * i + place] = byte_of((vu32)words[i], place);
-        }
+    } else {
+        vf32 parts[LANES]; /* Calls to memcpy would keep `words` out of registers. */
+        for (int r = 0; r < LANES; r++)
+            parts[r] = (vf32)vu8_load_part(rows->from[r] + at, rows->readable - at);
+        for (int r = 0; r < LANES; r++)
+            words[r] = parts[r];
+    }
+    vf32_transpose(words);
+    for (int i = 0; i < LANES; i++) {
+        for (int place = 0; place < 4; place++)
+            to[4 * i + place] = byte_of((vu32)words[i], place);
     }
 }
 
-/* The reverse, for sums. What it writes past `end` is the next tile's to overwrite. */
-static void store_bytes(uint8_t *const *rows, const vu32 *sums, int64_t begin, int64_t end,
-                        int64_t length) {
-    for (int64_t at = begin; at < end; at += SIMD_BYTES, sums += SIMD_BYTES) {
-        vf32 words[LANES];
-        for (int i = 0; i < LANES; i++)
-            words[i] = (vf32)words_of(sums + 4 * i);
-        vf32_transpose(words);
-        if (at + SIMD_BYTES <= length) {
-            for (int r = 0; r < LANES; r++)
-                vu8_store(rows[r] + at, (vu8)words[r]);
-        } else {
-            for (int r = 0; r < LANES; r++)
-                vu8_store_part(rows[r] + at, (vu8)words[r], length - at);
-        }
+/* The reverse, for sums. */
+static __attribute__((noinline)) void store_bytes(const struct rows *rows, const vu32 *sums,
+                                                  int64_t at) {
+    vf32 words[LANES];
+    for (int i = 0; i < LANES; i++)
+        words[i] = (vf32)words_of(sums + 4 * i);
+    vf32_transpose(words);
+    if (at + SIMD_BYTES <= rows->to_length) {
+        for (int r = 0; r < LANES; r++)
+            vu8_store(rows->to[r] + at, (vu8)words[r]);
+    } else {
+        for (int r = 0; r < LANES; r++)
+            vu8_store_part(rows->to[r] + at, (vu8)words[r], rows->to_length - at);
     }
 }
 
-/* Makes `together` neighbouring channels of the pixels from `begin` to `end` - 1. */
-SIMD_INLINE void blend_columns(vu32 *to, const vu32 *from, const struct zoom_axis *x,
-                               int64_t channels, int64_t begin, int64_t end, int together) {
-    int64_t width = x->width, origin = x->taps[begin * width].index;
-    const struct zoom_tap *taps = x->taps + begin * width;
-    for (int64_t i = begin; i < end; i++, taps += width, to += channels) {
-        const vu32 *column = from + (taps->index - origin) * channels;
-        vu32 sums[4] = {vu32_splat(HALF), vu32_splat(HALF), vu32_splat(HALF), vu32_splat(HALF)};
-        for (int64_t k = 0; k < width; k++, column += channels) {
-            for (int c = 0; c < together; c++)
-                sums[c] += column[c] * (uint32_t)taps[k].fixed;
-        }
+/* Makes `together` neighbouring channels of a pixel, whose first input is byte `at` of the rows. */
+SIMD_INLINE void blend_columns(vu32 *to, const vu32 *ring, int64_t ring_length, int64_t at,
+                               const struct zoom_tap *taps, int64_t width, int64_t channels,
+                               int together) {
+    vu32 sums[4] = {vu32_splat(HALF), vu32_splat(HALF), vu32_splat(HALF), vu32_splat(HALF)};
+    size_t offset = (size_t)at * SIMD_BYTES, mask = (size_t)ring_length * SIMD_BYTES - 1;
+    for (int64_t k = 0; k < width; k++, offset += (size_t)channels * SIMD_BYTES) {
+        const vu32 *columns = (const vu32 *)((const char *)ring + (offset & mask));
         for (int c = 0; c < together; c++)
-            to[c] = sums[c];
+            sums[c] += columns[c] * (uint32_t)taps[k].fixed;
     }
+    for (int c = 0; c < together; c++)
+        to[c] = sums[c];
+}
+
+/* Each byte is transposed once, just before it is needed, into a ring that fits the L1 cache. Taps
+ * that only pad the table read whatever is there, with a weight of 0. */
+SIMD_INLINE void resample_rows(const struct pass *pass, const struct rows *rows, vu32 *ring,
+                               struct stop_poll *poll, int64_t channels, int together) {
+    const struct zoom_axis x = pass->job->axes[2];
+    int64_t length = pass->ring, origin = x.taps->index * channels;
+    int64_t transposed = 0, stored = 0, pending = 0;
+    vu32 *sums = ring + length + 3;
+    for (const struct zoom_tap *taps = x.taps; taps < x.taps + x.to * x.width; taps += x.width) {
+        int64_t at = taps->index * channels - origin;
+        int64_t needed = zoom_min(at + x.width * channels, rows->from_length - origin);
+        for (transposed = zoom_max(transposed, at & -SIMD_BYTES); transposed < needed;
+             transposed += SIMD_BYTES) {
+            transpose_bytes(ring + (transposed & (length - 1)), rows, origin + transposed);
+            /* A pixel that wraps around finds its last channels after the ring's end. */
+            for (int c = 0; c < together - 1 && (transposed & (length - 1)) == 0; c++)
+                ring[length + c] = ring[c];
+            if (should_stop_after(poll, 4))
+                return;
+        }
+        for (int64_t c = 0; c < channels; c += together)
+            blend_columns(sums + pending + c, ring, length, at + c, taps, x.width, channels,
+                          together);
+        if ((pending += channels) >= SIMD_BYTES) {
+            store_bytes(rows, sums, stored);
+            stored += SIMD_BYTES, pending -= SIMD_BYTES;
+            for (int64_t c = 0; c < channels - 1; c++)
+                sums[c] = sums[SIMD_BYTES + c];
+            if (should_stop_after(poll, 4))
+                return;
+        }
+    }
+    if (pending)
+        store_bytes(rows, sums, stored);
 }
 
 /* Items are groups of LANES rows. The last group repeats the last row. */
 static void blend_rows(void *context, int64_t begin, int64_t end, uint32_t thread) {
     const struct pass *pass = context;
     const struct zoom_job *job = pass->job;
-    const struct zoom_axis *x = &job->axes[2];
     int64_t channels = job->channels, height = job->axes[1].to;
-    vu32 *columns = pass->scratch + thread * (pass->from_vectors + pass->to_vectors);
-    vu32 *sums = columns + pass->from_vectors;
-    int64_t length = x->from * channels;
-    const uint8_t *input_end = (const uint8_t *)job->x + job->batch * job->axes[1].from * length;
+    vu32 *ring = pass->scratch + thread * pass->thread_vectors;
+    struct rows rows = {.from_length = job->axes[2].from * channels,
+                        .to_length = job->axes[2].to * channels};
+    const uint8_t *input_end =
+        (const uint8_t *)job->x + job->batch * job->axes[1].from * rows.from_length;
     struct stop_poll poll = {pass->call, 0};
-    for (int64_t group = begin; group < end; group++) {
-        const uint8_t *from[LANES];
-        uint8_t *to[LANES];
+    for (int64_t group = begin; group < end && !should_stop_after(&poll, 1); group++) {
         int64_t item = group * LANES / height, y = group * LANES % height;
         for (int r = 0; r < LANES; r++) {
-            from[r] = input_row(job, item, y);
-            to[r] = (uint8_t *)job->output + (item * height + y) * x->to * channels;
+            rows.from[r] = input_row(job, item, y);
+            rows.to[r] = (uint8_t *)job->output + (item * height + y) * rows.to_length;
             if (y + 1 < height)
                 y++;
             else if (item + 1 < job->batch)
                 item++, y = 0;
         }
-        for (int64_t first = 0; first < x->to; first += pass->tile) {
-            int64_t last = zoom_min(first + pass->tile, x->to);
-            int64_t left = zoom_index(x, first, 0);
-            int64_t right = zoom_min(zoom_index(x, last - 1, 0) + x->width, x->from);
-            transpose_bytes(columns, from, left * channels, right * channels, length,
-                            input_end - from[LANES - 1]);
-            if (channels == 3)
-                blend_columns(sums, columns, x, 3, first, last, 3);
-            else if (channels == 4)
-                blend_columns(sums, columns, x, 4, first, last, 4);
-            for (int64_t c = 0; c < channels && channels != 3 && channels != 4; c++)
-                blend_columns(sums + c, columns + c, x, channels, first, last, 1);
-            store_bytes(to, sums, first * channels, last * channels, x->to * channels);
-            if (should_stop_after(&poll, (right - left + last - first) * channels))
-                return;
-        }
+        rows.readable = input_end - rows.from[LANES - 1];
+        if (channels == 3)
+            resample_rows(pass, &rows, ring, &poll, 3, 3);
+        else if (channels == 4)
+            resample_rows(pass, &rows, ring, &poll, 4, 4);
+        else
+            resample_rows(pass, &rows, ring, &poll, channels, 1);
     }
 }
 
@@ -224,25 +249,15 @@ gpud_status ISA_NAME(zoom_bytes)(gpud_call *call, const struct zoom_job *job) {
     const struct zoom_axis *x = &job->axes[2];
     int64_t channels = job->channels, rows = job->batch * job->axes[1].to;
     double products = 2 * (double)channels * (double)x->width;
-    struct pass pass = {call, job};
+    struct pass pass = {call, job, SIMD_BYTES};
     if (channels >= ZOOM_MANY_CHANNELS) {
         call->host->parallel(call, rows * x->to, zoom_grain(products), blend_pixels, &pass);
         return GPUD_OK;
     }
-
-    /* A tile should fit the L1 cache. But its last taps' inputs are transposed again for the next
-     * tile, so it has at least 8 pixels. */
-    int64_t span = zoom_index(x, x->to - 1, 0) - zoom_index(x, 0, 0) + 1;
-    pass.tile = TILE_VECTORS / channels * x->to / (span + x->to);
-    int64_t stored = zoom_max(pass.tile * channels + SIMD_BYTES / 2, SIMD_BYTES) / SIMD_BYTES;
-    pass.tile = zoom_max(stored * SIMD_BYTES / channels, 8); /* Its stores are nearly full. */
-    for (int64_t first = 0; first < x->to; first += pass.tile) {
-        int64_t last = zoom_min(first + pass.tile, x->to);
-        span = zoom_index(x, last - 1, 0) + x->width - zoom_index(x, first, 0);
-        pass.from_vectors = zoom_max(pass.from_vectors, span * channels + SIMD_BYTES);
-    }
-    pass.to_vectors = pass.tile * channels + SIMD_BYTES;
-    size_t vectors = (size_t)(pass.from_vectors + pass.to_vectors) * call->threads;
+    while (pass.ring < x->width * channels + SIMD_BYTES)
+        pass.ring *= 2;
+    pass.thread_vectors = pass.ring + 3 + SIMD_BYTES + channels;
+    size_t vectors = (size_t)pass.thread_vectors * call->threads;
     if (!(pass.scratch = call->host->scratch(call, vectors * SIMD_BYTES)))
         return GPUD_NO_MEMORY;
     call->host->parallel(call, zoom_pieces(rows, LANES),

@@ -35,11 +35,11 @@ static __attribute__((flatten)) void convert_from(real *restrict values, const s
     }
 }
 
-/* Gives what real_element_round() would truncate. The array is padded to whole vectors. */
+/* Gives what zoom_store() would truncate. The array is padded to whole vectors. */
 static void round_within(real *values, int64_t count, double least, double most) {
     for (int64_t at = 0; at < count; at += REAL_LANES) {
         reals x = vf64_load(values + at);
-        reals half = (reals)(((vi64)x & INT64_MIN) | (vi64)vf64_splat(0.5));
+        reals half = (reals)(((vi64)x & INT64_MIN) | (vi64)vf64_splat(0.5 + ZOOM_NUDGE));
         x = (reals)((vi64)(x + half) & (vi64)(x == x)); /* NOLINT(misc-redundant-expression) */
         vf64_store(values + at, vf64_min(vf64_max(x, vf64_splat(least)), vf64_splat(most)));
     }
@@ -68,7 +68,7 @@ static void convert_to(real *restrict values, const struct zoom_job *job, int64_
     case GPUD_F32:
         STORE(float, values[i])
     default:
-        STORE(uint8_t, fabs(values[i]) >= 1)
+        STORE(uint8_t, fabs(values[i]) + ZOOM_NUDGE >= 1)
     }
 #undef CONVERT
 #undef STORE

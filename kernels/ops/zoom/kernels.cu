@@ -137,7 +137,7 @@ template <typename Real, int WIDTH> GPU_INLINE void resample(const zoom_job &job
             else if constexpr (sizeof(Real) == 4)
                 ((float *)job.output)[to] = best;
             else
-                real_element_round(job.output, to, job.dtype, best);
+                zoom_store(&job, to, best);
         }
     });
 }
@@ -148,19 +148,19 @@ template <typename T> GPU_INLINE void copy_element(const zoom_job &job, int64_t 
 
 } // namespace
 
-extern "C" __global__ void __launch_bounds__(ZOOM_THREADS) zoom_f32_2(zoom_job job) {
+extern "C" __global__ void __launch_bounds__(ZOOM_THREADS, 4) zoom_f32_2(zoom_job job) {
     resample<float, 2>(job);
 }
 
-extern "C" __global__ void __launch_bounds__(ZOOM_THREADS) zoom_f32_4(zoom_job job) {
+extern "C" __global__ void __launch_bounds__(ZOOM_THREADS, 4) zoom_f32_4(zoom_job job) {
     resample<float, 4>(job);
 }
 
-extern "C" __global__ void __launch_bounds__(ZOOM_THREADS) zoom_f32(zoom_job job) {
+extern "C" __global__ void __launch_bounds__(ZOOM_THREADS, 4) zoom_f32(zoom_job job) {
     resample<float, 0>(job);
 }
 
-extern "C" __global__ void __launch_bounds__(ZOOM_THREADS) zoom_any(zoom_job job) {
+extern "C" __global__ void __launch_bounds__(ZOOM_THREADS, 4) zoom_any(zoom_job job) {
     resample<double, 0>(job);
 }
 

@@ -73,8 +73,7 @@ gpud_status zoom_job_reference(gpud_call *call, const struct zoom_job *job) {
         else if (zoom_is_copy(job))
             copy(job, position, item, channel, i);
         else
-            real_element_round(job->output, i, job->dtype,
-                               outside ? job->constant : blend(job, position, 0, item, channel));
+            zoom_store(job, i, outside ? job->constant : blend(job, position, 0, item, channel));
         if (should_stop_after(&poll, axes[0].width * axes[1].width * axes[2].width))
             return GPUD_CANCELLED;
     }

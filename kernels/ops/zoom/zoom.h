@@ -88,11 +88,22 @@ HOST_DEVICE bool zoom_is_single(const struct zoom_job *job) {
     return job->x_dtype == GPUD_F32 && job->dtype == GPUD_F32;
 }
 
+/* Weights such as 1/3 make a tie between two integers, or the 1 inside a mask, a little too small
+ * on some devices. Adding this much, away from zero, lets all round it the same way. */
+#define ZOOM_NUDGE 0x1p-32
+
+HOST_DEVICE void zoom_store(const struct zoom_job *job, int64_t at, double value) {
+    bool is_float = job->dtype == GPUD_F32 || job->dtype == GPUD_F64;
+    real_element_round(job->output, at, job->dtype,
+                       is_float ? value : value + copysign(ZOOM_NUDGE, value));
+}
+
 /* What a value becomes when it is stored as `dtype`. An argmax compares these, so that it gives
  * what it would on the stored array. */
 HOST_DEVICE double zoom_as_stored(double value, gpud_dtype dtype) {
     if (dtype == GPUD_F64 || dtype == GPUD_F32)
         return dtype == GPUD_F32 ? (float)value : value;
+    value += copysign(ZOOM_NUDGE, value);
     if (dtype == GPUD_BOOL)
         return fabs(value) >= 1;
     bool is_signed = (dtype & 0xff) == (GPUD_I8 & 0xff);
