@@ -141,6 +141,22 @@ static void zoom_argmax_takes_any_other_axis(void **state) {
     }
 }
 
+/* With a class far above the others, no rounding can change the winner. */
+static void zoom_argmax_takes_every_order(void **state) {
+    for (int k = 0; k < 12; k++) {
+        gpud_tensor x = randomized(TENSOR(GPUD_F32, 2, 3, 4, 5, 3));
+        for (int64_t i = 0; i < gpud_tensor_elements(&x); i++) {
+            if ((k % 2 ? i % 3 : i / 60 % 3) == 1)
+                element_set(&x, i, 9);
+        }
+        struct op_case test = {"zoom",
+                               {x},
+                               {LIST("shape", 7, 9), ATTR_INT("axis", 2), ATTR_INT("order", k / 2),
+                                LIST("argmax", k % 2 ? 4 : 1)}};
+        op_check(state, &test);
+    }
+}
+
 static void zoom_refuses_bad_arguments(void **state) {
     gpud_tensor x = TENSOR(GPUD_F32, 4, 5);
     const struct {
@@ -184,13 +200,13 @@ static void resize_takes_every_method_shape_and_box(void **state) {
         const int64_t *s = shapes[i % 8];
         gpud_dtype dtype = kinds[i / 24];
         bool has_box = i >= 48;
-        struct op_case test = {"resize",
-                               {randomized(tensor_new(dtype, 4, s))},
-                               {ATTR_INTS("size", 2, s + 4),
-                                ATTR_CHOICE("method", methods[i / 8 % 3]),
-                                ATTR_BOOL("antialias", i % 5 > 0), ATTR_FLOAT("top", has_box * 1.25),
-                                ATTR_FLOAT("right", has_box * 0.8 * (double)s[2])},
-                               .atol = tolerance(dtype)};
+        struct op_case test = {
+            "resize",
+            {randomized(tensor_new(dtype, 4, s))},
+            {ATTR_INTS("size", 2, s + 4), ATTR_CHOICE("method", methods[i / 8 % 3]),
+             ATTR_BOOL("antialias", i % 5 > 0), ATTR_FLOAT("top", has_box * 1.25),
+             ATTR_FLOAT("right", has_box * 0.8 * (double)s[2])},
+            .atol = tolerance(dtype)};
         op_check(state, &test);
         tensors_free();
     }
@@ -204,6 +220,7 @@ int main(void) {
                                        ON_CPU_AND_GPU(zoom_skips_the_padding_and_takes_any_shift),
                                        ON_CPU_AND_GPU(zoom_argmax_takes_the_first_greatest_or_nan),
                                        ON_CPU_AND_GPU(zoom_argmax_takes_any_other_axis),
+                                       ON_CPU_AND_GPU(zoom_argmax_takes_every_order),
                                        ON_CPU_AND_GPU(zoom_refuses_bad_arguments),
                                        ON_CPU_AND_GPU(resize_averages_what_an_output_covers),
                                        ON_CPU_AND_GPU(resize_takes_every_method_shape_and_box)};

@@ -74,7 +74,7 @@ def test_the_example_runs_without_a_gpu(tmp_path):
 
 
 def test_auto_sends_a_patch_of_the_full_size_to_the_gpu(simgpu):
-    """The simulator skips the kernels, which would take minutes at this size."""
+    """The simulator runs only the daemon's trial kernel. The others would take minutes."""
     code = f"""
 import runpy, gpud
 patches = runpy.run_path({str(PATH)!r})["Patches"](size=128, count=1)
@@ -82,6 +82,6 @@ with gpud.serve(cuda_driver={str(simgpu)!r}, require_gpu=True):
     print(patches[0][3], gpud.last_call().why)
 """
     settings = {"PYTHONPATH": BUILD / "python", "GPUD_ON": None, "GPUD_THREADS": 1}
-    settings |= {"SIMGPU_RUN_ONLY": "none", "SIMGPU_LINK_RATE": 12 * 10**9}
+    settings |= {"SIMGPU_RUN_ONLY": "gelu_tanh_f32", "SIMGPU_LINK_RATE": 12 * 10**9}
     result = run_program(sys.executable, "-c", code, **settings)
     assert "simulated" in result.stdout, result.stdout + result.stderr

@@ -55,64 +55,68 @@ template <typename Real> GPU_INLINE Real element_at(const zoom_job &job, int64_t
     }
 }
 
-/* The taps of a column along W. If WIDTH is not 0, there are that many, kept in registers. */
-template <typename Real, int WIDTH> struct row_taps {
-    int64_t x, channels, offsets[WIDTH ? WIDTH : 1];
-    Real weights[WIDTH ? WIDTH : 1];
+/* An output's WIDTH taps along one axis, in registers, with offsets within a plane. An offset of
+ * the constant is so negative that it stays so when the other axis's is added. */
+template <int WIDTH> struct axis_taps {
+    int offsets[WIDTH ? WIDTH : 1];
+    float weights[WIDTH ? WIDTH : 1];
 
-    GPU_INLINE row_taps(const zoom_job &job, int64_t at)
-        : x(at), channels(zoom_input_channels(&job)) {
+    GPU_INLINE axis_taps(const zoom_axis &axis, int64_t i, int64_t stride) {
 #pragma unroll
         for (int k = 0; k < WIDTH; k++) {
-            tap<Real> t = tap_at<Real>(job.axes[2], x, k);
-            offsets[k] = t.index * channels, weights[k] = t.weight;
+            int2 bits = __ldg((const int2 *)(axis.taps + i * WIDTH + k));
+            offsets[k] = bits.x < 0 ? -ZOOM_SMALL_PLANE : bits.x * (int)stride;
+            weights[k] = __int_as_float(bits.y);
         }
-    }
-
-    GPU_INLINE Real blend(const zoom_job &job, int64_t row, Real constant) const {
-        Real sum = 0;
-#pragma unroll
-        for (int k = 0; k < WIDTH; k++)
-            sum = fma(weights[k],
-                      offsets[k] < 0 ? constant : element_at<Real>(job, row + offsets[k]), sum);
-#pragma unroll 1
-        for (int k = 0; !WIDTH && k < (int)job.axes[2].width; k++) {
-            tap<Real> t = tap_at<Real>(job.axes[2], x, k);
-            sum =
-                fma(t.weight,
-                    t.index < 0 ? constant : element_at<Real>(job, row + t.index * channels), sum);
-        }
-        return sum;
     }
 };
 
-/* One output, from the volume whose first element is at `origin`. */
-template <typename Real, int WIDTH>
-GPU_INLINE Real blend(const zoom_job &job, const row_taps<Real, WIDTH> &along, int64_t origin,
-                      int64_t z, int64_t y) {
-    int64_t row_length = job.axes[2].from * along.channels;
-    Real sum = 0, constant = (Real)job.constant;
-#pragma unroll 1
-    for (int i = 0; i < (int)job.axes[0].width; i++) {
-        tap<Real> a = tap_at<Real>(job.axes[0], z, i);
-        int64_t plane = origin + a.index * job.axes[1].from * row_length;
-#pragma unroll 1
-        for (int j = 0; j < (int)job.axes[1].width; j++) {
-            tap<Real> b = tap_at<Real>(job.axes[1], y, j);
-            Real value = (a.index | b.index) < 0
-                             ? constant
-                             : along.blend(job, plane + b.index * row_length, constant);
-            sum = fma(a.weight * b.weight, value, sum);
+template <int WIDTH>
+GPU_INLINE float blend_small_plane(const float *plane, const axis_taps<WIDTH> &down,
+                                   const axis_taps<WIDTH> &along, float constant) {
+    float sum = 0;
+#pragma unroll
+    for (int j = 0; j < WIDTH; j++) {
+        float row = 0;
+#pragma unroll
+        for (int k = 0; k < WIDTH; k++) {
+            int offset = down.offsets[j] + along.offsets[k];
+            row = fmaf(along.weights[k], offset < 0 ? constant : __ldg(plane + offset), row);
         }
+        sum = fmaf(down.weights[j], row, sum);
     }
     return sum;
 }
 
+template <typename Real>
+GPU_INLINE Real blend_plane(const zoom_job &job, int64_t plane, int64_t y, int64_t x) {
+    int64_t channels = zoom_input_channels(&job);
+    Real sum = 0, constant = (Real)job.constant;
+#pragma unroll 1
+    for (int j = 0; j < (int)job.axes[1].width; j++) {
+        tap<Real> a = tap_at<Real>(job.axes[1], y, j);
+        int64_t first = plane + a.index * job.axes[2].from * channels;
+        Real row = 0;
+#pragma unroll 1
+        for (int k = 0; k < (int)job.axes[2].width; k++) {
+            tap<Real> b = tap_at<Real>(job.axes[2], x, k);
+            bool is_constant = (a.index | b.index) < 0;
+            row = fma(b.weight,
+                      is_constant ? constant : element_at<Real>(job, first + b.index * channels),
+                      row);
+        }
+        sum = fma(a.weight, row, sum);
+    }
+    return sum;
+}
+
+/* WIDTH is 0, or else the width of both H and W, whose planes are then small. */
 template <typename Real, int WIDTH> GPU_INLINE void resample(const zoom_job &job) {
     for_each_column(job, [&](const column &c) {
-        row_taps<Real, WIDTH> along(job, c.x);
-        int64_t volume = job.axes[0].from * job.axes[1].from * job.axes[2].from * along.channels;
-        int64_t origin = zoom_first_class(&job, c.item, true) * volume +
+        int64_t channels = zoom_input_channels(&job), row_length = job.axes[2].from * channels;
+        int64_t plane_length = job.axes[1].from * row_length;
+        axis_taps<WIDTH> along(job.axes[2], c.x, channels);
+        int64_t origin = zoom_first_class(&job, c.item, true) * job.axes[0].from * plane_length +
                          zoom_first_class(&job, c.channel, false);
         bool is_outside = zoom_index(&job.axes[0], c.z, 0) == TAP_OUTSIDE ||
                           zoom_index(&job.axes[2], c.x, 0) == TAP_OUTSIDE;
@@ -124,9 +128,20 @@ template <typename Real, int WIDTH> GPU_INLINE void resample(const zoom_job &job
                               : max((int)job.classes, 1);
             Real best = (Real)job.constant;
             int winner = 0;
+            axis_taps<WIDTH> down(job.axes[1], y, row_length);
 #pragma unroll 1
             for (int k = 0; k < classes; k++) {
-                Real value = blend(job, along, origin + k * zoom_class_stride(&job), c.z, y);
+                Real value = 0, constant = (Real)job.constant;
+#pragma unroll 1
+                for (int i = 0; i < (int)job.axes[0].width; i++) {
+                    tap<Real> t = tap_at<Real>(job.axes[0], c.z, i);
+                    int64_t plane = origin + k * zoom_class_stride(&job) + t.index * plane_length;
+                    Real part = t.index < 0 ? constant
+                                : WIDTH     ? blend_small_plane((const float *)job.x + plane, down,
+                                                                along, (float)constant)
+                                            : blend_plane<Real>(job, plane, y, c.x);
+                    value = fma(t.weight, part, value);
+                }
                 if (sizeof(Real) == 8 && job.classes)
                     value = (Real)zoom_as_stored(value, job.dtype);
                 if (k == 0 || ZOOM_BEATS(value, best))

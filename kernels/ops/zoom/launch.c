@@ -2,7 +2,9 @@
 #include "kernels/ops/zoom/zoom.h"
 
 static const char *kernel_for(const struct zoom_job *job) {
-    int64_t width = job->axes[2].width;
+    const struct zoom_axis *y = &job->axes[1], *x = &job->axes[2];
+    bool is_small = y->from * x->from * zoom_input_channels(job) < ZOOM_SMALL_PLANE;
+    int64_t width = is_small && y->width == x->width ? x->width : 0;
     if (zoom_is_copy(job))
         return "zoom_copy";
     if (job->is_fixed)

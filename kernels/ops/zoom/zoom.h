@@ -118,6 +118,9 @@ HOST_DEVICE double zoom_as_stored(double value, gpud_dtype dtype) {
 /* A block of a kernel has ZOOM_THREADS threads. Each makes one column of ZOOM_ROWS rows. */
 enum { ZOOM_THREADS = 128, ZOOM_ROWS = 4 };
 
+/* The tuned kernels take planes of fewer elements than this, whose offsets fit 32 bits. */
+enum { ZOOM_SMALL_PLANE = 1 << 30 };
+
 #ifndef __CUDACC__
 static inline struct zoom_axis zoom_unchanged(int64_t length) {
     return (struct zoom_axis){length, length, 1, NULL, 0};
