@@ -13,10 +13,10 @@ enum {
     MAX_RADIUS = 128,
     MAX_CHANNELS = 63, /* With more, the last filtered axis is better taken as Y. */
     CHUNK_FLOATS = 1024,
-    RING_BYTES = 256 << 10,
+
+    RING_BYTES = 384 << 10,
     MAX_RING_BYTES = 16 << 20,
-    BAND_ROWS = 64,
-    CACHE_LINE_FLOATS = 16
+    BAND_ROWS = 64
 };
 
 struct axis {
@@ -47,75 +47,108 @@ struct task {
     float *constant; /* A line of cval. */
     float *discard;  /* Takes the results of a group that lie past the range. */
     float *lines, *ring;
+    struct {
+        int64_t at, source; /* In floats from a line's first result. */
+    } outer[2 * MAX_RADIUS];
+    int64_t outer_count;
 };
 
-/* Fills in the elements beyond the ends of X, in GROUP lines. */
-static void extend_lines(const struct job *job, const struct task *task, float *lines) {
-    int64_t channels = job->channels, stride = job->line_stride, radius = job->x.radius;
-    for (int64_t x = task->x - radius; x < task->x_end + radius; x++) {
-        if (x >= 0 && x < job->x.length) {
-            x = filter_max(x, job->x.length - 1);
+/* Lists the pixels of the task's lines that lie beyond the ends of X. */
+static void find_outer_pixels(const struct job *job, struct task *task) {
+    task->outer_count = 0;
+    for (int64_t k = 0; k < 2 * job->x.radius; k++) {
+        int64_t x = k < job->x.radius ? task->x - 1 - k : task->x_end + k - job->x.radius;
+        if (x >= 0 && x < job->x.length)
             continue;
-        }
         int64_t source = edge_index(job->mode, x, job->x.length);
-        float *to = lines + (x - task->x) * channels;
-        const float *from =
-            source == EDGE_OUTSIDE ? task->constant : lines + (source - task->x) * channels;
-        int64_t from_stride = source == EDGE_OUTSIDE ? 0 : stride;
-        for (int64_t g = 0; g < GROUP; g++)
-            copy_bytes(to + g * stride, from + g * from_stride, channels * 4);
+        task->outer[task->outer_count].at = (x - task->x) * job->channels;
+        task->outer[task->outer_count++].source = (source - task->x) * job->channels;
     }
 }
 
-/* Sums along Y for GROUP rows from `y` on, for the pixels from `x` to `x_end` - 1. */
-static void sum_group(const struct job *job, const struct task *task, const float *plane, int64_t y,
-                      int64_t x, int64_t x_end, float *const *to) {
-    const float *rows[2 * MAX_RADIUS + GROUP];
-    int64_t count = (x_end - x) * job->channels;
-    for (int64_t k = 0; k < 2 * job->y.radius + GROUP; k++) {
-        int64_t row = edge_index(job->mode, y - job->y.radius + k, job->y.length);
-        rows[k] = row == EDGE_OUTSIDE ? task->constant
-                                      : plane + (row * job->x.length + x) * job->channels;
+/* Fills in those pixels, in GROUP lines. */
+static void extend_lines(const struct job *job, const struct task *task, float *lines) {
+    int64_t channels = job->channels, stride = job->line_stride, count = task->outer_count;
+    bool is_constant = edge_is_constant(job->mode);
+    for (int64_t i = 0; i < count; i++) {
+        float *to = lines + task->outer[i].at;
+        const float *from = is_constant ? task->constant : lines + task->outer[i].source;
+        int64_t from_stride = is_constant ? 0 : stride;
+        for (int64_t channel = 0; channel < channels; channel++) {
+            for (int64_t g = 0; g < GROUP; g++)
+                to[g * stride + channel] = from[g * from_stride + channel];
+        }
     }
+}
+
+/* The index of the task's first pixel in a row of a plane. Those need not exist. */
+static int64_t index_of(const struct job *job, const struct task *task, int64_t z, int64_t y) {
+    int64_t row = (task->volume * job->z.length + z) * job->y.length + y;
+    return (row * job->x.length + task->x) * job->channels;
+}
+
+/* Sums along Y, for GROUP rows from `y` on, with the margins that X has within the tensor. */
+static void sum_group(const struct job *job, const struct task *task, int64_t z, int64_t y,
+                      float *const *results) {
+    int64_t before = filter_min(job->x.radius, task->x) * job->channels;
+    int64_t end = filter_min(task->x_end + job->x.radius, job->x.length);
+    int64_t count = before + (end - task->x) * job->channels;
+    int64_t radius = job->y.radius, length = job->y.length, stride = job->x.length * job->channels;
+    const float *plane = job->input + index_of(job, task, z, 0) - before;
+    const float *rows[2 * MAX_RADIUS + GROUP];
+    for (int64_t k = 0; k < 2 * radius + GROUP; k++) {
+        int64_t row = edge_index(job->mode, y - radius + k, length);
+        rows[k] = row == EDGE_OUTSIDE ? task->constant : plane + row * stride;
+    }
+    float *to[GROUP];
+    for (int g = 0; g < GROUP; g++)
+        to[g] = results[g] - before;
     if (job->y.is_filtered)
-        sum_rows(to, rows, job->y.weights, job->y.radius, count);
+        sum_rows(to, rows, job->y.weights, radius, count);
     for (int g = 0; !job->y.is_filtered && g < GROUP; g++)
         memcpy(to[g], rows[g], (size_t)count * sizeof(float));
 }
 
-/* Filters the task's band of a plane along Y and X, into rows that lie `stride` apart. */
+static uintptr_t address_of(const float *tensor, int64_t index) {
+    return (uintptr_t)tensor + (uintptr_t)index * sizeof(float);
+}
+
+/* Filters the task's band of plane `z` along Y and X, into rows that lie `stride` apart. */
 static void smooth_plane(const struct job *job, const struct task *task, int64_t z, float *band,
                          int64_t stride) {
-    const float *plane = job->input + (task->volume * job->z.length + z) * job->y.length *
-                                          job->x.length * job->channels;
-    int64_t x = filter_max(task->x - job->x.radius, 0);
-    int64_t x_end = filter_min(task->x_end + job->x.radius, job->x.length);
-    int64_t lag = job->x.is_filtered ? GROUP : 0;
+    struct lines lines = {.stride = job->line_stride,
+                          .count = (task->x_end - task->x) * job->channels,
+                          .step = job->channels,
+                          .row_bytes = (uintptr_t)(job->x.length * job->channels) * sizeof(float)};
     /* The sums along X lag by a group. A vector cannot be loaded quickly from several recent
      * stores, such as those of extend_lines(). */
+    int64_t lag = job->x.is_filtered ? GROUP : 0;
     for (int64_t y = task->y; y < task->y_end + lag; y += GROUP) {
-        float *to[GROUP], *lines[GROUP];
-        float *new_lines = task->lines + (y & GROUP) * job->line_stride + job->margin;
-        float *old_lines = task->lines + (~y & GROUP) * job->line_stride + job->margin;
+        float *sums[GROUP];
         for (int64_t g = 0; g < GROUP; g++) {
             int64_t row = y - lag + g;
-            to[g] = row >= task->y && row < task->y_end ? band + (row - task->y) * stride
-                                                        : task->discard;
-            lines[g] = new_lines + g * job->line_stride + (x - task->x) * job->channels;
+            bool is_wanted = row >= task->y && row < task->y_end;
+            lines.to[g] = is_wanted ? band + (row - task->y) * stride : task->discard;
+            sums[g] = task->lines + ((y & GROUP) + g) * job->line_stride + job->margin;
         }
-        if (y < task->y_end)
-            sum_group(job, task, plane, y, x, x_end, lag ? lines : to);
-        if (lag && y < task->y_end)
-            extend_lines(job, task, new_lines);
-        if (lag && y > task->y)
-            sum_along(to, old_lines, job->line_stride, job->x.weights, job->x.radius,
-                      (task->x_end - task->x) * job->channels, job->channels);
+        if (y < task->y_end) {
+            sum_group(job, task, z, y, lag ? sums : lines.to);
+            extend_lines(job, task, sums[0]);
+        }
+        if (!lag || y == task->y)
+            continue;
+        bool has_planes = job->z.is_filtered;
+        lines.from = task->lines + (~y & GROUP) * job->line_stride + job->margin;
+        lines.next_input = address_of(job->input, has_planes ? index_of(job, task, z + 1, y - lag)
+                                                             : index_of(job, task, z, y + GROUP + job->y.radius));
+        lines.next_output = address_of(job->output, has_planes ? index_of(job, task, z - job->z.radius, y - lag)
+                                                               : index_of(job, task, z, y));
+        sum_along(&lines, job->x.weights, job->x.radius);
     }
 }
 
 static float *output_band(const struct job *job, const struct task *task, int64_t z) {
-    int64_t row = (task->volume * job->z.length + z) * job->y.length + task->y;
-    return job->output + (row * job->x.length + task->x) * job->channels;
+    return job->output + index_of(job, task, z, task->y);
 }
 
 /* The ring's copy of plane `z`, which may lie beyond the ends of Z. */
@@ -204,6 +237,7 @@ static void run_tasks(void *context, int64_t begin, int64_t end, uint32_t thread
         int64_t rest = take_range(&job->x, number, &task.x, &task.x_end);
         rest = take_range(&job->y, rest, &task.y, &task.y_end);
         task.volume = take_range(&job->z, rest, &task.z, &task.z_end);
+        find_outer_pixels(job, &task);
         run_task(job, &task, &poll);
     }
 }
