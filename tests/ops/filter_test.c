@@ -139,9 +139,9 @@ static void random_calls(void **state) {
 
 /* Several tiles along each axis, and windows long enough for every method. */
 static void many_tiles(void **state) {
-    static const int64_t cases[][4] = {{1, 9000, 1, 5},   {1, 5000, 1, 1001}, {70, 60, 3, 13},
-                                       {1, 190, 140, 4},  {2, 170, 35, 37},   {1, 20, 1100, 19},
-                                       {1, 2500, 3, 300}, {3, 5, 2, 2000},    {1, 140, 33, 65}};
+    static const int64_t cases[][4] = {
+        {1, 9000, 1, 5},   {1, 5000, 1, 1001}, {70, 60, 3, 13}, {1, 190, 140, 4}, {2, 170, 35, 37},
+        {1, 20, 1100, 19}, {1, 2500, 3, 300},  {3, 5, 2, 2000}, {1, 140, 33, 65}, {1, 700, 36, 3}};
     static const char *const kinds[] = {"correlate", "mean", "minimum"};
     bool is_gpu = *state == &op_check_gpu;
     for (size_t i = 0; i < 3 * COUNT_OF(cases); i++) {
@@ -157,6 +157,14 @@ static void many_tiles(void **state) {
         op_check(state, &test);
         tensors_free();
     }
+}
+
+/* A pass whose tiles do not span their axis cannot overwrite its input. */
+static void a_later_axis_in_several_tiles(void **state) {
+    struct op_case test = {"separable_filter",
+                           {randomized(TENSOR(GPUD_I16, 4, 4000))},
+                           {ATTR_CHOICE("kind", "mean"), INTS("sizes", 3)}};
+    op_check(state, &test);
 }
 
 static void check_smoothing(void **state, gpud_tensor x, uint32_t axis_bits, int64_t most_radius,
@@ -275,6 +283,7 @@ int main(void) {
                                        ON_CPU_AND_GPU(nan_reaches_only_its_windows),
                                        ON_CPU_AND_GPU(random_calls),
                                        ON_CPU_AND_GPU(many_tiles),
+                                       OP_TEST(a_later_axis_in_several_tiles),
                                        ON_CPU_AND_GPU(float32_on_any_axes),
                                        OP_TEST(float32_in_many_tasks),
                                        OP_TEST(a_constant_is_not_scaled_by_other_axes),

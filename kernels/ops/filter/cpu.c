@@ -10,7 +10,8 @@ enum {
     UNROLL = 4,
     SPARE_BYTES = UNROLL * SIMD_BYTES, /* After a buffer, for loops that take whole vectors. */
     NARROW_TILE_BYTES = 12 << 10,      /* So that the buffers fit the L1 cache. */
-    TILE_ROWS = 160,
+    WIDE_TILE_BYTES = 160 << 10,       /* Likewise for the L2 cache. */
+    TILE_ROWS = 640,                   /* Up to this many, a tile spans its axis. */
     TILE_ROW_BYTES = 1024,
     LARGEST_TILE_BYTES = 4 << 20, /* Tiles get narrower for windows that would need more. */
     BLOCK_ROW_BYTES = 256         /* The least for which a call for each row pays. */
@@ -35,10 +36,12 @@ static int64_t buffer_element_bytes(const struct filter_pass *pass) {
 
 static struct filter_tiling tiling_of(const struct filter_pass *pass) {
     int64_t bytes = buffer_element_bytes(pass), least_rows = 3 * (pass->size - 1);
+    int64_t rows = filter_min(pass->length + pass->size - 1, TILE_ROWS);
     int64_t tallest = filter_min(pass->length, least_rows) + pass->size;
-    int64_t row_bytes = filter_min(TILE_ROW_BYTES, LARGEST_TILE_BYTES / tallest);
+    int64_t row_bytes = filter_min(WIDE_TILE_BYTES / rows, LARGEST_TILE_BYTES / tallest);
+    row_bytes = row_bytes > 64 ? filter_min(row_bytes / 64 * 64, TILE_ROW_BYTES) : row_bytes;
     int64_t width = filter_min(pass->inner, filter_max(row_bytes / bytes, 1));
-    int64_t elements = filter_max(NARROW_TILE_BYTES / bytes, TILE_ROWS * width);
+    int64_t elements = filter_max(NARROW_TILE_BYTES / bytes, rows * width);
     return filter_tiling_of(pass, width, elements, least_rows);
 }
 
@@ -269,13 +272,15 @@ gpud_status ISA_NAME(separable_filter_cpu)(gpud_call *call) {
     if (gpud_tensor_elements(&call->outputs[0]) == 0 || ISA_NAME(filter_smooth)(call, &status))
         return status;
     struct job job = {call, .threads = 1};
+    bool in_place = true; /* A tile that spans its axis reads only what it then overwrites. */
     for (uint32_t i = 0; i < filter_pass_count(call); i++) {
         struct filter_pass pass = filter_pass_of(call, i);
         struct filter_tiling tiling = tiling_of(&pass);
         int64_t bytes = filter_divide(tile_bytes(&pass, &tiling), 64) * 64 + SPARE_BYTES;
         job.buffer_bytes = filter_max(job.buffer_bytes, bytes);
+        in_place &= i == 0 || tiling.along == 1;
         job.threads = tiling.count > 1 ? call->threads : job.threads;
     }
     job.scratch = call->host->scratch(call, (size_t)(job.threads * BUFFERS * job.buffer_bytes));
-    return job.scratch ? filter_run_passes(call, run_pass, &job) : GPUD_NO_MEMORY;
+    return job.scratch ? filter_run_passes(call, run_pass, &job, in_place) : GPUD_NO_MEMORY;
 }

@@ -139,10 +139,12 @@ static void smooth_plane(const struct job *job, const struct task *task, int64_t
             continue;
         bool has_planes = job->z.is_filtered;
         lines.from = task->lines + (~y & GROUP) * job->line_stride + job->margin;
-        lines.next_input = address_of(job->input, has_planes ? index_of(job, task, z + 1, y - lag)
-                                                             : index_of(job, task, z, y + GROUP + job->y.radius));
-        lines.next_output = address_of(job->output, has_planes ? index_of(job, task, z - job->z.radius, y - lag)
-                                                               : index_of(job, task, z, y));
+        lines.next_input =
+            address_of(job->input, has_planes ? index_of(job, task, z + 1, y - lag)
+                                              : index_of(job, task, z, y + GROUP + job->y.radius));
+        lines.next_output =
+            address_of(job->output, has_planes ? index_of(job, task, z - job->z.radius, y - lag)
+                                               : index_of(job, task, z, y));
         sum_along(&lines, job->x.weights, job->x.radius);
     }
 }

@@ -144,11 +144,12 @@ bool filter_allows_float32(const gpud_call *call);
 /* The nearest element to `value` toward zero, in the low bytes. */
 uint64_t filter_element_bits(gpud_dtype dtype, double value);
 
-/* Runs each pass in turn, between the output and one scratch tensor. Does nothing if the tensor
- * has no elements. */
+/* Runs each pass in turn, between the output and one scratch tensor. With `in_place`, those after
+ * the first go from the output to itself. Does nothing if the tensor has no elements. */
 typedef gpud_status filter_pass_runner(gpud_call *call, const struct filter_pass *pass,
                                        void *context);
-gpud_status filter_run_passes(gpud_call *call, filter_pass_runner *run, void *context);
+gpud_status filter_run_passes(gpud_call *call, filter_pass_runner *run, void *context,
+                              bool in_place);
 
 /* Tiles at most `width` wide, whose input has about `elements` elements. It has more if that would
  * leave fewer than `least_rows` rows of results. */

@@ -35,7 +35,7 @@ static gpud_status launch_pass(gpud_call *call, const struct filter_pass *pass, 
 }
 
 gpud_status separable_filter_gpu(gpud_call *call) {
-    return filter_run_passes(call, launch_pass, &(struct filter_launch){0});
+    return filter_run_passes(call, launch_pass, &(struct filter_launch){0}, false);
 }
 
 gpud_status footprint_filter_gpu(gpud_call *call) {

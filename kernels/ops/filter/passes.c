@@ -73,13 +73,15 @@ bool filter_allows_float32(const gpud_call *call) {
            call->outputs[0].dtype == GPUD_F32;
 }
 
-gpud_status filter_run_passes(gpud_call *call, filter_pass_runner *run, void *context) {
+gpud_status filter_run_passes(gpud_call *call, filter_pass_runner *run, void *context,
+                              bool in_place) {
     const gpud_tensor *output = &call->outputs[0];
     uint32_t count = filter_pass_count(call);
     if (gpud_tensor_elements(output) == 0)
         return GPUD_OK;
-    void *spare = count > 1 ? call->host->scratch(call, gpud_tensor_bytes(output)) : NULL;
-    if (count > 1 && !spare)
+    void *spare = count > 1 && !in_place ? call->host->scratch(call, gpud_tensor_bytes(output))
+                                         : output->data;
+    if (!spare)
         return GPUD_NO_MEMORY;
     const void *from = call->inputs[FILTER_X].data;
     for (uint32_t index = 0; index < count; index++) {

@@ -99,7 +99,7 @@ static gpud_status run_pass(gpud_call *call, const struct filter_pass *pass, voi
 }
 
 gpud_status separable_filter_reference(gpud_call *call) {
-    return filter_run_passes(call, run_pass, &(struct stop_poll){call});
+    return filter_run_passes(call, run_pass, &(struct stop_poll){call}, false);
 }
 
 /* The index in x of element k of the footprint around result `at`, or EDGE_OUTSIDE. */

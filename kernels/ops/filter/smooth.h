@@ -72,8 +72,9 @@ SIMD_INLINE void sum_rows_with(float *const *to, const float *const *rows, const
 /* to[g] is the weighted sum of rows g to g + 2 radius, for GROUP values of g. The rows have `count`
  * elements, at least a vector's worth. */
 static void sum_rows(float *const *to, const float *const *rows, const float *weights,
-                     int64_t radius,
-                     int64_t count){WITH_RADIUS(radius, sum_rows_with, to, rows, weights, count)}
+                     int64_t radius, int64_t count) {
+    WITH_RADIUS(radius, sum_rows_with, to, rows, weights, count)
+}
 
 /* GROUP lines to be filtered along themselves. A window's elements lie `step` apart, and reach
  * beyond both ends of a line's `count` elements, which are at least a vector's worth. */
@@ -123,7 +124,8 @@ SIMD_INLINE void sum_along_with(struct lines lines, const float *weights, int64_
             for (int g = 0; g < GROUP; g++) {
                 const float *centre = lines.from + g * lines.stride + at;
                 int64_t reach = (radius - k) * step;
-                vf32 pair = load_shifted(centre, -reach, is_small) + load_shifted(centre, reach, is_small);
+                vf32 pair =
+                    load_shifted(centre, -reach, is_small) + load_shifted(centre, reach, is_small);
                 sums[g] = vf32_fma(pair, vf32_splat(weights[k]), sums[g]);
             }
         }
