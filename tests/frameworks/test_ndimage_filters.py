@@ -135,3 +135,69 @@ def test_the_output_may_be_the_input(name, order):
     want = getattr(scipy.ndimage, name)(x, 2)
     assert getattr(gpud.ndimage, name)(x, 2, output=x) is x
     np.testing.assert_array_equal(x, want)
+
+
+@pytest.mark.parametrize("output", [None, "f8", "input", "array"])
+def test_a_large_volume_in_fortran_order(output):
+    x = np.asfortranarray(values(np.random.default_rng(0), (60, 70, 80), "f4"))
+    want = scipy.ndimage.gaussian_filter(x, [1, 2, 0.5], output="f8" if output == "f8" else None)
+    target = {"input": x, "array": np.empty(x.shape, x.dtype)}.get(output, output)
+    got = gpud.ndimage.gaussian_filter(x, [1, 2, 0.5], output=target)
+    assert got is target or not isinstance(target, np.ndarray)
+    assert got.flags.c_contiguous or output == "input"
+    assert_like_scipy(np.ascontiguousarray(got), want, x)
+
+
+def test_weights_footprints_and_sigmas_may_be_a_functions_arguments_or_values():
+    def body(nd, x, weights, footprint, sigma):
+        x = nd.correlate1d(nd.convolve1d(x, weights), weights * 2, axis=0)
+        x = nd.minimum_filter(nd.maximum_filter(x, footprint=footprint), footprint=~footprint)
+        return nd.gaussian_filter(x, sigma)
+
+    x = values(np.random.default_rng(0), (20, 30), "f8")
+    arguments = (x, np.array([0.5, -0.25, 0.125]), np.eye(3, dtype=bool), np.array([1.0, 2.0]))
+    got = gpud.function(body, strict=True)(gpud.ndimage, *arguments)
+    assert_like_scipy(got, body(scipy.ndimage, *arguments), x)
+
+
+@pytest.mark.parametrize("name", ["gaussian_filter", "uniform_filter", "minimum_filter"])
+@pytest.mark.parametrize("x", [3.0, [], [[], []], [1, 5, 2], [[True, False]], np.ones((2,) * 9)])
+def test_scalars_lists_empty_arrays_and_many_axes(name, x):
+    got, want = (getattr(module, name)(x, 2) for module in (gpud.ndimage, scipy.ndimage))
+    assert (got.dtype, got.shape) == (want.dtype, want.shape)
+    np.testing.assert_allclose(got, want)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "keywords"),
+    [
+        ("gaussian_filter", ([1, 2, 3],), {}),
+        ("gaussian_filter", (1,), {"mode": "edge"}),
+        ("gaussian_filter", (1,), {"output": np.float16}),
+        ("gaussian_filter", (1,), {"output": np.zeros(3)}),
+        ("gaussian_filter", (1,), {"output": np.broadcast_to(0.0, (4, 5))}),
+        ("gaussian_filter", (1,), {"cval": 1j}),
+        ("gaussian_filter1d", (1,), {"axis": 2}),
+        ("gaussian_filter1d", (1,), {"radius": 1.5}),
+        ("gaussian_filter1d", (0.0,), {}),
+        ("correlate1d", ([],), {}),
+        ("convolve1d", ([1, 2],), {"origin": 1}),
+        ("uniform_filter1d", (0,), {}),
+        ("uniform_filter1d", (2.5,), {}),
+        ("minimum_filter", (), {}),
+        ("minimum_filter", (), {"footprint": np.zeros((2, 2))}),
+        ("minimum_filter", (), {"footprint": [1, 0, 1]}),
+    ],
+)
+def test_a_bad_argument_raises_what_scipy_raises(name, arguments, keywords):
+    with pytest.raises(Exception) as theirs:
+        getattr(scipy.ndimage, name)(np.ones((4, 5)), *arguments, **keywords)
+    with pytest.raises(theirs.type):
+        getattr(gpud.ndimage, name)(np.ones((4, 5)), *arguments, **keywords)
+
+
+def test_what_gpud_lacks_is_named():
+    with pytest.raises(NotImplementedError, match="a size of 33554432"):
+        gpud.ndimage.uniform_filter1d([1.0], 1 << 25)
+    with pytest.raises(NotImplementedError, match="a footprint of shape"):
+        gpud.ndimage.minimum_filter(np.ones((2,) * 8), footprint=np.arange(256).reshape((2,) * 8))

@@ -145,6 +145,17 @@ def correlation(s, op, layout="channels_last"):
     return Request(op, inputs, {**attrs, "data_format": layout})
 
 
+def separable_filter(s, kind, dtype, size):
+    x = s.values(s.size((128, 128, 128), (16, 32, 128)), dtype)
+    weights = [np.hanning(size + 2)[1:-1] * 2 / (size + 1)] if kind == "correlate" else []
+    return Request("separable_filter", [x, *weights], {"kind": kind, "sizes": size})
+
+
+def footprint_filter(s):
+    ball = sum(i**2 for i in np.ogrid[-2:3, -2:3, -2:3]) <= 4
+    return Request("footprint_filter", [s.values(s.size((128, 128, 128), (16, 16, 128))), ball])
+
+
 def gather_tree(s):
     steps, batch, width = 256, s.size(256, 64), 8
     ids, parents = (s.rng.integers(0, top, (steps, batch, width), "int32") for top in (1000, width))
@@ -291,6 +302,10 @@ WORKLOADS = {
     "correlation": (correlation, "correlation_cost"),
     "correlation_planar": (correlation, "correlation_cost", "channels_first"),
     "correlation_grad": (correlation, "correlation_cost_grad"),
+    "filter_gaussian_f32": (separable_filter, "correlate", "float32", 9),
+    "filter_gaussian_u8": (separable_filter, "correlate", "uint8", 9),
+    "filter_maximum_f32": (separable_filter, "maximum", "float32", 5),
+    "filter_footprint_f32": (footprint_filter,),
     "gather_tree": (gather_tree,),
     "skip_gram_fixed": (skip_gram, 5),
     "skip_gram_random": (skip_gram, 1),

@@ -178,7 +178,8 @@ template <typename Form> GPU_INLINE void filter_blocks(const filter_launch &job,
 
 } // namespace
 
-#define KERNEL extern "C" __global__ __launch_bounds__(FILTER_THREADS) void
+/* Without a count of blocks, the assembler spills in order to stay within 32 registers. */
+#define KERNEL extern "C" __global__ __launch_bounds__(FILTER_THREADS, 4) void
 
 KERNEL filter_tiles_f32(filter_launch job) {
     __shared__ float weights[FILTER_TILE_MAX_SIZE];

@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import _convert, _gpud
-from .._types import Array
+from .._function import function
+from .._types import Array, Place
 
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -23,6 +24,8 @@ AxesLike: TypeAlias = int | Iterable[int] | None
 
 # In the order of enum edge_mode, in kernels/common/edges.h.
 MODES = ("reflect", "constant", "nearest", "mirror", "wrap", "grid-constant", "grid-wrap")
+
+_CAN_RECORD = not np.__version__.startswith("1.")  # gpud.function needs NumPy 2.
 
 
 def unsupported(caller: str, what: str) -> NotImplementedError:
@@ -61,7 +64,7 @@ def checked_dtype(dtype: DType, caller: str, name: str) -> DType:
 def input_array(value: object, caller: str, name: str = "input") -> Array:
     """Like as_array, for the dtypes that SciPy computes with.
 
-    Operators take it in any layout: one that is not in C order is copied once, by gpud.run.
+    Operators take it in any layout: one that is not in C order is copied once, by run().
     """
     array = as_array(value, caller, name)
     checked_dtype(array.dtype, caller, name)
@@ -94,6 +97,8 @@ def checked_axes(axes: Any, rank: int, caller: str) -> Shape:
 
 def per_axis(value: Any, count: int, caller: str, name: str) -> list[Any]:
     """A value for each of `count` axes, from one for all or from a sequence."""
+    if _convert.is_stand_in(value):
+        value = small_array(value, caller, name)[()]
     if isinstance(value, str) or not np.iterable(value):
         return [value] * count
     values = list(value)
@@ -135,6 +140,21 @@ def rounded(values: Array, dtype: DType) -> Array:
     most = float(limits.max) if dtype.itemsize < 8 else np.nextafter(float(limits.max), 0)
     with np.errstate(invalid="ignore"):
         return np.clip(wide + np.copysign(0.5, wide), float(limits.min), most).astype(dtype)
+
+
+def _is_worth_transposing(x: Any) -> bool:
+    """Whether gpud puts it in C order faster than NumPy, whose loop misses the caches."""
+    is_fortran = type(x) is np.ndarray and x.flags.f_contiguous and not x.flags.c_contiguous
+    return is_fortran and x.itemsize >= 4 and x.size >= 1 << 18 and _CAN_RECORD
+
+
+def run(
+    op: str, x: Any, /, *others: Any, on: Place = None, timeout: float | None = None, **attrs: Any
+) -> Any:
+    """gpud.run. A large first input in Fortran order is transposed in the same request."""
+    if _is_worth_transposing(x):
+        return function(_gpud.run, on=on, timeout=timeout)(op, x, *others, **attrs)
+    return _gpud.run(op, x, *others, on=on, timeout=timeout, **attrs)
 
 
 class Output:
@@ -180,8 +200,8 @@ class Output:
         The operator writes straight into the caller's array where it can.
         """
         if self.array is None or self._requested != self.dtype:
-            return self.deliver(_gpud.run(op, *arrays, **keywords))
-        _gpud.run(op, *arrays, out=self.array, **keywords)
+            return self.deliver(run(op, *arrays, **keywords))
+        run(op, *arrays, out=self.array, **keywords)
         return self.array
 
 

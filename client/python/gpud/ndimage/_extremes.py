@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _convert, _gpud
+from .. import _convert
 from .._types import Array, Input, Place
 from . import _arguments, _passes
 from ._arguments import AxesLike, DType, Output, OutputLike
@@ -108,7 +108,7 @@ def _extreme(
     }
     if x.dtype == target.dtype:
         return target.run("gpud.footprint_filter", x, mask, **attrs, **where)
-    found = _gpud.run("gpud.footprint_filter", x, mask, **attrs, **where)
+    found = _arguments.run("gpud.footprint_filter", x, mask, **attrs, **where)
     return target.deliver(_arguments.truncated(found, target.dtype))
 
 

@@ -1,5 +1,6 @@
 """The linear filters: correlation, Gaussians and means, over the operator separable_filter."""
 
+import functools
 import numbers
 import operator
 from collections.abc import Sequence
@@ -154,16 +155,23 @@ def _gaussian_weights(sigma: Any, order: int, radius: int) -> Array:
     return _made_symmetric(values * bell)
 
 
+# Making the weights takes longer than filtering a small image.
+_cached_gaussian_weights = functools.lru_cache(32, typed=True)(_gaussian_weights)
+
+
 def _gaussian_pass(
     caller: str, x: Array, axis: int, sigma: Any, order: Any, mode: str, truncate: Any, radius: Any
 ) -> Pass:
+    if type(sigma) not in (float, int):
+        sigma = np.asarray(_arguments.small_array(sigma, caller, "sigma"))[()]
     radius = int(truncate * float(sigma) + 0.5) if radius is None else radius
     if not isinstance(radius, numbers.Integral) or int(radius) < 0:
         raise ValueError(f"{caller}: radius is {radius!r}. Radius must be a nonnegative integer")
     if order < 0:
         raise ValueError(f"{caller}: order is {order}; order must be non-negative")
     along = _passes.checked(caller, "correlate", x, axis, 2 * int(radius) + 1, 0, mode)
-    return along._replace(weights=_gaussian_weights(sigma, operator.index(order), int(radius)))
+    make = _cached_gaussian_weights if int(radius) < 1000 else _gaussian_weights
+    return along._replace(weights=make(sigma, operator.index(order), int(radius)))
 
 
 def gaussian_filter1d(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _convert, _gpud
+from .. import _convert
 from .._types import Array
 from . import _arguments
 from ._arguments import Output
@@ -101,5 +101,5 @@ def run(x: Array, passes: Sequence[Pass], output: Output, cval: Any, **where: An
             "dtype": output.dtype.name,
             "precise": not all(map(_is_smoothing, group)),
         }
-        x = (output.run if group is groups[-1] else _gpud.run)(*arguments, **attrs, **where)
+        x = (output.run if group is groups[-1] else _arguments.run)(*arguments, **attrs, **where)
     return x
