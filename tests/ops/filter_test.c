@@ -137,6 +137,25 @@ static void random_calls(void **state) {
     }
 }
 
+/* The GPU has other kernels for these. */
+static void long_windows_of_every_dtype_and_mode(void **state) {
+    static const int64_t size = 67;
+    for (size_t i = 0; i < 6 * COUNT_OF(dtypes); i++) {
+        struct op_case test = {
+            "separable_filter",
+            {randomized(TENSOR(dtypes[i % COUNT_OF(dtypes)].dtype, i % 5 ? 9 : 75, 2))},
+            {ATTR_CHOICE("kind", i % 2 ? "mean" : "correlate"), ATTR_INTS("sizes", 1, &size),
+             INTS("axes", 0), ATTR_CHOICE("mode", modes[i % COUNT_OF(modes)]),
+             ATTR_BOOL("precise", true)}};
+        if (i % 2 == 0)
+            test.inputs[1] = random_weights(&size, 1, (int)(i % 3) - 1);
+        else if (i % COUNT_OF(dtypes) < 2)
+            test.atol = i % COUNT_OF(dtypes) ? 1e-12 : 2e-5;
+        op_check(state, &test);
+        tensors_free();
+    }
+}
+
 /* Several tiles along each axis, and windows long enough for every method. */
 static void many_tiles(void **state) {
     static const int64_t cases[][4] = {
@@ -282,6 +301,7 @@ int main(void) {
                                        ON_CPU_AND_GPU(integers_are_truncated_and_wrap_around),
                                        ON_CPU_AND_GPU(nan_reaches_only_its_windows),
                                        ON_CPU_AND_GPU(random_calls),
+                                       ON_CPU_AND_GPU(long_windows_of_every_dtype_and_mode),
                                        ON_CPU_AND_GPU(many_tiles),
                                        OP_TEST(a_later_axis_in_several_tiles),
                                        ON_CPU_AND_GPU(float32_on_any_axes),

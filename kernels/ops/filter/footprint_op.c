@@ -89,8 +89,8 @@ static gpud_status infer(gpud_call *call) {
 static double cost(const gpud_call *call) {
     struct footprint_job job = footprint_job_of(call);
     double bytes = (double)gpud_dtype_bytes(job.dtype);
-    return (double)job.padded_count * (0.1 + 0.06 * bytes) +
-           (double)job.count * (double)job.mask_count * 0.006 * bytes;
+    return (double)job.padded_count * (0.12 + 0.15 * bytes) +
+           (double)job.count * (double)job.mask_count * 0.0045 * bytes;
 }
 
 ISA_DISPATCHER(footprint_filter_cpu)

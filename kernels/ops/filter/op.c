@@ -86,13 +86,13 @@ static double cost(const gpud_call *call) {
         double results = lines * (double)pass.length, loaded = results + lines * (size - 1);
         double bytes = (double)gpud_dtype_bytes(pass.to_dtype), steps = fmin(log2(size), 5);
         if (filter_allows_float32(call))
-            total += results * (0.06 + 0.012 * size);
+            total += results * (0.08 + 0.012 * size);
         else if (pass.kind == FILTER_CORRELATE)
-            total += results * 0.03 * size + loaded * (0.25 + 0.03 * bytes);
+            total += results * 0.03 * size + loaded * (0.48 + 0.015 * bytes);
         else if (pass.kind == FILTER_MEAN)
-            total += loaded * (0.35 + 0.03 * bytes + 0.08 * steps);
+            total += loaded * (0.45 + 0.03 * bytes + 0.08 * steps);
         else
-            total += loaded * (0.04 + bytes * (0.05 + 0.012 * steps));
+            total += loaded * (0.04 + bytes * (0.065 + 0.015 * steps));
     }
     return total;
 }

@@ -85,7 +85,8 @@ def checked_axes(axes: Any, rank: int, caller: str) -> Shape:
         return tuple(range(rank))
     if not np.isscalar(axes) and not isinstance(axes, Iterable):
         raise ValueError(f"{caller}: axes must be an integer, iterable of integers, or None")
-    given = tuple(map(operator.index, axes if np.iterable(axes) else [axes]))
+    listed: Any = axes if np.iterable(axes) else [axes]
+    given = tuple(map(operator.index, listed))
     for axis in given:
         if not -rank <= axis < rank:
             raise ValueError(f"{caller}: axis {axis} is out of range for an input of rank {rank}")

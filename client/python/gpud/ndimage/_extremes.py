@@ -100,7 +100,7 @@ def _extreme(
         raise RuntimeError(
             f"{name}: A sequence of modes is not supported for non-separable footprints"
         )
-    attrs = {
+    attrs: dict[str, Any] = {
         "kind": kind,
         "origins": origins,
         "mode": _arguments.checked_mode(mode, name),

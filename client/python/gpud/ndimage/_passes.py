@@ -91,7 +91,7 @@ def run(x: Array, passes: Sequence[Pass], output: Output, cval: Any, **where: An
     for group in groups:
         weights = [along.weights for along in group if along.weights is not None]
         arguments = ("gpud.separable_filter", x, np.concatenate(weights) if weights else None)
-        attrs = {
+        attrs: dict[str, Any] = {
             "kind": group[0].kind,
             "sizes": tuple(along.size for along in group),
             "axes": tuple(along.axis for along in group),
