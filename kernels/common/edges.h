@@ -46,7 +46,7 @@ HOST_DEVICE int64_t edge_index(enum edge_mode mode, int64_t index, int64_t lengt
         return index;
     if (edge_is_constant(mode))
         return EDGE_OUTSIDE;
-    if (mode == EDGE_NEAREST || length == 1)
+    if (mode == EDGE_NEAREST || length <= 1)
         return index < 0 ? 0 : length - 1;
 
     /* The other modes are periodic. A negative index is first reflected about -0.5, or mirrored

@@ -255,14 +255,14 @@ static void random_footprints(void **state) {
             sizes[k] = rank == 7 ? 2 : random_int(1, 3 + (rank < 3));
             origins[k] = random_int(-(sizes[k] / 2), (sizes[k] - 1) / 2);
         }
+        gpud_tensor x = randomized(tensor_new(dtypes[i % 11].dtype, rank, shape));
+        if (i % 11 < 2)
+            element_set(&x, 0, NAN);
         struct op_case test = {"footprint_filter",
-                               {randomized(tensor_new(dtypes[i % 11].dtype, rank, shape)),
-                                randomized(tensor_new(GPUD_BOOL, rank, sizes))},
+                               {x, randomized(tensor_new(GPUD_BOOL, rank, sizes))},
                                {ATTR_CHOICE("kind", i % 2 ? "minimum" : "maximum"),
                                 ATTR_INTS("origins", rank, origins),
                                 ATTR_CHOICE("mode", RANDOM_PICK(modes)), ATTR_FLOAT("cval", 7.5)}};
-        if (i % 11 < 2)
-            element_set(&test.inputs[0], 0, NAN);
         op_check(state, &test);
         tensors_free();
     }

@@ -249,7 +249,7 @@ static void run_tasks(void *context, int64_t begin, int64_t end, uint32_t thread
  */
 static bool take_pass(struct axis *axis, const struct filter_pass *pass) {
     int64_t radius = pass->size / 2;
-    if (radius > MAX_RADIUS || pass->before != radius ||
+    if (!pass->weights || radius > MAX_RADIUS || pass->before != radius ||
         filter_symmetry(pass->weights, pass->size) != 1)
         return false;
     double sum = 0;

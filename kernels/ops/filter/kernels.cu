@@ -178,8 +178,7 @@ template <typename Form> GPU_INLINE void filter_blocks(const filter_launch &job,
 
 } // namespace
 
-/* Without a count of blocks, the assembler spills in order to stay within 32 registers. */
-#define KERNEL extern "C" __global__ __launch_bounds__(FILTER_THREADS, 4) void
+#define KERNEL extern "C" __global__ __launch_bounds__(FILTER_THREADS) void
 
 KERNEL filter_tiles_f32(filter_launch job) {
     __shared__ float weights[FILTER_TILE_MAX_SIZE];
@@ -203,7 +202,9 @@ KERNEL filter_blocks_mean(filter_launch job) {
     filter_blocks(job, doubles{job.pass, true, 0});
 }
 
-KERNEL filter_blocks_extreme(filter_launch job) {
+/* Without a count of blocks, the assembler spills in order to use fewer registers. */
+extern "C" __global__ __launch_bounds__(FILTER_THREADS,
+                                        4) void filter_blocks_extreme(filter_launch job) {
     filter_blocks(job, keys{job.pass, ordering(job.pass.to_dtype, job.pass.kind)});
 }
 
