@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
+from . import isa
 from .case import Workloads
 from .options import build_case, new_parser, parse
 from .row import Row, measure
@@ -28,6 +29,10 @@ The peers are in bench/requirements.txt. Everyone allocates their output; peers'
 changes are not timed. A daemon keeps its own thread limit, so start it with GPUD_THREADS equal to
 --threads. Exits with 1 if a row fails or a --min-* is missed. A row within 1.3 times memcpy meets
 any --min-ratio. Rows against a NumPy baseline stay out of the mean.
+
+--isa avx2 shows a CPU that lacks AVX-512 on one that has it. It sets GPUD_ISA, and the like for
+NumPy, OpenBLAS, OpenCV and PyTorch; other peers are not held, and a daemon has its own --isa.
+GPUD_ISA alone holds only gpud.
 """
 
 
@@ -91,7 +96,10 @@ def main(description: str, workloads: Workloads, more_peers: tuple[str, ...] = (
     add("--peers-only", action="store_true", help="leave gpud out")
     add("--json", type=Path, metavar="FILE", help="also save the rows, with every peer's time")
     add("--min-mean", type=float, default=0, metavar="R", help="fail below this geometric mean")
+    add("--isa", choices=isa.SETTINGS, help="hold gpud and its peers to these instructions")
     options, names = parse(parser, workloads)
+    if options.isa:
+        isa.hold_to(options.isa)
 
     os.environ["GPUD_ON"] = options.on
     if "jax" in more_peers:  # It has no setting for its threads, so the whole process is limited.
@@ -100,7 +108,8 @@ def main(description: str, workloads: Workloads, more_peers: tuple[str, ...] = (
     settle_allocator()
     print("peers:", ", ".join(f"{name} {version}" for name, version in versions.items()))
     jitter = "on" if options.jitter else "off"
-    print(f"threads {options.threads}, on {options.on}, seed {options.seed}, jitter {jitter}")
+    held = f", held to {options.isa}" if options.isa else ""
+    print(f"threads {options.threads}, on {options.on}, seed {options.seed}, jitter {jitter}{held}")
     print(
         LINE.format("workload", "gpud ms", "fastest peer", "peer ms", "ratio", "memcpy ms", "check")
     )
