@@ -212,6 +212,34 @@ static void empty_tensors_give_zeros_or_nothing(void **state) {
     }
 }
 
+/* The same call, with its random values read as [B, C, ...]. */
+static struct op_case with_channels_first(gpud_dtype dtype, struct sizes n) {
+    struct op_case test = random_case(dtype, n);
+    memcpy(test.inputs[DATA].shape + 1, (int64_t[]){n.channels, n.height, n.width},
+           3 * sizeof(int64_t));
+    memcpy(test.inputs[GRAD_OUTPUT].shape + 1, (int64_t[]){n.channels, n.points},
+           2 * sizeof(int64_t));
+    test.attrs[0] = ATTR_CHOICE("data_format", "channels_first");
+    return test;
+}
+
+static void channels_may_come_first(void **state) {
+    struct op_case test = with_channels_first(GPUD_F32, (struct sizes){1, 1, 3, 2, 2});
+    tensor_assign(&test.inputs[DATA], (double[]){1, 2, 4, 10, 20, 40});
+    tensor_assign(&test.inputs[WARP], (double[]){0.5, 0, 1.25, 0});
+    tensor_assign(&test.inputs[GRAD_OUTPUT], (double[]){2, 4, 6, 8});
+    struct op_case forward = forward_of(test);
+    op_check_values(&forward, 0, (double[]){1.5, 2.5, 15, 25});
+    op_check_values(&test, 0, (double[]){1, 4, 1, 3, 9, 2});
+
+    static const struct sizes shapes[] = {{2, 3, 5, 1, 9}, {2, 17, 19, 3, 300}, {3, 5, 9, 37, 41},
+                                          {0, 2, 2, 2, 2}, {2, 0, 2, 2, 2},     {2, 2, 2, 0, 2},
+                                          {2, 2, 2, 2, 0}};
+    random_seed(20);
+    for (size_t i = 0; i < COUNT_OF(shapes) * COUNT_OF(dtypes); i++)
+        check_both(state, with_channels_first(dtypes[i % 3], shapes[i / 3]));
+}
+
 static void mismatched_inputs_are_refused(void **state) {
     const struct op_case valid = random_case(GPUD_F32, (struct sizes){2, 4, 5, 3, 6});
     const struct {
@@ -248,6 +276,7 @@ int main(void) {
                                        ON_CPU_AND_GPU(a_very_wide_image_is_addressed_exactly),
                                        ON_CPU_AND_GPU(warp_may_have_any_rank),
                                        ON_CPU_AND_GPU(empty_tensors_give_zeros_or_nothing),
+                                       ON_CPU_AND_GPU(channels_may_come_first),
                                        OP_TEST(mismatched_inputs_are_refused)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

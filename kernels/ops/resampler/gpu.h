@@ -16,4 +16,15 @@ struct resampler_job {
     int64_t chunks, line_chunks, tile_lines;
 };
 
+/* Copies [images, channels, pixels] to [images, pixels, channels], or back. A block takes a tile of
+ * 2^channel_bits channels, at most 32, by as many pixels as make RESAMPLER_LAYOUT_TILE elements. */
+enum { RESAMPLER_LAYOUT_TILE = 1024 };
+
+struct resampler_layout_job {
+    const void *from;
+    void *to;
+    int64_t images, channels, pixels;
+    uint32_t to_planes, channel_bits;
+};
+
 #endif

@@ -14,6 +14,10 @@ static bool is_gradient(const gpud_call *call) {
     return call->input_count > RESAMPLER_GRAD_OUTPUT;
 }
 
+static int64_t channels_of(const gpud_call *call) {
+    return call->inputs[RESAMPLER_DATA].shape[call->args[RESAMPLER_DATA_FORMAT].integer ? 1 : 3];
+}
+
 struct resampler resampler_of(const gpud_call *call) {
     const gpud_tensor *data = &call->inputs[RESAMPLER_DATA], *warp = &call->inputs[RESAMPLER_WARP];
     int64_t images = data->shape[0];
@@ -44,7 +48,10 @@ bool resampler_clear_if_empty(gpud_call *call) {
 static gpud_status infer_samples(gpud_call *call, gpud_tensor *samples) {
     const gpud_tensor *data = &call->inputs[RESAMPLER_DATA], *warp = &call->inputs[RESAMPLER_WARP];
     tensor_copy_layout(samples, warp);
-    samples->shape[warp->rank - 1] = data->shape[3];
+    uint32_t axis = call->args[RESAMPLER_DATA_FORMAT].integer ? 1 : warp->rank - 1;
+    for (uint32_t i = axis + 1; i < warp->rank; i++)
+        samples->shape[i] = warp->shape[i - 1];
+    samples->shape[axis] = channels_of(call);
     for (uint32_t i = RESAMPLER_WARP; i < call->input_count; i++) {
         if (require_same_dtype(call, inputs[i].name, &call->inputs[i], "data", data))
             return GPUD_INVALID;
@@ -76,11 +83,14 @@ static gpud_status infer_grad(gpud_call *call) {
 static double cost(const gpud_call *call) {
     const gpud_tensor *data = &call->inputs[RESAMPLER_DATA];
     double points = (double)gpud_tensor_elements(&call->inputs[RESAMPLER_WARP]) / 2;
-    double channels = (double)data->shape[3];
+    double channels = (double)channels_of(call), copies = 0;
+    if (call->args[RESAMPLER_DATA_FORMAT].integer && channels > 1)
+        copies = 0.6 *
+                 (points * channels + (1 + is_gradient(call)) * (double)gpud_tensor_elements(data));
     if (is_gradient(call))
-        return points * (8 + channels * BY_FLOAT_DTYPE(data->dtype, 0.95, 0.8, 1.5)) +
+        return copies + points * (8 + channels * BY_FLOAT_DTYPE(data->dtype, 0.95, 0.8, 1.5)) +
                0.035 * uncached_bytes(call, 2);
-    return points * (4.9 + channels * BY_FLOAT_DTYPE(data->dtype, 0.09, 0.1, 0.4)) +
+    return copies + points * (4.9 + channels * BY_FLOAT_DTYPE(data->dtype, 0.09, 0.1, 0.4)) +
            0.09 * uncached_bytes(call, 1);
 }
 
@@ -91,8 +101,25 @@ static gpud_dtype native_dtype(gpud_dtype dtype) {
     return dtype == GPUD_BF16 ? GPUD_F32 : dtype;
 }
 
-CONVERTED_CALLBACKS(resampler, native_dtype, 1)
-CONVERTED_CALLBACKS(resampler_grad, native_dtype, 2)
+/* Defines converted_either_NAME, which takes any dtype and either data format. */
+#define CALLBACK(name, output_count, on_gpu)                    \
+    static gpud_status either_##name(gpud_call *call) {         \
+        return resampler_run_channels_last(call, name, on_gpu); \
+    }                                                           \
+    CONVERTED_CALLBACK(either_##name, native_dtype, output_count, on_gpu)
+
+CALLBACK(resampler_reference, 1, false)
+CALLBACK(resampler_cpu, 1, false)
+CALLBACK(resampler_gpu, 1, true)
+CALLBACK(resampler_grad_reference, 2, false)
+CALLBACK(resampler_grad_cpu, 2, false)
+CALLBACK(resampler_grad_gpu, 2, true)
+
+static const gpud_attr_schema attrs[] = {
+    [RESAMPLER_DATA_FORMAT] = {
+        "data_format",
+        "With channels_first, data is [B, C, H, W] and samples are [B, C, ...], as in PyTorch.",
+        GPUD_ATTR_CHOICE, CHOICES("channels_last", "channels_first")}};
 
 static const char *const examples[] = {
     "data={float32|float16|float64}[1,N,N+5,16] "
@@ -100,6 +127,8 @@ static const char *const examples[] = {
     "~rel={0|1e-3|0}",
     "data={float32|float16|float64}[2,N,N+1,3] warp={float32|float16|float64}[2,NN,2]:-2..N+2 "
     "~abs={5e-7|5e-7|1e-15} ~rel={0|1e-3|0}",
+    "data={float32|float16|float64}[2,3,N,N+1] warp={float32|float16|float64}[2,N,N+2,2]:-2..N+2 "
+    "data_format=channels_first ~abs={5e-7|5e-7|1e-15} ~rel={0|1e-3|0}",
     NULL};
 
 static const char *const grad_examples[] = {
@@ -108,17 +137,21 @@ static const char *const grad_examples[] = {
     "grad_output={float32|float16|float64}[1,N,N+5,16] ~abs={2e-5|2e-5|4e-14} ~rel={0|1e-3|0}",
     "data={float32|float16|float64}[2,N,N+1,3] warp={float32|float16|float64}[2,NN,2]:-2..N+2 "
     "grad_output={float32|float16|float64}[2,NN,3] ~abs={2e-5|2e-5|4e-14} ~rel={0|1e-3|0}",
+    "data=float32[2,3,N,N+1] warp=float32[2,NN,2]:-2..N+2 grad_output=float32[2,3,NN] "
+    "data_format=channels_first ~abs=2e-5",
     NULL};
 
 SCHEMA(resampler, .version = 1, .summary = "Bilinear samples of images at given points.",
-       INPUTS_BEFORE(inputs, RESAMPLER_GRAD_OUTPUT), OUTPUTS("output"), .flags = GPUD_OP_JOINABLE,
-       .examples = examples);
-OPERATOR(resampler, .infer = infer, .cost = cost, .reference = converted_resampler_reference,
-         .run_cpu = converted_resampler_cpu, .run_gpu = converted_resampler_gpu);
+       INPUTS_BEFORE(inputs, RESAMPLER_GRAD_OUTPUT), OUTPUTS("output"), ATTRS(attrs),
+       .flags = GPUD_OP_JOINABLE, .examples = examples);
+OPERATOR(resampler, .infer = infer, .cost = cost, .reference = converted_either_resampler_reference,
+         .run_cpu = converted_either_resampler_cpu, .run_gpu = converted_either_resampler_gpu);
 
 SCHEMA(resampler_grad, .version = 1,
        .summary = "The gradients of resampler with respect to data and warp.", INPUTS(inputs),
-       OUTPUTS("grad_data", "grad_warp"), .flags = GPUD_OP_JOINABLE, .examples = grad_examples);
+       OUTPUTS("grad_data", "grad_warp"), ATTRS(attrs), .flags = GPUD_OP_JOINABLE,
+       .examples = grad_examples);
 OPERATOR(resampler_grad, .infer = infer_grad, .cost = cost,
-         .reference = converted_resampler_grad_reference, .run_cpu = converted_resampler_grad_cpu,
-         .run_gpu = converted_resampler_grad_gpu);
+         .reference = converted_either_resampler_grad_reference,
+         .run_cpu = converted_either_resampler_grad_cpu,
+         .run_gpu = converted_either_resampler_grad_gpu);
