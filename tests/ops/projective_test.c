@@ -230,6 +230,67 @@ static void bilinear_keeps_integers_that_it_should(void **state) {
     }
 }
 
+static void halves_round_away_from_zero_if_asked(void **state) {
+    static const gpud_dtype integers[] = {GPUD_I8, GPUD_I16, GPUD_I32, GPUD_I64};
+    for (size_t i = 0; i < COUNT_OF(integers); i++) {
+        struct op_case test = case_of(TENSOR(integers[i], 1, 3), TRANSFORM(0.25, 0, 0, 0, 1),
+                                      "bilinear", "nearest", 0, (int64_t[]){1, 8});
+        tensor_assign(&test.inputs[0], (double[]){-3, -2, 7});
+        op_check_values(&test, 0, (double[]){-3, -2, -2, -2, -2, 0, 2, 4});
+        test.attrs[4] = ATTR_CHOICE("rounding", "nearest");
+        op_check_values(&test, 0, (double[]){-3, -3, -3, -2, -2, 0, 3, 5});
+        op_check(state, &test);
+    }
+}
+
+/* In quarters of a pixel every blend of integers is exact, so no path may differ. */
+static void every_kernel_rounds_to_the_nearest(void **state) {
+    static const gpud_dtype integers[] = {GPUD_U8,  GPUD_I8,  GPUD_I16, GPUD_U16,
+                                          GPUD_I32, GPUD_U32, GPUD_I64};
+    random_seed(10);
+    for (size_t i = 0; i < 5 * COUNT_OF(integers); i++) {
+        gpud_tensor images = randomized(TENSOR(integers[i / 5], 4, 11, 1 + i % 5));
+        struct op_case test = case_of(images, TRANSFORM(0.25, 0.5, -3, 0, 0.5, -1), "bilinear",
+                                      RANDOM_PICK(modes), 100, (int64_t[]){9, 60});
+        test.attrs[4] = ATTR_CHOICE("rounding", "nearest");
+        op_check(state, &test);
+        tensors_free();
+    }
+}
+
+static void rounding_keeps_odd_numbers_above_2_to_the_52(void **state) {
+    struct op_case test = case_of(TENSOR(GPUD_I64, 1, 2), TRANSFORM(1, 0, 0, 0, 1), "bilinear",
+                                  "nearest", 0, (int64_t[]){1, 2});
+    const double values[] = {0x1p52 + 1, -0x1p52 - 3};
+    test.attrs[4] = ATTR_CHOICE("rounding", "nearest");
+    tensor_assign(&test.inputs[0], values);
+    op_check_values(&test, 0, values);
+    op_check(state, &test);
+}
+
+static void planes_share_their_images_transform(void **state) {
+    gpud_tensor transforms = TENSOR(GPUD_F32, 2, 8);
+    tensor_assign(&transforms, (double[]){1, 0, 1, 0, 1, 0, 0, 0, 1, 0, -1, 0, 1, 0, 0, 0});
+    struct op_case test = case_of(TENSOR(GPUD_U8, 2, 2, 1, 2), transforms, "nearest", "constant", 0,
+                                  (int64_t[]){1, 2});
+    test.attrs[4] = ATTR_CHOICE("data_format", "channels_first");
+    tensor_assign(&test.inputs[0], (double[]){1, 2, 3, 4, 5, 6, 7, 8});
+    op_check_values(&test, 0, (double[]){2, 0, 4, 0, 0, 5, 0, 7});
+
+    random_seed(11);
+    for (int round = 0; round < 24; round++) {
+        int64_t shape[] = {3, random_int(1, 4), random_int(1, 20), random_int(1, 50)};
+        uint32_t rank = 2 + round % 3;
+        gpud_tensor images = tensor_new(RANDOM_PICK(dtypes), rank, shape + 4 - rank);
+        test = case_of(
+            randomized(images), random_transforms(round % 6 == 2 ? 3 : 1, shape[2], shape[3]),
+            RANDOM_PICK(interpolations), RANDOM_PICK(modes), 2, (int64_t[]){7, random_int(1, 50)});
+        test.attrs[4] = ATTR_CHOICE("data_format", "channels_first");
+        check_to_rounding(state, test);
+        tensors_free();
+    }
+}
+
 /* The first column has u = 7, just past the last tap. */
 static void beyond_the_image_is_exactly_the_fill_value(void **state) {
     static const double fills[] = {0.1, 1.9, 0.3, 3.7, 1e-45, 5e-324};
@@ -378,6 +439,10 @@ int main(void) {
         ON_CPU_AND_GPU(extreme_shapes_match),
         ON_CPU_AND_GPU(ties_and_truncation_are_exact),
         ON_CPU_AND_GPU(bilinear_keeps_integers_that_it_should),
+        ON_CPU_AND_GPU(halves_round_away_from_zero_if_asked),
+        ON_CPU_AND_GPU(every_kernel_rounds_to_the_nearest),
+        ON_CPU_AND_GPU(rounding_keeps_odd_numbers_above_2_to_the_52),
+        ON_CPU_AND_GPU(planes_share_their_images_transform),
         ON_CPU_AND_GPU(beyond_the_image_is_exactly_the_fill_value),
         ON_CPU_AND_GPU(wild_coordinates_match),
         ON_CPU_AND_GPU(special_values_match),

@@ -1,12 +1,17 @@
 /* Cuts the output into tiles, whose taps stay in the cache under any rotation, and those into
- * segments. Only one image's shape decides the cuts, so neither threads nor other images matter. */
+ * segments. Only one image's shape decides the segments, so neither threads nor other images
+ * matter. */
 #include "kernels/ops/projective/prefetch.h"
 
 enum {
     SEGMENT_BYTES = 4096, /* Wide pixels make shorter segments, down to one vector of them. */
     STAGED_BYTES = 1024,  /* Copying this much costs less than calling a sampler twice. */
     TILE_SEGMENTS = 64,
-    GRAIN_BYTES = 1 << 18
+    CACHED_BYTES = 1 << 20, /* Images this small are likely to be in a cache already. */
+    FEW_TILES = 12,
+    /* Work is counted as the bytes of the output, and 4 more for locating each pixel. */
+    GRAIN_BYTES = 1 << 15,
+    THREADED_BYTES = 3 << 16 /* With less, waking a thread costs more than it saves. */
 };
 
 struct warp {
@@ -54,15 +59,17 @@ static void sample_runs(const struct warp *warp, const struct segment *segment, 
     }
 }
 
-/* Samplers may write past narrow pixels, so the end of a segment goes through a buffer. */
+/* Samplers may write past narrow pixels, so the end of a segment goes through a buffer, unless this
+ * thread will go on to write enough pixels that follow it in memory. */
 static void warp_segment(const struct warp *warp, struct segment *segment, int64_t y, int64_t count,
-                         char *to) {
+                         int64_t following, char *to) {
     int64_t pixel_bytes = warp->source.pixel_bytes, direct = count;
-    if (warp->spoiled_pixels && count * pixel_bytes <= STAGED_BYTES)
-        direct = 0;
-    else if (pixel_bytes < SIMD_BYTES)
-        direct = (count - least(warp->spoiled_pixels, count)) / LANES * LANES;
-    ISA_NAME(projective_locate)(segment, y, count);
+    if (pixel_bytes < SIMD_BYTES && following < LANES + warp->spoiled_pixels) {
+        bool is_staged_whole = warp->spoiled_pixels && count * pixel_bytes <= STAGED_BYTES;
+        direct = is_staged_whole ? 0 : (count - least(warp->spoiled_pixels, count)) / LANES * LANES;
+    }
+    ISA_NAME(projective_locate_inside)(segment, y, count);
+    ISA_NAME(projective_locate_edges)(segment, y, count);
     sample_runs(warp, segment, 0, direct, to);
     if (direct < count) {
         _Alignas(64) char staged[STAGED_BYTES + (2 * LANES + 2) * SIMD_BYTES];
@@ -96,7 +103,7 @@ static struct tile tile_at(const struct warp *warp, int64_t index) {
     tile.image = job->images + n * job->height * warp->source.row_bytes;
     tile.output =
         job->output + n * job->output_height * job->output_width * warp->source.pixel_bytes;
-    const volatile float *transform = job->transforms + n * job->transform_stride;
+    const volatile float *transform = job->transforms + n / job->sharing * 8;
     for (int i = 0; i < 8; i++)
         tile.transform[i] = transform[i];
     return tile;
@@ -117,7 +124,8 @@ static void warp_tile(const struct warp *warp, struct segment *segment, const st
             if (y + warp->segment_rows < tile->bottom)
                 prefetch_for_writing(to + step, count * pixel_bytes);
         }
-        warp_segment(warp, segment, y, count, to);
+        int64_t following = warp->tiles_across == 1 ? (tile->bottom - y) * width - count : 0;
+        warp_segment(warp, segment, y, count, following, to);
     }
 }
 
@@ -134,7 +142,8 @@ static void warp_tiles(void *context, int64_t begin, int64_t end, uint32_t threa
         struct footprint footprint = {0};
         if (index + 1 < end) {
             next = tile_at(warp, index + 1);
-            footprint = footprint_of(&next, &warp->source);
+            if (warp->prefetches)
+                footprint = footprint_of(&next, &warp->source);
         }
         if (index == begin || warp->tiles_across > 1)
             lay_out_segment(&segment, tile.left, tile.right - tile.left, warp->segment_rows);
@@ -147,12 +156,18 @@ static void choose_tiles(struct warp *warp) {
     int64_t vectors = divide_up(SEGMENT_BYTES, warp->source.pixel_bytes * LANES);
     int64_t pixels = least(vectors * LANES, SEGMENT_PIXELS);
     warp->tiles_across = divide_up(job->output_width, pixels);
-    warp->segment_width = least(pixels, job->output_width);
+    warp->segment_width =
+        least(divide_up(job->output_width, warp->tiles_across * LANES) * LANES, job->output_width);
     warp->segment_rows = least(pixels / warp->segment_width, job->output_height);
     warp->tile_rows = warp->segment_rows * TILE_SEGMENTS;
+    /* A small call gets flatter tiles, so that threads can share it evenly. */
+    if (job->batch * warp->tiles_across * divide_up(job->output_height, warp->tile_rows) <
+        FEW_TILES)
+        warp->tile_rows /= 4;
     warp->tiles_down = divide_up(job->output_height, warp->tile_rows);
     /* Tiles of very wide pixels outgrow the cache, and the CPU fetches such pixels well itself. */
-    warp->prefetches = warp->source.pixel_bytes * LANES <= SEGMENT_BYTES;
+    warp->prefetches = warp->source.pixel_bytes * LANES <= SEGMENT_BYTES &&
+                       job->batch * job->height * warp->source.row_bytes > CACHED_BYTES;
 }
 
 /* `bytes` is a multiple of the element's size. */
@@ -207,8 +222,10 @@ gpud_status ISA_NAME(projective_cpu)(gpud_call *call) {
         return GPUD_NO_MEMORY;
 
     int64_t tile_pixels = warp.segment_width * least(warp.tile_rows, job->output_height);
-    call->host->parallel(call, job->batch * warp.tiles_down * warp.tiles_across,
-                         divide_up(GRAIN_BYTES, tile_pixels * (pixel_bytes + 4)), warp_tiles,
-                         &warp);
+    int64_t tiles = job->batch * warp.tiles_down * warp.tiles_across,
+            tile_bytes = tile_pixels * (pixel_bytes + 4);
+    int64_t grain =
+        tiles < divide_up(THREADED_BYTES, tile_bytes) ? tiles : divide_up(GRAIN_BYTES, tile_bytes);
+    call->host->parallel(call, tiles, grain, warp_tiles, &warp);
     return GPUD_OK;
 }

@@ -13,17 +13,44 @@ SIMD_INLINE vf32 mix_floats(vf32 a, vf32 b, vf32 fraction) {
     return vf32_fma(fraction, b, (1 - fraction) * a);
 }
 
-/* The result is within a rounding error of the taps' range, so it needs no saturation. */
-SIMD_INLINE vi32 blend_bytes(const vi32 taps[CORNERS], vf32 across, vf32 down) {
-    vf32 top = mix_integers(vf32_from_i32(taps[TOP_LEFT]), vf32_from_i32(taps[TOP_RIGHT]), across);
+/* BIAS plus a byte has that byte in its low bits, so a shuffle alone can make such a float. */
+#define BIAS 0x1p23f
+
+/* BIAS plus byte 0, 1, 2 or 3 of each lane. */
+SIMD_INLINE vf32 biased_byte(vi32 v, int byte) {
+    vi32 bias = (vi32)vf32_splat(BIAS);
+#if SIMD_BYTES == 64
+    vi32 picks = (vi32_lane_numbers() & 3) * 4 + byte;
+    return (vf32)_mm512_mask_shuffle_epi8((vbits)bias, 0x1111111111111111, (vbits)v, (vbits)picks);
+#elif SIMD_BYTES == 32
+    /* The bias's upper half replaces the half of the lane that the byte is not in. */
+    vi32 first = (vi32_lane_numbers() & 3) * 4;
+    vbits halves = (vbits)(bias | bias >> 16);
+    vbits both = byte < 2 ? _mm256_blend_epi16((vbits)v, halves, 0xaa)
+                          : _mm256_blend_epi16((vbits)v, halves, 0x55);
+    if (byte == 0)
+        return (vf32)((vi32)both & ~0xff00);
+    vi32 picks = (first + byte) | 0x808000 | (first + (byte < 2 ? 3 : 1)) << 24;
+    return (vf32)_mm256_shuffle_epi8(both, (vbits)picks);
+#else
+    return (vf32)(vi32_byte(v, byte) | bias);
+#endif
+}
+
+/* The taps are biased, which cancels in a difference. The result is within a rounding error of the
+ * taps' range, so it needs no saturation. */
+SIMD_INLINE vi32 blend_bytes(const vf32 taps[CORNERS], vf32 across, vf32 down, float rounding) {
+    float bias = BIAS - rounding;
+    vf32 top = vf32_fma(across, taps[TOP_RIGHT] - taps[TOP_LEFT], taps[TOP_LEFT] - bias);
     vf32 bottom =
-        mix_integers(vf32_from_i32(taps[BOTTOM_LEFT]), vf32_from_i32(taps[BOTTOM_RIGHT]), across);
+        vf32_fma(across, taps[BOTTOM_RIGHT] - taps[BOTTOM_LEFT], taps[BOTTOM_LEFT] - bias);
     return vi32_truncate(mix_integers(top, bottom, down));
 }
 
-SIMD_INLINE vf32 blend_shorts(const vf32 taps[CORNERS], vf32 across, vf32 down) {
-    return mix_integers(mix_integers(taps[TOP_LEFT], taps[TOP_RIGHT], across),
-                        mix_integers(taps[BOTTOM_LEFT], taps[BOTTOM_RIGHT], across), down);
+SIMD_INLINE vf32 blend_shorts(const vf32 taps[CORNERS], vf32 across, vf32 down, float rounding) {
+    vf32 blend = mix_integers(mix_integers(taps[TOP_LEFT], taps[TOP_RIGHT], across),
+                              mix_integers(taps[BOTTOM_LEFT], taps[BOTTOM_RIGHT], across), down);
+    return blend + (vf32)((vi32)vf32_splat(rounding) | ((vi32)blend & INT32_MIN));
 }
 
 SIMD_INLINE vf32 blend_floats(const vf32 taps[CORNERS], vf32 across, vf32 down) {
@@ -61,6 +88,7 @@ SIMD_INLINE_BULKY int load_lanes(const struct addresses taps[CORNERS], int64_t i
 SIMD_INLINE_BULKY void blend_u8_lanes(const struct segment *segment, int64_t begin, int64_t end,
                                       char *to, bool is_inside, int channels) {
     const struct addresses taps[] = ALL_TAPS(segment, is_inside);
+    float rounding = segment->source->rounding;
     vi32 next_top[2], next_bottom[2];
     int right = load_lanes(taps, begin, channels, next_top, next_bottom);
     for (int64_t i = begin; i < end; i += LANES, to += LANES * channels) {
@@ -72,9 +100,9 @@ SIMD_INLINE_BULKY void blend_u8_lanes(const struct segment *segment, int64_t beg
 #pragma GCC unroll 4
         for (int c = 0; c < channels; c++) {
             int word = (right + c) / 4, byte = (right + c) % 4;
-            vi32 values[] = {vi32_byte(top[0], c), vi32_byte(top[word], byte),
-                             vi32_byte(bottom[0], c), vi32_byte(bottom[word], byte)};
-            pixels |= (vi32)((vu32)blend_bytes(values, across, down) << 8 * c);
+            vf32 values[] = {biased_byte(top[0], c), biased_byte(top[word], byte),
+                             biased_byte(bottom[0], c), biased_byte(bottom[word], byte)};
+            pixels |= (vi32)((vu32)blend_bytes(values, across, down, rounding) << 8 * c);
         }
         vi32_store_low_bytes(to, pixels, channels);
     }
@@ -84,15 +112,17 @@ SIMD_INLINE_BULKY void blend_u8_lanes(const struct segment *segment, int64_t beg
 SIMD_INLINE_BULKY void blend_short_lanes(const struct segment *segment, int64_t begin, int64_t end,
                                          char *to, bool is_inside, gpud_dtype dtype) {
     const struct addresses taps[] = ALL_TAPS(segment, is_inside);
+    float rounding = segment->source->rounding;
     for (int64_t i = begin; i < end; i += LANES, to += 2 * LANES) {
         vi32 top[2], bottom[2];
         int is_upper = load_lanes(taps, i, 2, top, bottom) == 2;
         vf32 values[] = {vf32_from_16(top[0], 0, dtype), vf32_from_16(top[1], is_upper, dtype),
                          vf32_from_16(bottom[0], 0, dtype),
                          vf32_from_16(bottom[1], is_upper, dtype)};
-        vf32_store_16(
-            to, blend_shorts(values, vf32_load(segment->across + i), vf32_load(segment->down + i)),
-            dtype);
+        vf32_store_16(to,
+                      blend_shorts(values, vf32_load(segment->across + i),
+                                   vf32_load(segment->down + i), rounding),
+                      dtype);
     }
 }
 
@@ -108,6 +138,32 @@ SIMD_INLINE_BULKY void blend_f32_lanes(const struct segment *segment, int64_t be
     }
 }
 
+#if SIMD_BYTES == 32
+/* Pixels j and j + 4 share a vector, so their weights are spread within blocks and need no loads of
+ * their own. Each pixel's store runs into the next, so the upper blocks are stored last. */
+SIMD_INLINE_BULKY void blend_f32_blocks(const struct segment *segment, int64_t begin, int64_t end,
+                                        char *to, bool is_inside, int channels) {
+    const struct addresses taps[] = ALL_TAPS(segment, is_inside);
+    for (int64_t i = begin; i < end; i += LANES, to += LANES * channels * sizeof(float)) {
+        vf32 across = vf32_load(segment->across + i), down = vf32_load(segment->down + i),
+             pixels[4];
+#pragma GCC unroll 4
+        for (int j = 0; j < 4; j++) {
+            vf32 values[CORNERS];
+#pragma GCC unroll 4
+            for (int corner = 0; corner < CORNERS; corner++)
+                values[corner] = (vf32)vi32_gather(taps[corner], i + j, 4, 16);
+            vbits lane = (vbits)vi32_splat(j);
+            pixels[j] = blend_floats(values, _mm256_permutevar_ps(across, lane),
+                                     _mm256_permutevar_ps(down, lane));
+            _mm_storeu_ps((float *)to + j * channels, _mm256_castps256_ps128(pixels[j]));
+        }
+#pragma GCC unroll 4
+        for (int j = 0; j < 4; j++)
+            _mm_storeu_ps((float *)to + (j + 4) * channels, _mm256_extractf128_ps(pixels[j], 1));
+    }
+}
+#else
 SIMD_INLINE_BULKY void blend_f32_blocks(const struct segment *segment, int64_t begin, int64_t end,
                                         char *to, bool is_inside, int channels) {
     const struct addresses taps[] = ALL_TAPS(segment, is_inside);
@@ -121,6 +177,7 @@ SIMD_INLINE_BULKY void blend_f32_blocks(const struct segment *segment, int64_t b
         vi32_store((int32_t *)to, vi32_pack_blocks((vi32)pixels, channels));
     }
 }
+#endif
 
 typedef int32_t vi32_half __attribute__((vector_size(SIMD_BYTES / 2)));
 
@@ -181,17 +238,23 @@ SIMD_INLINE int64_t lanes_of(gpud_dtype dtype) {
 
 /* One vector of channels, `at` bytes into a pixel. */
 SIMD_INLINE_BULKY void blend_vector(const char *const taps[CORNERS], int64_t at, float across,
-                                    float down, char *pixel, gpud_dtype dtype) {
+                                    float down, const struct source *source, char *pixel,
+                                    gpud_dtype dtype) {
     const void *a = taps[TOP_LEFT] + at, *b = taps[TOP_RIGHT] + at;
     const void *c = taps[BOTTOM_LEFT] + at, *d = taps[BOTTOM_RIGHT] + at;
     void *to = pixel + at;
     if (dtype == GPUD_U8) {
-        vi32 values[] = {load_bytes(a), load_bytes(b), load_bytes(c), load_bytes(d)};
-        store_bytes(to, blend_bytes(values, vf32_splat(across), vf32_splat(down)));
+        vi32 bias = (vi32)vf32_splat(BIAS);
+        vf32 values[] = {(vf32)(load_bytes(a) | bias), (vf32)(load_bytes(b) | bias),
+                         (vf32)(load_bytes(c) | bias), (vf32)(load_bytes(d) | bias)};
+        store_bytes(to,
+                    blend_bytes(values, vf32_splat(across), vf32_splat(down), source->rounding));
     } else if (dtype == GPUD_I16 || dtype == GPUD_U16) {
         vf32 values[] = {vf32_load_16(a, dtype), vf32_load_16(b, dtype), vf32_load_16(c, dtype),
                          vf32_load_16(d, dtype)};
-        vf32_store_16(to, blend_shorts(values, vf32_splat(across), vf32_splat(down)), dtype);
+        vf32_store_16(to,
+                      blend_shorts(values, vf32_splat(across), vf32_splat(down), source->rounding),
+                      dtype);
     } else if (dtype == GPUD_F16) {
         vf32 values[] = {vf32_load_half(a), vf32_load_half(b), vf32_load_half(c),
                          vf32_load_half(d)};
@@ -202,7 +265,10 @@ SIMD_INLINE_BULKY void blend_vector(const char *const taps[CORNERS], int64_t at,
     } else {
         vf64 top = mix_doubles(load_doubles(a, dtype), load_doubles(b, dtype), across, dtype);
         vf64 bottom = mix_doubles(load_doubles(c, dtype), load_doubles(d, dtype), across, dtype);
-        store_doubles(to, mix_doubles(top, bottom, down, dtype), dtype);
+        vf64 blend = mix_doubles(top, bottom, down, dtype);
+        if (dtype != GPUD_F64)
+            blend += (vf64)((vi64)vf64_splat(source->wide_rounding) | ((vi64)blend & INT64_MIN));
+        store_doubles(to, blend, dtype);
     }
 }
 
@@ -210,7 +276,8 @@ SIMD_INLINE_BULKY void blend_vector(const char *const taps[CORNERS], int64_t at,
 SIMD_INLINE_BULKY void blend_channels(const struct segment *segment, int64_t begin, int64_t end,
                                       char *to, bool is_inside, gpud_dtype dtype) {
     const struct addresses taps[] = ALL_TAPS(segment, is_inside);
-    int64_t pixel_bytes = segment->source->pixel_bytes;
+    const struct source source = *segment->source; /* A copy, which no store can alias. */
+    int64_t pixel_bytes = source.pixel_bytes;
     int64_t step = lanes_of(dtype) * (int64_t)gpud_dtype_bytes(dtype);
     int64_t last = pixel_bytes > step ? pixel_bytes - step : 0;
     for (int64_t i = begin; i < end; i++, to += pixel_bytes) {
@@ -219,8 +286,8 @@ SIMD_INLINE_BULKY void blend_channels(const struct segment *segment, int64_t beg
                                 address_at(taps[BOTTOM_RIGHT], i)};
         float across = segment->across[i], down = segment->down[i];
         for (int64_t at = 0; at < last; at += step)
-            blend_vector(pixels, at, across, down, to, dtype);
-        blend_vector(pixels, last, across, down, to, dtype);
+            blend_vector(pixels, at, across, down, &source, to, dtype);
+        blend_vector(pixels, last, across, down, &source, to, dtype);
     }
 }
 

@@ -48,8 +48,12 @@ struct source ISA_NAME(projective_source)(const struct projective_job *job, int6
         .mode = job->mode,
         .is_bilinear = job->is_bilinear,
         .fill_fraction = job->fill_fraction,
+        .rounding = job->rounding,
+        .wide_rounding = job->wide_rounding,
         .pixel_bytes = pixel_bytes,
         .row_bytes = row_bytes};
+    int64_t tail_row = job->height - (reach + row_bytes - 1) / row_bytes;
+    source.tail_row = (int32_t)(tail_row < LANE_LIMIT ? tail_row : LANE_LIMIT);
     if (row_bytes > INT32_MAX)
         source.rows.vector_limit = 0;
     return source;
@@ -67,51 +71,73 @@ SIMD_INLINE bool all_within(vf32 u, vf32 v, vf32 width, vf32 height) {
 #endif
 }
 
-SIMD_INLINE void project(struct segment *segment, int64_t first_row, int64_t count,
-                         bool has_several_rows) {
+/* A segment's transform and first row, in a local variable that no store can alias. */
+struct projection {
     float t[8];
-    memcpy(t, segment->transform, sizeof t);
-    bool is_affine = t[6] == 0 && t[7] == 0;
+    int64_t first_row;
+    bool is_affine, has_several_rows;
+};
+
+/* The positions in the image of the vector at pixel `i`. */
+SIMD_INLINE void project(const struct segment *segment, const struct projection *map, int64_t i,
+                         vf32 *u, vf32 *v) {
+    const float *t = map->t;
+    vf32 x = vf32_load(segment->x + i), y = vf32_splat((float)map->first_row);
     /* Both parts are exact, so their sum is rounded once, as a conversion would be. */
-    float row_low = (float)(first_row & 0x7fffff), row_high = (float)(first_row & ~0x7fffff);
-    vf32 y = vf32_splat((float)first_row);
-    for (int64_t i = 0; i < count; i += LANES) {
-        vf32 x = vf32_load(segment->x + i);
-        if (has_several_rows)
-            y = vf32_load(segment->row_of + i) + row_low + row_high;
-        vf32 u = t[0] * x + t[1] * y + t[2], v = t[3] * x + t[4] * y + t[5];
-        if (!is_affine) {
-            vf32 k = t[6] * x + t[7] * y + 1;
-            u /= k;
-            v /= k;
-        }
-        vf32_store(segment->u + i, u);
-        vf32_store(segment->v + i, v);
+    if (map->has_several_rows)
+        y = vf32_load(segment->row_of + i) + (float)(map->first_row & 0x7fffff) +
+            (float)(map->first_row & ~0x7fffff);
+    *u = t[0] * x + t[1] * y + t[2];
+    *v = t[3] * x + t[4] * y + t[5];
+    if (!map->is_affine) {
+        vf32 k = t[6] * x + t[7] * y + 1;
+        *u /= k;
+        *v /= k;
     }
 }
 
-/* Finds offsets and weights as if every vector were inside, and returns which are. */
-SIMD_INLINE uint64_t locate_inside(struct segment *segment, const struct source *source,
-                                   int64_t count, bool is_bilinear) {
-    vf32 width = vf32_splat(source->columns.inside_below);
-    vf32 height = vf32_splat(source->rows.inside_below);
-    uint64_t inside = 0, bit = 1;
-    for (int64_t i = 0; i < count; i += LANES, bit *= 2) {
-        vf32 u = vf32_load(segment->u + i), v = vf32_load(segment->v + i);
-        if (!is_bilinear) {
-            u += JUST_BELOW_HALF;
-            v += JUST_BELOW_HALF;
-        }
-        vi32 column = vi32_truncate(u), row = vi32_truncate(v);
-        vu32_store(segment->offsets + i, (vu32)row * (uint32_t)source->row_bytes +
-                                             (vu32)column * (uint32_t)source->pixel_bytes);
-        if (is_bilinear) {
-            vf32_store(segment->across + i, u - vf32_from_i32(column));
-            vf32_store(segment->down + i, v - vf32_from_i32(row));
-        }
-        inside |= all_within(u, v, width, height) ? bit : 0;
+/* Finds the offsets and weights of the vector at pixel `i` as if it were inside, and returns
+ * whether it is. */
+SIMD_INLINE bool locate_vector(struct segment *segment, const struct source *source,
+                               const struct projection *map, int64_t i, bool is_bilinear) {
+    vf32 u, v;
+    project(segment, map, i, &u, &v);
+    if (!is_bilinear) {
+        u += JUST_BELOW_HALF;
+        v += JUST_BELOW_HALF;
     }
-    return inside;
+    vi32 column = vi32_truncate(u), row = vi32_truncate(v);
+    vu32_store(segment->offsets + i, (vu32)row * (uint32_t)source->row_bytes +
+                                         (vu32)column * (uint32_t)source->pixel_bytes);
+    if (is_bilinear) {
+        vf32_store(segment->across + i, u - vf32_from_i32(column));
+        vf32_store(segment->down + i, v - vf32_from_i32(row));
+    }
+    return all_within(u, v, vf32_splat(source->columns.inside_below),
+                      vf32_splat(source->rows.inside_below));
+}
+
+/* Locates every vector as if it were inside, and returns which are. */
+SIMD_INLINE uint64_t locate_inside(struct segment *segment, const struct source *source,
+                                   const struct projection *map, int64_t count, bool is_bilinear) {
+    uint64_t inside = 0, bit = 1;
+    if (!map->is_affine || map->has_several_rows) {
+        for (int64_t i = 0; i < count; i += LANES, bit *= 2)
+            inside |= locate_vector(segment, source, map, i, is_bilinear) ? bit : 0;
+        return inside;
+    }
+    /* Along a row, an affine map's u and v never turn back, even after rounding. So the vectors
+     * between two inside ones need no test. */
+    int64_t first = 0, last = (count - 1) / LANES;
+    while (!locate_vector(segment, source, map, first * LANES, is_bilinear)) {
+        if (++first > last)
+            return 0;
+    }
+    while (last > first && !locate_vector(segment, source, map, last * LANES, is_bilinear))
+        last--;
+    for (int64_t vector = first + 1; vector < last; vector++)
+        locate_vector(segment, source, map, vector * LANES, is_bilinear);
+    return UINT64_MAX << first & UINT64_MAX >> (63 - last);
 }
 
 /* The vector form of taps_at(). */
@@ -121,8 +147,8 @@ struct lane_taps {
 };
 
 SIMD_INLINE vi32 lanes_bounded(vi32 cell, int32_t length, enum fill_mode mode) {
-    if (mode == FILL_CONSTANT)
-        return cell | (cell < 0) | (cell >= length);
+    if (mode == FILL_CONSTANT) /* Any negative index stands for the fill value. */
+        return cell | (length - 1 - cell) >> 31;
     return vi32_min(vi32_max(cell, vi32_splat(0)), vi32_splat(length - 1));
 }
 
@@ -166,26 +192,37 @@ static inline uintptr_t tap_address(const struct source *source, const char *ima
     return (row | column) < 0 ? (uintptr_t)source->fill : address;
 }
 
-/* tap_address() for each lane. */
-SIMD_INLINE void store_addresses(const struct source *source, const char *image, uintptr_t *to,
-                                 vi32 rows, vi32 columns) {
+/* tap_address() for each lane of a square of taps, `side` rows by `side` columns. */
+SIMD_INLINE void store_addresses(struct segment *segment, int64_t i, const vi32 *rows,
+                                 const vi32 *columns, int side) {
+    const struct source *source = segment->source;
 #if SIMD_BYTES > 16
-    vi64 row_bytes = vi64_splat(source->row_bytes), pixel_bytes = vi64_splat(source->pixel_bytes);
-#pragma GCC unroll 2
-    for (int half = 0; half < 2; half++) {
+    vbits row_bytes = (vbits)vi64_splat(source->row_bytes),
+          pixel_bytes = (vbits)vi64_splat(source->pixel_bytes);
+    int64_t image = (int64_t)segment->image, before_tail = (int64_t)source->tail - 1;
+    int64_t tail_shift = (int64_t)source->tail_shift;
+    vf64 fill = (vf64)vi64_splat((int64_t)source->fill);
+    bool is_near_tail = vi32_mask_bits(vi32_max(rows[0], rows[side - 1]) >= source->tail_row);
+#pragma GCC unroll 8
+    for (int part = 0; part < 2 * side * side; part++) {
+        int half = part / (side * side), corner = part % (side * side);
         /* Each index goes to both halves of a 64-bit lane: to be multiplied, and as its sign. */
         vi32 picks = (vi32_lane_numbers() >> 1) + half * DOUBLE_LANES;
-        vbits row = (vbits)vi32_permute(rows, picks), column = (vbits)vi32_permute(columns, picks);
-        vi64 address = (int64_t)image + (vi64)SIMD_X86(mul_epu32)(row, (vbits)row_bytes) +
-                       (vi64)SIMD_X86(mul_epu32)(column, (vbits)pixel_bytes);
-        address += (address >= (int64_t)source->tail) & (int64_t)source->tail_shift;
-        address = (vi64)vf64_select((vi64)((row | column) < 0),
-                                    (vf64)vi64_splat((int64_t)source->fill), (vf64)address);
-        memcpy(to + half * DOUBLE_LANES, &address, sizeof address);
+        vbits row = (vbits)vi32_permute(rows[corner / 2], picks),
+              column = (vbits)vi32_permute(columns[corner % 2], picks);
+        vi64 start = image + (vi64)SIMD_X86(mul_epu32)(row, row_bytes);
+        vi64 address = start + (vi64)SIMD_X86(mul_epu32)(column, pixel_bytes);
+        if (is_near_tail)
+            address += (address > before_tail) & tail_shift;
+        address = (vi64)vf64_select((vi64)((row | column) < 0), fill, (vf64)address);
+        memcpy(segment->taps[corner] + i + half * DOUBLE_LANES, &address, sizeof address);
     }
 #else
-    for (int lane = 0; lane < LANES; lane++)
-        to[lane] = tap_address(source, image, rows[lane], columns[lane]);
+    for (int corner = 0; corner < side * side; corner++) {
+        for (int lane = 0; lane < LANES; lane++)
+            segment->taps[corner][i + lane] = tap_address(
+                source, segment->image, rows[corner / 2][lane], columns[corner % 2][lane]);
+    }
 #endif
 }
 
@@ -211,10 +248,9 @@ static void locate_far(struct segment *segment, int64_t i, float u, float v, boo
 }
 
 /* Finds the taps of the vector at pixel `i`. Returns false instead if it is a filled one. */
-SIMD_INLINE bool locate_edge(struct segment *segment, const struct source *source, int64_t i) {
-    const char *image = segment->image;
+SIMD_INLINE bool locate_edge(struct segment *segment, int64_t i, vf32 u, vf32 v) {
+    const struct source *source = segment->source;
     const struct axis *across = &source->columns, *down = &source->rows;
-    vf32 u = vf32_load(segment->u + i), v = vf32_load(segment->v + i);
     vi32 is_live =
         (u >= across->least) & (u <= across->most) & (v >= down->least) & (v <= down->most);
     if (vi32_mask_bits(is_live) == 0)
@@ -232,35 +268,52 @@ SIMD_INLINE bool locate_edge(struct segment *segment, const struct source *sourc
     struct lane_taps columns = lane_taps_at(u, across, source->mode);
     struct lane_taps rows = lane_taps_at(v, down, source->mode);
     if (!source->is_bilinear) {
-        store_addresses(source, image, segment->taps[TOP_LEFT] + i,
-                        nearest_lanes(v, rows, source->mode) | ~is_live,
-                        nearest_lanes(u, columns, source->mode));
+        vi32 row = nearest_lanes(v, rows, source->mode) | ~is_live;
+        vi32 column = nearest_lanes(u, columns, source->mode);
+        store_addresses(segment, i, &row, &column, 1);
         return true;
     }
-    store_addresses(source, image, segment->taps[TOP_LEFT] + i, rows.low | ~is_live, columns.low);
-    store_addresses(source, image, segment->taps[TOP_RIGHT] + i, rows.low | ~is_live, columns.high);
-    store_addresses(source, image, segment->taps[BOTTOM_LEFT] + i, rows.high | ~is_live,
-                    columns.low);
-    store_addresses(source, image, segment->taps[BOTTOM_RIGHT] + i, rows.high | ~is_live,
-                    columns.high);
+    store_addresses(segment, i, (vi32[]){rows.low | ~is_live, rows.high | ~is_live},
+                    (vi32[]){columns.low, columns.high}, 2);
     vf32_store(segment->across + i, columns.fraction);
     vf32_store(segment->down + i, rows.fraction);
     return true;
 }
 
-void ISA_NAME(projective_locate)(struct segment *segment, int64_t y, int64_t count) {
-    if (segment->has_several_rows)
-        project(segment, y, count, true);
-    else
-        project(segment, y, count, false);
+SIMD_INLINE struct projection projection_of(const struct segment *segment, int64_t y) {
+    const float *t = segment->transform;
+    struct projection map = {{0}, y, t[6] == 0 && t[7] == 0, segment->has_several_rows};
+    memcpy(map.t, t, sizeof map.t);
+    return map;
+}
 
+/* Each branch is compiled for what its condition says about the map. */
+SIMD_INLINE uint64_t locate_inside_by_map(struct segment *segment, int64_t y, int64_t count,
+                                          bool is_bilinear) {
     const struct source source = *segment->source; /* A copy, which no store can alias. */
-    segment->inside = source.is_bilinear ? locate_inside(segment, &source, count, true)
-                                         : locate_inside(segment, &source, count, false);
+    const struct projection map = projection_of(segment, y);
+    /* NOLINTBEGIN(bugprone-branch-clone) */
+    if (map.has_several_rows)
+        return locate_inside(segment, &source, &map, count, is_bilinear);
+    if (map.is_affine)
+        return locate_inside(segment, &source, &map, count, is_bilinear);
+    return locate_inside(segment, &source, &map, count, is_bilinear);
+    /* NOLINTEND(bugprone-branch-clone) */
+}
+
+void ISA_NAME(projective_locate_inside)(struct segment *segment, int64_t y, int64_t count) {
+    segment->inside = segment->source->is_bilinear ? locate_inside_by_map(segment, y, count, true)
+                                                   : locate_inside_by_map(segment, y, count, false);
+}
+
+void ISA_NAME(projective_locate_edges)(struct segment *segment, int64_t y, int64_t count) {
+    const struct projection map = projection_of(segment, y);
     uint64_t vectors = UINT64_MAX >> (63 - (count - 1) / LANES), filled = 0;
     for (uint64_t rest = vectors & ~segment->inside; rest; rest &= rest - 1) {
         int vector = __builtin_ctzll(rest);
-        filled |= (uint64_t)!locate_edge(segment, &source, vector * LANES) << vector;
+        vf32 u, v;
+        project(segment, &map, vector * LANES, &u, &v);
+        filled |= (uint64_t)!locate_edge(segment, vector * LANES, u, v) << vector;
     }
     segment->filled = filled;
 }

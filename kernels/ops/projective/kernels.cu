@@ -11,7 +11,7 @@ GPU_INLINE void warp_tile(const projective_grid &grid, int64_t n, int64_t left) 
     int64_t units = grid.units, x = left + (threadIdx.x >> grid.lane_bits);
     uint32_t lanes = 1u << grid.lane_bits;
     image<Unit> source(job, n, units);
-    transform map(job, n);
+    transform map(job, (uint64_t)n / (uint64_t)job.sharing);
     int64_t top = blockIdx.y * grid.rows_per_block;
     int64_t bottom = x < job.output_width ? min(top + grid.rows_per_block, job.output_height) : 0;
 #pragma unroll 1
@@ -20,7 +20,7 @@ GPU_INLINE void warp_tile(const projective_grid &grid, int64_t n, int64_t left) 
         Unit *row = (Unit *)job.output + (n * job.output_height + y) * job.output_width * units;
 #pragma unroll 1
         for (int64_t unit = threadIdx.x & (lanes - 1); unit < units; unit += lanes)
-            row[x * units + unit] = unit_at<Method>(source, at, unit);
+            row[x * units + unit] = unit_at<Method>(job, source, at, unit);
     }
 }
 

@@ -6,8 +6,12 @@
 #include "kernels/common/operator.h"
 #include "kernels/ops/projective/projective.h"
 
-static uint32_t height_axis(const gpud_tensor *images) {
-    return images->rank == 4;
+static bool has_planes(const gpud_call *call) {
+    return call->args[PROJECTIVE_DATA_FORMAT].integer && call->inputs[0].rank > 2;
+}
+
+static uint32_t height_axis(const gpud_call *call) {
+    return (call->inputs[0].rank == 4) + has_planes(call);
 }
 
 static int64_t batch_of(const gpud_tensor *images) {
@@ -35,22 +39,27 @@ static union eight_bytes repeated(double value, gpud_dtype dtype) {
 
 struct projective_job projective_job_of(const gpud_call *call) {
     const gpud_tensor *images = &call->inputs[0], *output = &call->outputs[0];
-    uint32_t axis = height_axis(images);
+    uint32_t axis = height_axis(call);
+    int64_t planes = has_planes(call) ? images->shape[axis - 1] : 1;
+    int64_t count = batch_of(images) * planes;
+    bool rounds = call->args[PROJECTIVE_ROUNDING].integer;
     union eight_bytes fill = repeated(call->args[PROJECTIVE_FILL_VALUE].real, images->dtype);
     struct projective_job job = {.images = images->data,
                                  .transforms = call->inputs[1].data,
                                  .output = output->data,
-                                 .batch = batch_of(images),
+                                 .batch = count,
                                  .height = images->shape[axis],
                                  .width = images->shape[axis + 1],
-                                 .channels = images->rank > 2 ? images->shape[axis + 2] : 1,
+                                 .channels = images->rank > axis + 2 ? images->shape[axis + 2] : 1,
                                  .output_height = output->shape[axis],
                                  .output_width = output->shape[axis + 1],
-                                 .transform_stride = transform_count(&call->inputs[1]) == 1 ? 0 : 8,
+                                 .sharing = transform_count(&call->inputs[1]) == 1 ? count : planes,
                                  .fill = fill.bits,
                                  .mode = (enum fill_mode)call->args[PROJECTIVE_FILL_MODE].integer,
                                  .is_bilinear =
-                                     (uint32_t)call->args[PROJECTIVE_INTERPOLATION].integer};
+                                     (uint32_t)call->args[PROJECTIVE_INTERPOLATION].integer,
+                                 .rounding = rounds ? 0.5f : 0,
+                                 .wide_rounding = rounds ? 0x1.fffffffffffffp-2 : 0};
     bool is_infinite = isinf(element_get(&(gpud_tensor){&fill, images->dtype}, 0));
     job.ends_in_fill = job.mode == FILL_CONSTANT && !(job.is_bilinear && is_infinite);
     job.fill_fraction = is_infinite ? 0.5f : 0;
@@ -79,7 +88,7 @@ static gpud_status infer(gpud_call *call) {
         return call->host->refuse(
             call, "output_shape is %" PRId64 ",%" PRId64 "; both must be at least 1",
             shape->ints[0], shape->ints[1]);
-    memcpy(&call->outputs[0].shape[height_axis(images)], shape->ints, 2 * sizeof *shape->ints);
+    memcpy(&call->outputs[0].shape[height_axis(call)], shape->ints, 2 * sizeof *shape->ints);
     return GPUD_OK;
 }
 
@@ -107,7 +116,9 @@ static double cost(const gpud_call *call) {
 
 /* One transform for several images is shared. */
 static uint32_t batch(const gpud_call *call, gpud_tensor *inputs) {
-    (void)call;
+    if (call->args[PROJECTIVE_DATA_FORMAT].integer && inputs[0].rank == 2)
+        inputs[0] =
+            (gpud_tensor){NULL, inputs[0].dtype, 3, {1, inputs[0].shape[0], inputs[0].shape[1]}};
     tensor_as_images(&inputs[0]);
     tensor_merge_leading_axes(&inputs[1], 1);
     return inputs[1].shape[0] == inputs[0].shape[0] ? 0 : 1 << 1;
@@ -128,7 +139,7 @@ static gpud_status run_in_blended_dtype(gpud_call *call, gpud_callback *run, boo
     gpud_dtype dtype = call->inputs[0].dtype;
     if (!args[PROJECTIVE_INTERPOLATION].integer || blended_dtype(dtype) == dtype)
         return run(call);
-    gpud_arg rounded[PROJECTIVE_FILL_VALUE + 1];
+    gpud_arg rounded[PROJECTIVE_ATTRS];
     memcpy(rounded, args, sizeof rounded);
     union eight_bytes fill = repeated(args[PROJECTIVE_FILL_VALUE].real, dtype);
     rounded[PROJECTIVE_FILL_VALUE].real = element_get(&(gpud_tensor){&fill, dtype}, 0);
@@ -160,7 +171,12 @@ static const gpud_attr_schema attrs[] = {
     [PROJECTIVE_FILL_VALUE] = {"fill_value",
                                "The value outside the image in constant mode, and wherever a "
                                "position is not finite.",
-                               GPUD_ATTR_FLOAT, GPUD_ATTR_NONFINITE}};
+                               GPUD_ATTR_FLOAT, GPUD_ATTR_NONFINITE},
+    [PROJECTIVE_DATA_FORMAT] =
+        {"data_format", "With channels_first, images are [C, H, W] or [N, C, H, W], as in PyTorch.",
+         GPUD_ATTR_CHOICE, CHOICES("channels_last", "channels_first")},
+    [PROJECTIVE_ROUNDING] = {"rounding", "How a blend of integers becomes an integer.",
+                             GPUD_ATTR_CHOICE, CHOICES("truncate", "nearest")}};
 
 static const gpud_input_schema inputs[] = {
     {"images",
@@ -180,10 +196,13 @@ static const char *const examples[] = {
     "images={uint16|int16|bfloat16}[N,N+3,{1|3}]:{0..65536|-1024..3072|0..4} "
     "transforms=float32[8]:0.9..1.1,-0.2..0.2,-3..3,-0.2..0.2,0.9..1.1,-3..3,0..1e-5,0..1e-5 "
     "interpolation=bilinear ~abs={1|1|1e-6} ~rel={0|0|8e-3}",
+    "images={uint8|int16|int32|float32}[2,3,N,N+3]:{0..256|-1024..3072|-1000..1000|0..4} "
+    "transforms=float32[2,8]:0.9..1.1,-0.2..0.2,-3..3,-0.2..0.2,0.9..1.1,-3..3,0..1e-5,0..1e-5 "
+    "interpolation=bilinear data_format=channels_first rounding=nearest ~abs={1|1|0|1e-6}",
     NULL};
 
 SCHEMA(projective_transform, .version = 1,
-       .summary = "Warps images by a map from output to input pixels.", INPUTS(inputs),
-       OUTPUTS("output"), ATTRS(attrs), .examples = examples);
+       .summary = "Warps 2D images by a projective map; rank 3 is one image, by default [H, W, C].",
+       INPUTS(inputs), OUTPUTS("output"), ATTRS(attrs), .examples = examples);
 OPERATOR(projective_transform, .infer = infer, .cost = cost, .reference = run_reference,
          .run_cpu = run_cpu, .run_gpu = run_gpu, .batch = batch);

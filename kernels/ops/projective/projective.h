@@ -11,26 +11,33 @@ enum {
     PROJECTIVE_INTERPOLATION,
     PROJECTIVE_FILL_MODE,
     PROJECTIVE_OUTPUT_SHAPE,
-    PROJECTIVE_FILL_VALUE
+    PROJECTIVE_FILL_VALUE,
+    PROJECTIVE_DATA_FORMAT,
+    PROJECTIVE_ROUNDING,
+    PROJECTIVE_ATTRS
 };
 
 enum fill_mode { FILL_CONSTANT, FILL_REFLECT, FILL_WRAP, FILL_NEAREST };
 
-/* A call, with its images seen as [N,H,W,C]. */
+/* A call, with its images seen as [N,H,W,C]. With channels first, each channel is an image. */
 struct projective_job {
     const char *images;
     const float *transforms;
     char *output;
     int64_t batch, height, width, channels;
     int64_t output_height, output_width;
-    int64_t transform_stride; /* In floats; 0 if all images share one transform. */
-    uint64_t fill;            /* The fill value in the images' dtype, repeated to 8 bytes. */
+    int64_t sharing; /* Image n has transform n / sharing. */
+    uint64_t fill;   /* The fill value in the images' dtype, repeated to 8 bytes. */
     enum fill_mode mode;
     uint32_t is_bilinear;
     /* Whether a pixel with no tap in the image is just the fill value. An infinite one goes through
      * the blend instead, where a weight of 0 makes it NaN. */
     uint32_t ends_in_fill;
     float fill_fraction; /* At this, four taps of the fill value blend to exactly that value. */
+    /* A blend of integers moves this far from zero before it is truncated. It is 0 or 1/2, except
+     * that doubles take the one just below 1/2, which leaves the odd numbers above 2^52 alone. */
+    float rounding;
+    double wide_rounding;
 };
 
 enum {

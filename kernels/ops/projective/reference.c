@@ -13,6 +13,7 @@ struct image {
     int64_t height, width, channels;
     enum fill_mode mode;
     double fill;
+    bool rounds; /* To the nearest integer. */
 };
 
 /* In [0, period], and exact for a whole `value`. Only a tiny negative one rounds up to `period`. */
@@ -83,7 +84,8 @@ static void blend(const struct image *image, float u, float v, const gpud_tensor
                                                : element_get(image->tensor, taps[tap] + channel);
         double top = mix(values[0], values[1], u - floorf(u), pixel->dtype);
         double bottom = mix(values[2], values[3], u - floorf(u), pixel->dtype);
-        element_set(pixel, channel, mix(top, bottom, v - floorf(v), pixel->dtype));
+        double value = mix(top, bottom, v - floorf(v), pixel->dtype);
+        element_set(pixel, channel, image->rounds ? round(value) : value);
     }
 }
 
@@ -114,6 +116,7 @@ gpud_status projective_reference(gpud_call *call) {
         return GPUD_OK;
     struct projective_job job = projective_job_of(call);
     struct image image = {&call->inputs[0], 0, job.height, job.width, job.channels, job.mode};
+    image.rounds = job.rounding > 0 && !dtype_is_float(image.tensor->dtype);
 
     /* The fill value is rounded to the dtype before it is blended. */
     gpud_tensor pixel = {job.output, image.tensor->dtype};
@@ -122,7 +125,7 @@ gpud_status projective_reference(gpud_call *call) {
 
     struct stop_poll poll = {call};
     for (int64_t n = 0; n < job.batch; n++) {
-        const volatile float *shared = job.transforms + n * job.transform_stride;
+        const volatile float *shared = job.transforms + n / job.sharing * 8;
         float transform[8];
         for (int i = 0; i < 8; i++)
             transform[i] = shared[i];

@@ -14,9 +14,9 @@ struct position {
 struct transform {
     gpu::packet<float> first, second;
 
-    GPU_INLINE transform(const projective_job &job, int64_t n)
-        : first(gpu::load_packet(job.transforms + n * job.transform_stride)),
-          second(gpu::load_packet(job.transforms + n * job.transform_stride + 4)) {
+    GPU_INLINE transform(const projective_job &job, int64_t index)
+        : first(gpu::load_packet(job.transforms + 8 * index)),
+          second(gpu::load_packet(job.transforms + 8 * index + 4)) {
     }
 
     /* Then the divisor is exactly 1. */
@@ -104,8 +104,11 @@ GPU_INLINE double mix_floats(double a, double b, float fraction) {
     return (1.0 - fraction) * a + fraction * b;
 }
 
-template <typename T> GPU_INLINE T blend_integers(T a, T b, T c, T d, const sample &at) {
-    return mix_integers(mix_integers(a, b, at.across), mix_integers(c, d, at.across), at.down);
+/* The result is ready to be truncated. */
+template <typename T>
+GPU_INLINE T blend_integers(T a, T b, T c, T d, const sample &at, T rounding) {
+    T blend = mix_integers(mix_integers(a, b, at.across), mix_integers(c, d, at.across), at.down);
+    return blend + copysign(rounding, blend);
 }
 
 /* BIAS plus a whole number below it has that number in its low bits. So additions can convert
@@ -124,33 +127,42 @@ struct biased_byte {
 
 /* blend_integers(), truncated. The bias cancels in a difference, and no blend is negative. */
 GPU_INLINE uint8_t blend(biased_byte a, biased_byte b, biased_byte c, biased_byte d,
-                         const sample &at) {
-    float top = fmaf(at.across, b.value - a.value, a.value - BIAS);
-    float bottom = fmaf(at.across, d.value - c.value, c.value - BIAS);
+                         const sample &at, const projective_job &job) {
+    float bias = BIAS - job.rounding;
+    float top = fmaf(at.across, b.value - a.value, a.value - bias);
+    float bottom = fmaf(at.across, d.value - c.value, c.value - bias);
     return __float_as_uint(__fadd_rz(mix_integers(top, bottom, at.down), BIAS));
 }
 
-GPU_INLINE uint8_t blend(uint8_t a, uint8_t b, uint8_t c, uint8_t d, const sample &at) {
-    return blend(biased_byte(a, 0), biased_byte(b, 0), biased_byte(c, 0), biased_byte(d, 0), at);
+GPU_INLINE uint8_t blend(uint8_t a, uint8_t b, uint8_t c, uint8_t d, const sample &at,
+                         const projective_job &job) {
+    return blend(biased_byte(a, 0), biased_byte(b, 0), biased_byte(c, 0), biased_byte(d, 0), at,
+                 job);
 }
 
-GPU_INLINE int16_t blend(int16_t a, int16_t b, int16_t c, int16_t d, const sample &at) {
-    return __float2int_rz(blend_integers<float>(a, b, c, d, at));
+GPU_INLINE int16_t blend(int16_t a, int16_t b, int16_t c, int16_t d, const sample &at,
+                         const projective_job &job) {
+    return __float2int_rz(blend_integers<float>(a, b, c, d, at, job.rounding));
 }
 
-GPU_INLINE uint16_t blend(uint16_t a, uint16_t b, uint16_t c, uint16_t d, const sample &at) {
-    return __float2int_rz(blend_integers<float>(a, b, c, d, at));
+GPU_INLINE uint16_t blend(uint16_t a, uint16_t b, uint16_t c, uint16_t d, const sample &at,
+                          const projective_job &job) {
+    return __float2int_rz(blend_integers<float>(a, b, c, d, at, job.rounding));
 }
 
-GPU_INLINE int32_t blend(int32_t a, int32_t b, int32_t c, int32_t d, const sample &at) {
-    return __double2int_rz(blend_integers<double>(a, b, c, d, at));
+GPU_INLINE int32_t blend(int32_t a, int32_t b, int32_t c, int32_t d, const sample &at,
+                         const projective_job &job) {
+    return __double2int_rz(blend_integers<double>(a, b, c, d, at, job.wide_rounding));
 }
 
-GPU_INLINE int64_t blend(int64_t a, int64_t b, int64_t c, int64_t d, const sample &at) {
-    return __double2ll_rz(blend_integers<double>(a, b, c, d, at)); /* It saturates. */
+GPU_INLINE int64_t blend(int64_t a, int64_t b, int64_t c, int64_t d, const sample &at,
+                         const projective_job &job) {
+    return __double2ll_rz(
+        blend_integers<double>(a, b, c, d, at, job.wide_rounding)); /* It saturates. */
 }
 
-template <typename T> GPU_INLINE T blend(T a, T b, T c, T d, const sample &at) {
+template <typename T>
+GPU_INLINE T blend(T a, T b, T c, T d, const sample &at, const projective_job &) {
     return gpu::narrow<T>(mix_floats(mix_floats(gpu::widen(a), gpu::widen(b), at.across),
                                      mix_floats(gpu::widen(c), gpu::widen(d), at.across), at.down));
 }
@@ -185,7 +197,8 @@ struct nearest {
         return locate_nearest(job, at.u, at.v);
     }
 
-    template <typename Unit> static GPU_INLINE Unit combine(const Unit (&taps)[1], const sample &) {
+    template <typename Unit>
+    static GPU_INLINE Unit combine(const Unit (&taps)[1], const sample &, const projective_job &) {
         return taps[0];
     }
 };
@@ -202,13 +215,14 @@ template <typename T> struct bilinear {
     }
 
     template <typename Unit>
-    static GPU_INLINE Unit combine(const Unit (&taps)[4], const sample &at) {
+    static GPU_INLINE Unit combine(const Unit (&taps)[4], const sample &at,
+                                   const projective_job &job) {
         constexpr int count = sizeof(Unit) / sizeof(T);
         T values[4][count], blended[count];
         memcpy(values, taps, sizeof values);
 #pragma unroll
         for (int i = 0; i < count; i++)
-            blended[i] = blend(values[0][i], values[1][i], values[2][i], values[3][i], at);
+            blended[i] = blend(values[0][i], values[1][i], values[2][i], values[3][i], at, job);
         Unit bits;
         memcpy(&bits, blended, sizeof bits);
         return bits;
@@ -216,12 +230,13 @@ template <typename T> struct bilinear {
 };
 
 template <typename Method, typename Unit>
-GPU_INLINE Unit unit_at(const image<Unit> &source, const sample &at, int64_t unit) {
+GPU_INLINE Unit unit_at(const projective_job &job, const image<Unit> &source, const sample &at,
+                        int64_t unit) {
     Unit taps[Method::side * Method::side];
 #pragma unroll
     for (int tap = 0; tap < Method::side * Method::side; tap++)
         taps[tap] = source.load(at.pixels[tap], unit);
-    return Method::combine(taps, at);
+    return Method::combine(taps, at, job);
 }
 
 } // namespace projective

@@ -27,17 +27,18 @@ struct source {
     struct axis columns, rows;
     enum fill_mode mode;
     bool is_bilinear;
-    float fill_fraction;
+    float fill_fraction, rounding;
+    double wide_rounding;
     int64_t pixel_bytes, row_bytes;
     const char *fill; /* Pixels of the fill value. */
     /* Samplers read past a tap, so addresses from `tail` on are moved into a padded copy. */
     uintptr_t tail, tail_shift;
+    int32_t tail_row; /* No earlier row of any image reaches `tail`. */
 };
 
 struct segment {
     _Alignas(64) float x[SEGMENT_PIXELS];
     float row_of[SEGMENT_PIXELS]; /* Counted from the first, if there are several. */
-    float u[SEGMENT_PIXELS], v[SEGMENT_PIXELS];
     float across[SEGMENT_PIXELS], down[SEGMENT_PIXELS]; /* The fractions of u and v. */
     uint32_t offsets[SEGMENT_PIXELS];                   /* Of top left or nearest taps. */
     uintptr_t taps[CORNERS][SEGMENT_PIXELS];            /* Nearest uses TOP_LEFT alone. */
@@ -83,8 +84,10 @@ SIMD_INLINE struct addresses taps_of(const struct segment *segment, enum corner 
 struct source ISA_NAME(projective_source)(const struct projective_job *job, int64_t pixel_bytes,
                                           int64_t reach);
 
-/* Finds the kinds and the taps of the first `count` pixels. `y` is the first one's row. */
-void ISA_NAME(projective_locate)(struct segment *segment, int64_t y, int64_t count);
+/* In turn, these find the kinds and the taps of the first `count` pixels. `y` is the first one's
+ * row. */
+void ISA_NAME(projective_locate_inside)(struct segment *segment, int64_t y, int64_t count);
+void ISA_NAME(projective_locate_edges)(struct segment *segment, int64_t y, int64_t count);
 
 struct samplers ISA_NAME(projective_copiers)(int64_t pixel_bytes);
 struct samplers ISA_NAME(projective_blenders)(gpud_dtype dtype, int64_t channels);

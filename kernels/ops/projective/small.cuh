@@ -73,7 +73,8 @@ template <typename Method, typename Unit, int UNITS> struct interior {
 
     /* Returns false, and leaves a meaningless pixel, if the corner is not in the interior. It has
      * no branch, so the loads of several pixels can overlap. */
-    GPU_INLINE bool try_sample(position corner, Unit (&pixel)[UNITS]) const {
+    GPU_INLINE bool try_sample(const projective_job &job, position corner,
+                               Unit (&pixel)[UNITS]) const {
         constexpr int side = Method::side;
         bool is_inside = is_below(corner.u, width) & is_below(corner.v, height);
         float column = __fadd_rd(corner.u, BIAS), row = __fadd_rd(corner.v, BIAS);
@@ -89,13 +90,13 @@ template <typename Method, typename Unit, int UNITS> struct interior {
         for (int unit = 0; unit < UNITS; unit++) {
             if constexpr (side == 2 && sizeof(Unit) == 1) {
                 pixel[unit] = blend(runs[0].byte(unit), runs[0].byte(UNITS + unit),
-                                    runs[1].byte(unit), runs[1].byte(UNITS + unit), at);
+                                    runs[1].byte(unit), runs[1].byte(UNITS + unit), at, job);
             } else {
                 Unit taps[side * side];
 #pragma unroll
                 for (int tap = 0; tap < side * side; tap++)
                     taps[tap] = runs[tap / side].unit(tap % side * UNITS + unit);
-                pixel[unit] = Method::combine(taps, at);
+                pixel[unit] = Method::combine(taps, at, job);
             }
         }
         return is_inside;
@@ -139,7 +140,8 @@ GPU_INLINE uint32_t warp_batch(const projective_grid &grid,
     bool is_inside[BATCH], are_inside = true;
 #pragma unroll
     for (int i = 0; i < BATCH; i++) {
-        is_inside[i] = inner.try_sample(Method::corner(at[i]), pixels[i * ROW_STEP][column]);
+        is_inside[i] =
+            inner.try_sample(grid.job, Method::corner(at[i]), pixels[i * ROW_STEP][column]);
         are_inside &= is_inside[i];
     }
     if (are_inside)
@@ -170,7 +172,7 @@ GPU_INLINE void warp_small_pixels(const projective_grid &grid) {
     int columns = min((int)job.output_width - (int)left, COLUMNS);
     int column = threadIdx.x % COLUMNS, first_row = threadIdx.x / COLUMNS;
     image<Unit> source(job, n, UNITS);
-    transform map(job, n);
+    transform map(job, n / (uint32_t)job.sharing);
     float x = (float)(left + column), y = (float)(top + first_row);
     uint32_t pending = 0;
     interior<Method, Unit, UNITS> inner(grid, source.first);
@@ -185,7 +187,7 @@ GPU_INLINE void warp_small_pixels(const projective_grid &grid) {
         sample taps = Method::locate(job, map.at(x, y + down));
 #pragma unroll
         for (int unit = 0; unit < UNITS; unit++)
-            tile[first_row + down][column][unit] = unit_at<Method>(source, taps, unit);
+            tile[first_row + down][column][unit] = unit_at<Method>(job, source, taps, unit);
     }
     __syncthreads();
     int64_t pitch = job.output_width * sizeof **tile;
