@@ -150,9 +150,8 @@ static void loop_u8(const struct pattern *pattern, const uint8_t *from, uint8_t 
         vi32 vectors[3];
         UNROLLED(i, 3) {
             prefetch(from + at + i * SIMD_BYTES);
-            vectors[i] = (vi32)vu8_load(from + at + i * SIMD_BYTES);
         }
-        mix_planar(matrix, vectors);
+        mix_planar(matrix, from + at, vectors);
         UNROLLED(i, 3) {
             store(to + at + i * SIMD_BYTES, (vu8)vectors[i], streams);
         }

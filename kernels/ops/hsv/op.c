@@ -46,7 +46,8 @@ static const char *const examples[] = {
     NULL};
 
 SCHEMA(adjust_hsv_in_yiq, .version = 1,
-       .summary = "Changes the hue, saturation and value of RGB pixels.", INPUTS(inputs),
-       OUTPUTS("output"), ATTRS(attrs), .flags = GPUD_OP_JOINABLE, .examples = examples);
+       .summary = "Changes the hue, saturation and value of RGB pixels; rank 3 is [H, W, 3].",
+       INPUTS(inputs), OUTPUTS("output"), ATTRS(attrs), .flags = GPUD_OP_JOINABLE,
+       .examples = examples);
 OPERATOR(adjust_hsv_in_yiq, .infer = infer, .cost = cost, .reference = hsv_reference,
          .run_cpu = hsv_cpu, .run_gpu = hsv_gpu, .batch = batch);
