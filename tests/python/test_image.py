@@ -53,6 +53,79 @@ def test_a_nan_in_the_flow_shows():
     np.testing.assert_array_equal(image.dense_image_warp(BATCH, flow), expected)
 
 
+WARPS = {
+    "transform": lambda x, **k: image.transform(
+        x, [1, 0.2, 0, 0, 1, 1, 0, 0], "bilinear", output_shape=(3, 9), **k
+    ),
+    "rotate": lambda x, **k: image.rotate(x, [0.3, 2] if x.ndim == 4 else 0.3, "bilinear", **k),
+    "translate": lambda x, **k: image.translate(x, [1, 2], **k),
+    "shear_x": lambda x, **k: image.shear_x(x, 0.5, [1, 2, 3] if x.ndim > 2 else 1, **k),
+    "shear_y": lambda x, **k: image.shear_y(x, 0.5, 7, **k),
+}
+
+
+@pytest.mark.parametrize("name", WARPS)
+@pytest.mark.parametrize("shape", [(2, 5, 7, 3), (5, 7, 3), (5, 7)])
+def test_channels_may_come_first(name, shape):
+    def planes(x):
+        return np.moveaxis(x, -1, -3) if x.ndim > 2 else x
+
+    def warp(x):
+        return WARPS[name](x, data_format="channels_first")
+
+    pixels = RANDOM.integers(0, 256, shape, np.uint8)
+    for function in (warp, gpud.function(warp, strict=True)):
+        np.testing.assert_array_equal(
+            function(planes(pixels)), planes(WARPS[name](pixels)), strict=True
+        )
+
+
+def test_a_flow_warps_planes():
+    pixels, flow = RANDOM.random((2, 5, 7, 3)), RANDOM.normal(size=(2, 5, 7, 2))
+    flow[1, 2, 3, 0] = np.nan
+
+    def warp(x, flow):
+        return image.dense_image_warp(np.moveaxis(x, -1, 1), flow, data_format="channels_first")
+
+    expected = np.moveaxis(image.dense_image_warp(pixels, flow), -1, 1)
+    for function in (warp, gpud.function(warp, strict=True)):
+        np.testing.assert_array_equal(function(pixels, flow), expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4", "i4", "i8", ">i2"])
+def test_integers_round_to_the_nearest_and_the_operator_truncates(dtype):
+    pixels = RANDOM.integers(-100, 100, (40, 50)).astype(dtype)
+    shift = np.float32([1, 0, 0.25, 0, 1, 0.5, 0, 0])
+    exact = image.transform(pixels.astype(np.float64), shift, "bilinear")
+    rounded = np.trunc(exact + np.copysign(0.5, exact))
+    np.testing.assert_array_equal(image.transform(pixels, shift, "bilinear"), rounded)
+    truncated = gpud.projective_transform(pixels, shift, interpolation="bilinear")
+    np.testing.assert_array_equal(truncated, np.trunc(exact))
+
+
+def test_a_half_turn_keeps_a_mask():
+    mask = RANDOM.integers(0, 2, (64, 64), np.uint8)
+    for given in (mask, mask.tolist()):
+        np.testing.assert_array_equal(image.rotate(given, np.pi, "bilinear"), mask[::-1, ::-1])
+
+
+@pytest.mark.parametrize("angle", [0.3, -7, np.float32(2.1), np.float64(1e6), 1e30, np.inf, np.nan])
+def test_one_angle_turns_as_a_list_of_one_does(angle):
+    pixels = RANDOM.random((31, 47), np.float32)
+    np.testing.assert_array_equal(
+        image.rotate(pixels, angle, "bilinear"), image.rotate(pixels, [angle], "bilinear")
+    )
+
+
+def test_new_attributes_are_sent_only_where_they_matter(monkeypatch):
+    """A daemon of release 0.1.0 refuses a call that has them."""
+    calls = []
+    monkeypatch.setattr(gpud._warps, "run", lambda *_, **attrs: calls.append(attrs))
+    image.rotate(BATCH, 1, "bilinear")
+    image.rotate(np.uint8(BATCH), 1, data_format="channels_last")
+    assert [(x["rounding"], x["data_format"]) for x in calls] == [(None, None)] * 2
+
+
 def test_random_colours():
     def draw(seed):
         return image.random_hsv_in_yiq(BATCH, 1, 0.5, 1, seed=seed).tobytes()
@@ -67,6 +140,7 @@ def test_random_colours():
     [
         (lambda: image.rotate(BATCH[0, 0, 0], 1), r"rotate: images has shape \(3,\)"),
         (lambda: image.rotate(BATCH, "1"), "rotate: angles has dtype <U1"),
+        (lambda: image.rotate(BATCH, 1, data_format="NCHW"), "rotate: data_format is 'NCHW'"),
         (lambda: image.translate(BATCH, [1, 2, 3]), "with a last axis of 2"),
         (lambda: image.transform(BATCH, [[1], [2, 3]]), "transforms is not an array"),
         (lambda: image.shear_x(BATCH, 1, [1, 2]), "replace has 2 values"),

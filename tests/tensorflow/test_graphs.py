@@ -27,6 +27,12 @@ def test_gpud_itself_takes_bfloat16_tensors():
     np.testing.assert_allclose(tf.cast(got, tf.float32), want, rtol=2**-8)
 
 
+def test_warps_truncate_integers_as_addons_does():
+    pixels = np.uint8([[0, 3, 0]])
+    assert tfa.image.translate(pixels, [0.1, 0], "bilinear").numpy().tolist() == [[0, 2, 0]]
+    assert gpud.image.translate(pixels, [0.1, 0], "bilinear").tolist() == [[0, 3, 0]]
+
+
 def test_partly_known_shapes_stay_so():
     def outputs(x):
         grid = tf.cast(x[..., 0], tf.complex64)

@@ -65,6 +65,21 @@ def test_resampler():
     check("resampler", real(2, 3, 4, 2), (torch.rand(2, 5, 2).double() * 5 - 1).requires_grad_())
 
 
+def test_resampler_with_channels_first_is_grid_sample():
+    data, warp = real(2, 3, 4, 5), (torch.rand(2, 3, 2, 2).double() * 5 - 1).requires_grad_()
+    grid = warp / torch.tensor([2, 1.5]) - 1
+    want = torch.nn.functional.grid_sample(data, grid, align_corners=True)
+    torch.testing.assert_close(gt.resampler(data, warp, data_format="channels_first"), want)
+    check("resampler", data, warp, data_format="channels_first")
+
+
+@pytest.mark.parametrize(("shape", "batch"), [((3, 5), ()), ((2, 3, 4), ()), ((2, 2, 4, 3), (2,))])
+def test_projective_transform_with_channels_first(shape, batch):
+    transforms = torch.tensor([1, 0, -1, 0, 1, -1, 0, 0]) + 0.05 * torch.randn(*batch, 8)
+    attrs = {"interpolation": "bilinear", "data_format": "channels_first"}
+    check("projective_transform", real(*shape), transforms, output_shape=(5, 6), **attrs)
+
+
 @pytest.mark.filterwarnings("ignore:Input #. requires gradient and is not a double")
 @pytest.mark.parametrize("data_format", ["channels_last", "channels_first"])
 def test_correlation_cost(data_format):

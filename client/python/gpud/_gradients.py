@@ -96,6 +96,12 @@ def _projective_transform(call: _Call, grad: Array) -> _Gradients:
     images = call.inputs[0]
     if images.size == 0:
         return [np.zeros_like(images), None]
+    if (data_format := call.keywords.get("data_format")) == "channels_first":
+        call = call._replace(keywords={**call.keywords, "data_format": None})
+    if data_format == "channels_first" and images.ndim > 2:
+        call = call._replace(inputs=[np.moveaxis(images, -3, -1), call.inputs[1]])
+        gradient: Any = _projective_transform(call, np.moveaxis(grad, -3, -1))[0]
+        return [np.ascontiguousarray(np.moveaxis(gradient, -1, -3)), None]
     batch = images.shape if images.ndim == 4 else (1, *images.shape, 1)
     count, height, width, channels = batch[:4]
     pixels, weights = _taps(call, height, width)

@@ -1,7 +1,11 @@
 """Rotations, shifts, shears and other conveniences over the image operators, on NumPy arrays.
 
-Images are [H, W], [H, W, C] or [N, H, W, C] unless stated. The names and the arguments are those of
-TensorFlow Addons, without `name`. `on` and `timeout` are as for gpud.run.
+Images are [H, W], [H, W, C] or [N, H, W, C] unless stated, so rank 3 is one image, never a volume.
+With data_format="channels_first" the warps take PyTorch's [C, H, W] or [N, C, H, W] instead. A
+blend of integers is rounded to the nearest, with halves away from zero.
+
+The names and the other arguments are those of TensorFlow Addons, without `name`. `on` and `timeout`
+are as for gpud.run.
 """
 
 import math as _math
@@ -35,22 +39,27 @@ def transform(
     output_shape: _typing.Sequence[int] | _Array | None = None,
     *,
     fill_value: float = 0.0,
+    data_format: str = "channels_last",
     on: _Place = None,
     timeout: float | None = None,
 ) -> _Array:
-    """gpud.projective_transform, given transforms of any real dtype and names in either case."""
-    output: _Array = _gpud.run(
-        "projective_transform",
+    """gpud.projective_transform, given transforms of any real dtype and names in either case.
+
+    Rank 3 is [H, W, C], or [C, H, W] with channels first. Integers are rounded to the nearest.
+    """
+    first = _warps.has_channels_first("transform", data_format)
+    maps = _warps.numbers("transform: transforms", transforms, (1, 2), last=8)
+    return _warps.project(
         images,
-        _warps.numbers("transform: transforms", transforms, (1, 2), last=8),
-        interpolation=str(interpolation).lower(),
-        fill_mode=str(fill_mode).lower(),
-        output_shape=output_shape,
-        fill_value=fill_value,
+        maps,
+        interpolation,
+        fill_mode,
+        fill_value,
+        output_shape,
+        first,
         on=on,
         timeout=timeout,
     )
-    return output
 
 
 def rotate(
@@ -60,14 +69,20 @@ def rotate(
     fill_mode: str = "constant",
     *,
     fill_value: float = 0.0,
+    data_format: str = "channels_last",
     on: _Place = None,
     timeout: float | None = None,
 ) -> _Array:
-    """Turns images anticlockwise about their centres, by an angle in radians or one for each."""
-    images = _convert.input_array("rotate", 0, images)
-    transforms = _warps.rotations(angles, images.shape)
-    return transform(
-        images, transforms, interpolation, fill_mode, fill_value=fill_value, on=on, timeout=timeout
+    """Turns images anticlockwise about their centres, by an angle in radians or one for each.
+
+    Rank 3 is [H, W, C], or [C, H, W] with channels first. Integers are rounded to the nearest.
+    """
+    first = _warps.has_channels_first("rotate", data_format)
+    if not isinstance(images, _np.ndarray):
+        images = _convert.input_array("rotate", 0, images)
+    maps = _warps.rotations(angles, images.shape, first)
+    return _warps.project(
+        images, maps, interpolation, fill_mode, fill_value, None, first, on=on, timeout=timeout
     )
 
 
@@ -78,39 +93,52 @@ def translate(
     fill_mode: str = "constant",
     *,
     fill_value: float = 0.0,
+    data_format: str = "channels_last",
     on: _Place = None,
     timeout: float | None = None,
 ) -> _Array:
-    """Moves images right and down by [dx, dy] pixels, or by one such pair for each."""
-    transforms = _warps.shifts(translations)
-    return transform(
-        images, transforms, interpolation, fill_mode, fill_value=fill_value, on=on, timeout=timeout
+    """Moves images right and down by [dx, dy] pixels, or by one such pair for each.
+
+    Rank 3 is [H, W, C], or [C, H, W] with channels first. Integers are rounded to the nearest.
+    """
+    first = _warps.has_channels_first("translate", data_format)
+    maps = _warps.shifts(translations)
+    return _warps.project(
+        images, maps, interpolation, fill_mode, fill_value, None, first, on=on, timeout=timeout
     )
 
 
 def _shear(
-    caller: str, image: _Input, level: _Input, replace: _Input, **place: _typing.Any
+    caller: str,
+    image: _Input,
+    level: _Input,
+    replace: _Input,
+    data_format: str,
+    **place: _typing.Any,
 ) -> _Array:
     image = _convert.input_array(caller, 0, image)
-    plane = _warps.plane_of(caller, image.shape)
+    first = _warps.has_channels_first(caller, data_format)
+    plane = _warps.plane_of(caller, image.shape, first)
     transforms = _warps.shears(caller, level)
     _warps.numbers(f"{caller}: replace", replace, (0, 1))
     colour = _np.asarray(replace, _np.float64).reshape(-1)
-    channels = image.shape[-1] if image.ndim > 2 else 1
+    channels = image.shape[-3 if first else -1] if image.ndim > 2 else 1
     if len(colour) not in (1, channels):
         raise _errors.InvalidError(
             f"{caller}: replace has {len(colour)} values; it must have one, or one for each of the "
             f"{channels} channels"
         )
     if len(_np.unique(colour)) == 1:
-        return transform(image, transforms, fill_value=colour[0], **place)
+        return transform(image, transforms, fill_value=colour[0], data_format=data_format, **place)
 
-    output = transform(image, transforms, **place)
+    output = transform(image, transforms, data_format=data_format, **place)
     ones = _np.ones((transforms.size // 8, *plane, 1), _np.uint8)
     is_outside = transform(ones, transforms, **place) == 0
     if image.dtype.kind in "iu":  # As the operator treats a fill_value.
         limits = _np.iinfo(image.dtype)
         colour = _np.clip(_np.nan_to_num(colour), limits.min, _np.nextafter(limits.max + 1.0, 0))
+    if first:
+        colour, is_outside = colour[:, None, None], _np.moveaxis(is_outside, -1, 1)
     _np.copyto(output, colour, "unsafe", is_outside if image.ndim == 4 else is_outside[0])
     return output
 
@@ -120,11 +148,12 @@ def shear_x(
     level: _Input,
     replace: _Input,
     *,
+    data_format: str = "channels_last",
     on: _Place = None,
     timeout: float | None = None,
 ) -> _Array:
     """Moves row y left by level * y. `replace` fills the gap: a number, or one for each channel."""
-    return _shear("shear_x", image, level, replace, on=on, timeout=timeout)
+    return _shear("shear_x", image, level, replace, data_format, on=on, timeout=timeout)
 
 
 def shear_y(
@@ -132,18 +161,28 @@ def shear_y(
     level: _Input,
     replace: _Input,
     *,
+    data_format: str = "channels_last",
     on: _Place = None,
     timeout: float | None = None,
 ) -> _Array:
     """Moves column x up by level * x. `replace` is as for shear_x."""
-    return _shear("shear_y", image, level, replace, on=on, timeout=timeout)
+    return _shear("shear_y", image, level, replace, data_format, on=on, timeout=timeout)
 
 
 def dense_image_warp(
-    image: _Input, flow: _Input, *, on: _Place = None, timeout: float | None = None
+    image: _Input,
+    flow: _Input,
+    *,
+    data_format: str = "channels_last",
+    on: _Place = None,
+    timeout: float | None = None,
 ) -> _Array:
-    """Samples a float [N, H, W, C] image bilinearly at (y, x) - flow[n, y, x], clamped to it."""
-    return _warps.Flow(image, flow).warp(on=on, timeout=timeout)
+    """Samples a float [N, H, W, C] image bilinearly at (y, x) - flow[n, y, x], clamped to it.
+
+    With channels first the image is [N, C, H, W]; the flow is [N, H, W, 2] either way.
+    """
+    first = _warps.has_channels_first("dense_image_warp", data_format)
+    return _warps.Flow(image, flow, first).warp(on=on, timeout=timeout)
 
 
 def _hsv_ranges(

@@ -15,7 +15,7 @@ _DTYPES = (tf.uint8, tf.int32, tf.int64, tf.float16, tf.float32, tf.float64)
 
 # How each function's parameter becomes transforms, given the shape of the images.
 _TRANSFORMS: dict[str, Callable[[Array, tuple[int, ...]], Array]] = {
-    "transform": lambda transforms, _: transforms,
+    "transform": lambda given, _: _warps.numbers("transform: transforms", given, (1, 2), last=8),
     "rotate": _warps.rotations,
     "translate": lambda translations, _: _warps.shifts(translations),
     "shear_x": lambda level, _: _warps.shears("shear_x", level),
@@ -60,11 +60,18 @@ def warp(
     output_shape: Tensor | None = None,
     **modes: Any,
 ) -> Tensor:
-    """gpud.image's transform, rotate or translate."""
+    """gpud.image's transform, rotate or translate, but truncating integers as Addons does."""
 
     def forward(images: Array, parameter: Array, fill_value: Array, *size: Array) -> Any:
-        resizing = {"output_shape": size[0]} if size else {}
-        return getattr(image, name)(images, parameter, fill_value=fill_value, **modes, **resizing)
+        transforms = _TRANSFORMS[name](parameter, images.shape)
+        return _warps.project(
+            images,
+            transforms,
+            fill_value=fill_value,
+            output_shape=size[0] if size else None,
+            rounds=False,
+            **modes,
+        )
 
     tensors = [images, parameter, _bridge.cast(fill_value, tf.float32)]
     if output_shape is None:
