@@ -61,7 +61,7 @@ def main() -> int:
     options, names = parse(parser, OPERATORS)
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
-    os.environ["GPUD_THREADS"] = str(options.threads)
+    os.environ.update(GPUD_THREADS=str(options.threads), GPUD_ON="local")
     # One core can be slower than another for a while, so both builds get the same ones.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
 

@@ -5,7 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from ..case import Array, Call, Case, Peer, Workloads, max_abs, max_rel, rel_l2, unequal
+from ..case import (
+    Array,
+    Call,
+    Case,
+    Peer,
+    Workloads,
+    gpud_feature,
+    max_abs,
+    max_rel,
+    rel_l2,
+    unequal,
+)
 from ..source import Source, channels_first, channels_last
 from . import nufft
 
@@ -68,6 +79,26 @@ def projective(
         measure,
         limit,
         [Peer("opencv", "cv2", lambda m: partial(warp, m))],
+    )
+
+
+def rotate(s: Source) -> Case:
+    """One small image, from its angle: both sides also build their matrix in every call."""
+    image = s.photos((1, *s.sizes(224, 224)), np.uint8)[0]
+    (h, w), degrees = image.shape[:2], s.rng.uniform(10, 15)
+
+    def turn(cv2: Any) -> Any:
+        matrix = cv2.getRotationMatrix2D(((w - 1) / 2, (h - 1) / 2), degrees, 1)
+        return cv2.warpAffine(image, matrix, (w, h))
+
+    return Case(
+        "projective_transform",
+        [image],
+        {},
+        max_abs,
+        9,
+        [Peer("opencv", "cv2", lambda m: partial(turn, m))],
+        own=lambda: partial(gpud_feature("image.rotate"), image, np.radians(degrees), "bilinear"),
     )
 
 
@@ -321,6 +352,8 @@ WORKLOADS: Workloads = {
     "projective_bilinear_f32": (projective, (32, 224, 224), np.float32, "bilinear"),
     "projective_nearest_u8": (projective, (1, 1080, 1920), np.uint8, "nearest"),
     "projective_rotate_u8": (projective, (1, 224, 224), np.uint8, "bilinear", 0),
+    "projective_rotate_f32": (projective, (1, 224, 224), np.float32, "bilinear", 0),
+    "projective_image_rotate_u8": (rotate,),
     "distance_blobs": (distance, None),
     "distance_sparse": (distance, 0.9999),
     "components_blobs": (components, None),
