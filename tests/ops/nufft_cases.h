@@ -96,7 +96,10 @@ static inline double allowed_error(const struct recipe *recipe) {
     double longest = 16, epsilon = recipe->dtype == GPUD_C64 ? 0x1p-23 : 0x1p-52;
     for (int axis = 0; axis < recipe->dimensions; axis++)
         longest = fmax(longest, (double)recipe->shape[axis]);
-    double rounding = 4 * epsilon * longest * (recipe->scatter == MANY_TURNS ? 40 / M_PI : 1);
+    longest *= recipe->scatter == MANY_TURNS ? 40 / M_PI : 1;
+    double rounding = 4 * epsilon * longest;
+    if (recipe->dtype == GPUD_C64 && strcmp(recipe->op, "nufft_type3") != 0)
+        rounding = 64 * epsilon + 0x1p-44 * longest;
     if (is_gridding(recipe))
         return pow(10, 1 - nufft_gridding_width(recipe->dtype, recipe->tol)) + rounding;
     return 5 * recipe->tol + rounding;

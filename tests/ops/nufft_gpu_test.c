@@ -58,7 +58,8 @@ static gpud_tensor random_points(const struct setup *setup, double grid_end) {
 }
 
 static double rounding_error(gpud_dtype dtype, double longest) {
-    return 4 * (dtype == GPUD_C64 ? FLT_EPSILON : DBL_EPSILON) * fmax(16, longest);
+    return dtype == GPUD_C64 ? 64 * FLT_EPSILON + 0x1p-44 * longest
+                             : 4 * DBL_EPSILON * fmax(16, longest);
 }
 
 static struct op_case case_of(const struct setup *setup, const char *op, double grid_end) {
@@ -315,7 +316,7 @@ static void type_3_holds_its_tolerance(void **state) {
              TENSOR(real_dtype(dtype), count, rank),
              TENSOR(real_dtype(dtype), sets, count + 7, rank)},
             {ATTR_FLOAT("tol", tol), ATTR_CHOICE("fft_direction", i % 4 ? "forward" : "backward")},
-            .rel_l2 = 5 * tol + rounding_error(dtype, reach)};
+            .rel_l2 = 5 * tol + 4 * (i % 2 ? FLT_EPSILON : DBL_EPSILON) * fmax(16, reach)};
         tensor_randomize(&test.inputs[1], -1.5, 0.5);
         tensor_randomize(&test.inputs[2], -reach / 4, reach);
         check(state, test);

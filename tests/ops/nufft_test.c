@@ -196,6 +196,80 @@ static void large_transforms_are_shared_between_threads(void **state) {
     }
 }
 
+/* Sorted points keep only the low bits of their cells, so the long axis is each axis in turn. */
+static void single_precision_holds_the_tolerance_on_long_axes(void **state) {
+    static const int64_t shapes[][NUFFT_MAX_RANK] = {
+        {30011}, {4000, 3}, {3, 4000}, {330, 340}, {1500, 2, 3}, {2, 1500, 3}, {3, 2, 1500}};
+    random_seed(15);
+    for (size_t i = 0; i < 2 * COUNT_OF(shapes); i++) {
+        const int64_t *shape = shapes[i / 2];
+        struct recipe recipe = {"nufft",
+                                GPUD_C64,
+                                1 + !!shape[1] + !!shape[2],
+                                {shape[0], shape[1], shape[2]},
+                                120,
+                                .tol = 1e-6,
+                                .spreads = i % 2};
+        check_recipe(state, &recipe);
+    }
+}
+
+/* With a point or more for each cell, the CPU makes a polynomial of each cell. */
+static void dense_lines_hold_every_tolerance(void **state) {
+    random_seed(16);
+    for (int trial = 0; trial < 56; trial++) {
+        int digits = 1 + trial / 4;
+        struct recipe recipe =
+            random_recipe(trial % 4 < 2 ? "nufft" : ops[trial % 4 - 1],
+                          digits > 7 ? GPUD_C128 : RANDOM_PICK(dtypes), 1, pow(10, -digits));
+        recipe.spreads = trial % 4 == 1;
+        recipe.shape[0] = random_int(40, 300);
+        recipe.points = random_int(2, 4) * recipe.shape[0] + 100;
+        check_recipe(state, &recipe);
+    }
+}
+
+static void a_source_may_be_real(void **state) {
+    random_seed(17);
+    for (int trial = 0; trial < 8; trial++) {
+        struct recipe recipe =
+            random_recipe(ops[trial / 2], dtypes[trial % 2], 1 + trial % 2, 1e-4);
+        recipe.scatter = UNIFORM;
+        recipe.source_axes = (struct leading){{2}};
+        struct op_case test = nufft_case(&recipe);
+        test.inputs[0].dtype = real_dtype(recipe.dtype);
+        op_check(state, &test);
+        tensors_free();
+    }
+}
+
+/* Far entries are among the points, the frequencies, or both. */
+static void type3_takes_a_few_far_points_and_frequencies(void **state) {
+    random_seed(18);
+    for (int trial = 0; trial < 6; trial++) {
+        int dimensions = 1 + trial % 3;
+        struct recipe recipe = {"nufft_type3",
+                                dtypes[trial % 2],
+                                dimensions,
+                                {20, 3, 2},
+                                500,
+                                450,
+                                1e-3,
+                                .is_backward = trial > 2,
+                                .source_axes = {{trial ? 1 : 2, 1}},
+                                .points_axes = {{trial == 1 ? 2 : 1}}};
+        struct op_case test = nufft_case(&recipe);
+        for (int input = 1; input <= 2; input++) {
+            int64_t elements = gpud_tensor_elements(&test.inputs[input]);
+            for (int far = trial / 2 == input ? 0 : 11; far > 0; far--)
+                element_set(&test.inputs[input], random_int(0, elements - 1),
+                            random_real(-3e4, 3e4));
+        }
+        op_check(state, &test);
+        tensors_free();
+    }
+}
+
 /* Added one by one in single precision, these would be wrong in the fourth digit. */
 static void equal_terms_do_not_pile_up_rounding_errors(void **state) {
     random_seed(9);
@@ -377,6 +451,10 @@ int main(void) {
                                        OP_TEST(the_worst_mode_holds_the_tolerance),
                                        OP_TEST(leading_axes_broadcast),
                                        OP_TEST(large_transforms_are_shared_between_threads),
+                                       OP_TEST(single_precision_holds_the_tolerance_on_long_axes),
+                                       OP_TEST(dense_lines_hold_every_tolerance),
+                                       ON_CPU_AND_GPU(a_source_may_be_real),
+                                       ON_CPU_AND_GPU(type3_takes_a_few_far_points_and_frequencies),
                                        OP_TEST(equal_terms_do_not_pile_up_rounding_errors),
                                        OP_TEST(empty_sums_are_zero),
                                        OP_TEST(a_nan_stays_within_its_kernel),

@@ -84,7 +84,7 @@ def nufft(
         "tol": tol,
     }
     # This is the operator's documented bound.
-    limit = 5 * tol + 4 * float(np.finfo(real).eps) * max(grid)
+    limit = 5 * tol + (2**-17 + 2**-44 * max(grid) if real is np.float32 else 2**-50 * max(grid))
     return Case(
         "nufft",
         [source, points],

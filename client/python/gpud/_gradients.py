@@ -150,6 +150,21 @@ def _grid_shape(grid: Array, points: Array) -> tuple[int, ...]:
     return tuple(grid.shape[-points.shape[-1] :])
 
 
+def _with_real_source(
+    rule: Callable[[_Call, Array], _Gradients],
+) -> Callable[[_Call, Array], _Gradients]:
+    """A real source counts as a complex one, and gets the real part of that one's gradient."""
+
+    def function(call: _Call, grad: Array) -> _Gradients:
+        source, *others = call.inputs
+        if source.dtype.kind == "c":
+            return rule(call, grad)
+        first, *rest = rule(call._replace(inputs=[source.astype(grad.dtype), *others]), grad)
+        return [None if first is None else np.ascontiguousarray(first.real), *rest]
+
+    return function
+
+
 def _interp(call: _Call, grad: Array) -> _Gradients:
     source, points = call.inputs
     grid = run("spread", grad, points, grid_shape=_grid_shape(source, points), **call.only("tol"))
@@ -266,12 +281,12 @@ _RULES = {
     "dft": _Rule(_dft, (0,)),
     "embedding_bag": _Rule(_embedding_bag, (1, 2)),
     "fft": _Rule(_fft, (0,)),
-    "interp": _Rule(_interp, (0,)),
-    "nufft": _Rule(_nufft, (0, 1)),
-    "nufft_type3": _Rule(_nufft_type3, (0, 1, 2)),
+    "interp": _Rule(_with_real_source(_interp), (0,)),
+    "nufft": _Rule(_with_real_source(_nufft), (0, 1)),
+    "nufft_type3": _Rule(_with_real_source(_nufft_type3), (0, 1, 2)),
     "projective_transform": _Rule(_projective_transform, (0,)),
     "sense": _Rule(_sense, (0, 1, 2, 3)),
-    "spread": _Rule(_spread, (0,)),
+    "spread": _Rule(_with_real_source(_spread), (0,)),
 }
 
 

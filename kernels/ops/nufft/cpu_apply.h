@@ -18,6 +18,7 @@ struct work {
     const struct fft *fft;
     bool splits_batch; /* Threads take whole transforms, each with its own grid. */
     struct kernel kernel;
+    struct powers powers;
     double point_time, time;  /* In nanoseconds: of one point, and of one transform. */
     struct view grids, boxes; /* The first thread's. */
     int64_t grid_size, box_size;
@@ -30,9 +31,7 @@ struct one_transform {
     const struct work *work;
     struct grid grid;
     struct view view;
-    cell *values;
-    int64_t first_point;
-    const uint32_t *starts;
+    struct point_set set;
     uint32_t thread;   /* If the batch is split. */
     uint8_t *arrivals; /* For each odd strip, how many of its neighbours are done. */
 };
@@ -70,7 +69,7 @@ static bool spread_points(const struct one_transform *one, struct weights *weigh
                           const struct view *view, int64_t first, int64_t end) {
     for (int64_t next; first < end; first = next) {
         next = lesser(end, (first | (STOP_POLL_UNITS - 1)) + 1);
-        visit_points(&one->work->kernel, weights, true, view, one->values, first, next);
+        visit_points(&one->set, weights, true, view, first, next);
         if (should_stop_at(one->work->call, next - 1))
             return false;
     }
@@ -81,17 +80,15 @@ static bool spread_points(const struct one_transform *one, struct weights *weigh
 static bool spread_dense_bin(const struct one_transform *one, struct weights *weights, int64_t bin,
                              uint32_t thread) {
     const struct work *work = one->work;
-    const struct sorted *sorted = work->kernel.sorted;
     struct view box = work->boxes;
     box.cells += thread * work->box_size;
     memset(box.cells, 0, work->box_size * sizeof(cell));
-    int64_t corner[NUFFT_MAX_RANK] = {0}, rest = bin;
-    for (int axis = work->kernel.rank - 1; axis >= 0; rest /= sorted->bins[axis--]) {
-        corner[axis] = rest % sorted->bins[axis] << sorted->bin_bits[axis];
+    int64_t corner[NUFFT_MAX_RANK] = {0};
+    find_corner(&work->kernel, bin, corner);
+    for (int axis = 0; axis < work->kernel.rank; axis++)
         box.origin += corner[axis] * box.stride[axis];
-    }
-    int64_t first = one->first_point + one->starts[bin];
-    for (int64_t end = one->first_point + one->starts[bin + 1]; first < end;
+    const uint32_t *starts = one->set.starts;
+    for (int64_t first = starts[bin], end = starts[bin + 1]; first < end;
          first += work->longest_sum) {
         if (!spread_points(one, weights, &box, first, lesser(end, first + work->longest_sum)))
             return false;
@@ -103,14 +100,13 @@ static bool spread_dense_bin(const struct one_transform *one, struct weights *we
 static void spread_strip(const struct one_transform *one, struct weights *weights, int64_t strip,
                          uint32_t thread) {
     const struct work *work = one->work;
-    const uint32_t *starts = one->starts;
+    const uint32_t *starts = one->set.starts;
     int64_t end = lesser((strip + 1) * work->strip_bins, work->kernel.sorted->bin_count);
     for (int64_t bin = strip * work->strip_bins; bin < end; bin++) {
         int64_t first = bin;
         while (bin < end && starts[bin + 1] - starts[bin] <= work->longest_sum)
             bin++;
-        if (!spread_points(one, weights, &one->view, one->first_point + starts[first],
-                           one->first_point + starts[bin]) ||
+        if (!spread_points(one, weights, &one->view, starts[first], starts[bin]) ||
             (bin < end && !spread_dense_bin(one, weights, bin, thread)))
             return;
     }
@@ -145,8 +141,7 @@ static void interpolate_points(void *context, int64_t begin, int64_t end, uint32
     const struct one_transform *one = context;
     struct weights weights;
     clear_weights(&one->work->kernel, &weights);
-    visit_points(&one->work->kernel, &weights, false, &one->view, one->values,
-                 one->first_point + begin, one->first_point + end);
+    visit_points(&one->set, &weights, false, &one->view, begin, end);
 }
 
 enum { GRAINS_PER_POLL = 32 };
@@ -191,7 +186,10 @@ static void run_transforms(void *context, int64_t begin, int64_t end, uint32_t t
     const struct work *work = context;
     const struct nufft_transform *transform = work->transform;
     const struct sorted *sorted = work->kernel.sorted;
-    struct one_transform one = {work, describe_grid(transform, work->grids.stride), work->grids,
+    struct one_transform one = {work,
+                                describe_grid(transform, work->grids.stride),
+                                work->grids,
+                                {&work->kernel, &work->powers},
                                 .thread = thread};
     one.view.cells += thread * work->grid_size;
     one.grid.cells = one.view.cells;
@@ -201,16 +199,16 @@ static void run_transforms(void *context, int64_t begin, int64_t end, uint32_t t
         int64_t set = number / transform->batch->members;
         int64_t source = nufft_batch_index(transform->batch, number, NUFFT_SOURCE);
         int64_t target = nufft_batch_index(transform->batch, number, NUFFT_TARGET);
-        one.first_point = set * points;
-        one.starts = sorted->starts + set * (sorted->bin_count + 1);
+        one.set.first = set * points;
+        one.set.starts = sorted->starts + set * (sorted->bin_count + 1);
         if (transform->spreads) {
-            one.values = (cell *)transform->source + source * points;
+            one.set.values = (cell *)transform->source + source * points;
             one.grid.modes = (cell *)transform->target + target * modes;
             spread_and_store(&one, rows, modes);
             continue;
         }
         one.grid.modes = (cell *)transform->source + source * modes;
-        one.values = (cell *)transform->target + target * points;
+        one.set.values = (cell *)transform->target + target * points;
         if (source != loaded) /* Many sets of points often sample one grid. */
             load_grid(&one, rows, modes);
         loaded = source;
@@ -228,6 +226,7 @@ static double point_time(gpud_dtype dtype, int rank, int width) {
 
 static bool prepare_spreading(struct nufft_run *run, struct work *work) {
     const struct sorted *sorted = work->kernel.sorted;
+    enum { ENOUGH_STRIPS = 128 };
     int64_t bin_lengths[NUFFT_MAX_RANK] = {0};
     for (int axis = 0; axis < work->kernel.rank; axis++)
         bin_lengths[axis] = 1 << sorted->bin_bits[axis];
@@ -235,6 +234,9 @@ static bool prepare_spreading(struct nufft_run *run, struct work *work) {
     work->longest_sum = (int64_t)fmin(fmax(4 * work->transform->tol / REAL_EPSILON, 256), 0x1p31);
 
     int64_t layers = pieces(work->kernel.width - 1, 1 << sorted->bin_bits[0]);
+    /* Strips are not taken in order, and prefetching starts afresh in each. */
+    if (work->kernel.rank == 1)
+        layers += sorted->bins[0] / ENOUGH_STRIPS;
     work->strips = pieces(sorted->bins[0], layers);
     work->strip_bins = layers * (sorted->bin_count / sorted->bins[0]);
     work->strip_size = layers * bin_lengths[0] * work->grids.stride[0];
@@ -271,6 +273,7 @@ static gpud_status apply(struct nufft_run *run, const struct nufft_transform *tr
     const struct nufft_layout *layout = transform->layout;
     struct work work = {call, transform};
     set_kernel(&work.kernel, transform);
+    set_powers(&work.powers, transform);
     work.point_time = point_time(layout->dtype, layout->rank, layout->kernel.width);
     work.grid_size = lay_out(&work.kernel, layout->fine, work.grids.stride);
     int64_t transforms = transform->batch->sets * transform->batch->members;

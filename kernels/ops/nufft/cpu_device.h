@@ -64,6 +64,20 @@ static gpud_status multiply(gpud_call *call, const struct nufft_multiply_job *jo
     return GPUD_OK;
 }
 
+static void widen_values(void *context, int64_t begin, int64_t end, uint32_t thread) {
+    (void)thread;
+    const struct nufft_widen_job *job = context;
+    const real *source = job->source;
+    cell *target = job->target;
+    for (int64_t i = begin; i < end; i++)
+        target[i] = (cell){source[i], 0};
+}
+
+static gpud_status widen(gpud_call *call, const struct nufft_widen_job *job) {
+    call->host->parallel(call, job->count, grain_for(0.5), widen_values, (void *)job);
+    return GPUD_OK;
+}
+
 /* Items are the rows of the source. */
 static void weigh_rows(void *context, int64_t begin, int64_t end, uint32_t thread) {
     (void)thread;
@@ -154,17 +168,18 @@ static gpud_status sum_slopes(gpud_call *call, const struct nufft_slope_job *job
     return GPUD_OK;
 }
 
-const struct nufft_device DEVICE_NAME = {.costs = {point_time, .fft = 1.5,
-                                                   .cell = 0.08 * sizeof(cell), .term = TERM_TIME,
-                                                   .setup = 5000, .least_widths = 1, .thrift = 0.1},
-                                         .survey = survey,
-                                         .sort = sort,
-                                         .apply = apply,
-                                         .direct = direct,
-                                         .rescale = rescale,
-                                         .multiply = multiply,
-                                         .weigh = weigh_modes,
-                                         .sum = sum_members,
-                                         .slope = sum_slopes};
+const struct nufft_device DEVICE_NAME = {
+    .costs = {point_time, .fft = 1.5, .cell = 0.08 * sizeof(cell), .term = TERM_TIME, .setup = 5000,
+              .least_widths = 1, .thrift = 0.1, .dense_line = CELL_LANES > 1 ? powers_time : NULL},
+    .survey = survey,
+    .sort = sort,
+    .apply = apply,
+    .direct = direct,
+    .rescale = rescale,
+    .multiply = multiply,
+    .weigh = weigh_modes,
+    .sum = sum_members,
+    .slope = sum_slopes,
+    .widen = widen};
 
 #endif

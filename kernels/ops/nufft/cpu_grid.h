@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "kernels/ops/nufft/cpu_points.h"
+#include "kernels/ops/nufft/cpu_bins.h"
 
 /* An axis that the layout lacks has one cell and no margin. */
 struct grid_axis {

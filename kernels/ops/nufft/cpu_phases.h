@@ -45,10 +45,11 @@ static void read_side(const struct nufft_direct_job *job, const struct nufft_sid
     int dimensions = job->dimensions;
     if (side->data) {
         int64_t array = nufft_batch_index(&job->batch, transform, side->operand);
-        const real *data = (const real *)side->data + (array * side->count + first) * dimensions;
+        const real *data = (const real *)side->data + array * side->count * dimensions;
         for (int axis = 0; axis < dimensions; axis++) {
             for (int64_t i = 0; i < count; i++)
-                coordinates[axis * step + i] = data[i * dimensions + axis];
+                coordinates[axis * step + i] =
+                    data[nufft_side_entry(side, first + i) * dimensions + axis];
         }
         return;
     }
@@ -84,26 +85,35 @@ static void sum_outputs(const gpud_call *call, const struct nufft_direct_job *jo
     const cell *source = job->source;
     cell *target = job->target;
     source += nufft_batch_index(&job->batch, transform, NUFFT_SOURCE) * job->from.count;
-    target += nufft_batch_index(&job->batch, transform, NUFFT_TARGET) * job->to.count + first;
-    int64_t outputs = lesser(DIRECT_OUTPUTS, job->to.count - first);
+    target += nufft_batch_index(&job->batch, transform, NUFFT_TARGET) * job->to.count;
+    int64_t outputs = lesser(DIRECT_OUTPUTS, nufft_side_count(&job->to) - first);
+    int64_t all_terms = nufft_side_count(&job->from);
     double to[NUFFT_MAX_RANK * DIRECT_OUTPUTS] = {0}, from[NUFFT_MAX_RANK * DIRECT_BLOCK];
     struct phasors sums[DIRECT_VECTORS] = {0};
     read_side(job, &job->to, transform, first, outputs, to, DIRECT_OUTPUTS);
-    for (int64_t term = 0; term < job->from.count; term += DIRECT_BLOCK) {
+    for (int64_t term = 0; term < all_terms; term += DIRECT_BLOCK) {
         if (should_stop_at(call, term + DIRECT_BLOCK - 1))
             return;
-        int64_t terms = lesser(DIRECT_BLOCK, job->from.count - term);
+        int64_t terms = lesser(DIRECT_BLOCK, all_terms - term);
+        cell values[DIRECT_BLOCK];
+        for (int64_t i = 0; i < terms; i++)
+            values[i] = source[nufft_side_entry(&job->from, term + i)];
         read_side(job, &job->from, transform, term, terms, from, DIRECT_BLOCK);
         for (int i = 0; i < outputs; i += DOUBLE_LANES) {
             vf64 turns[NUFFT_MAX_RANK];
             for (int axis = 0; axis < NUFFT_MAX_RANK; axis++)
                 turns[axis] =
                     vf64_load(to + axis * DIRECT_OUTPUTS + i) * (job->sign * 0.5 * M_1_PI);
-            add_terms(&sums[i / DOUBLE_LANES], source + term, from, terms, turns, job->dimensions);
+            add_terms(&sums[i / DOUBLE_LANES], values, from, terms, turns, job->dimensions);
         }
     }
-    for (int i = 0; i < outputs; i += DOUBLE_LANES)
-        store_phasors(target + i, sums[i / DOUBLE_LANES], lesser(DOUBLE_LANES, outputs - i));
+    for (int i = 0; i < outputs; i++) {
+        const struct phasors *sum = &sums[i / DOUBLE_LANES];
+        cell *output = target + nufft_side_entry(&job->to, first + i);
+        cell before = job->adds ? *output : (cell){0};
+        *output = (cell){(real)(before.re + sum->re[i % DOUBLE_LANES]),
+                         (real)(before.im + sum->im[i % DOUBLE_LANES])};
+    }
 }
 
 struct direct_work {
@@ -115,7 +125,7 @@ static void sum_directly(void *context, int64_t begin, int64_t end, uint32_t thr
     (void)thread;
     const struct direct_work *work = context;
     const struct nufft_direct_job *job = work->job;
-    int64_t groups = pieces(job->to.count, DIRECT_OUTPUTS);
+    int64_t groups = pieces(nufft_side_count(&job->to), DIRECT_OUTPUTS);
     for (int64_t item = begin; item < end; item++)
         sum_outputs(work->call, job, job->first + item / groups, item % groups * DIRECT_OUTPUTS);
 }
@@ -123,8 +133,9 @@ static void sum_directly(void *context, int64_t begin, int64_t end, uint32_t thr
 #define TERM_TIME (6.0 / DOUBLE_LANES)
 
 static gpud_status direct(gpud_call *call, const struct nufft_direct_job *job) {
-    double terms = (double)job->from.count * (double)lesser(DIRECT_OUTPUTS, job->to.count);
-    call->host->parallel(call, job->count * pieces(job->to.count, DIRECT_OUTPUTS),
+    double terms = (double)nufft_side_count(&job->from) *
+                   (double)lesser(DIRECT_OUTPUTS, nufft_side_count(&job->to));
+    call->host->parallel(call, job->count * pieces(nufft_side_count(&job->to), DIRECT_OUTPUTS),
                          grain_for(100 + terms * TERM_TIME), sum_directly,
                          &(struct direct_work){call, job});
     return GPUD_OK;
@@ -152,11 +163,13 @@ static void rescale_points(void *context, int64_t begin, int64_t end, uint32_t t
         const real *coordinates = (const real *)job->coordinates + first * dimensions;
         real *scaled = (real *)job->scaled + first * dimensions;
         vf64 angle = vf64_splat(job->phase), divisor = vf64_splat(1);
+        vi64 inside = vi64_splat(-1);
         for (int axis = 0; axis < dimensions; axis++) {
             vf64 y = vf64_splat(coordinates[axis]);
             for (int lane = 1; lane < DOUBLE_LANES; lane++)
                 y[lane] = coordinates[lesser(lane, count - 1) * dimensions + axis];
-            y -= job->centre[axis];
+            inside &= (vi64)(y >= job->extents[2 * axis]) & (vi64)(y <= job->extents[2 * axis + 1]);
+            y = vf64_select(inside, y - job->centre[axis], (vf64){0});
             angle += y * job->slope[axis];
             y *= job->scale[axis];
             for (int lane = 0; lane < count; lane++)
@@ -165,7 +178,7 @@ static void rescale_points(void *context, int64_t begin, int64_t end, uint32_t t
                 divisor *= spectrum_at(&job->spectrum, y);
         }
         struct phasors factors = phasors_at(angle * (0.5 * M_1_PI));
-        vf64 size = 1 / divisor;
+        vf64 size = vf64_select(inside, 1 / divisor, (vf64){0});
         store_phasors((cell *)job->factors + first,
                       (struct phasors){factors.re * size, factors.im * size}, count);
     }

@@ -14,6 +14,7 @@ typedef uint32_t word;
 typedef vf32 vreal;
 typedef vu32 vword;
 #define REAL_EPSILON FLT_EPSILON
+#define REAL_ABS __builtin_fabsf
 #define VREAL(name) vf32_##name
 #define DEVICE_NAME ISA_NAME(nufft_cpu_f32)
 #else
@@ -22,6 +23,7 @@ typedef uint64_t word;
 typedef vf64 vreal;
 typedef vu64 vword;
 #define REAL_EPSILON DBL_EPSILON
+#define REAL_ABS __builtin_fabs
 #define VREAL(name) vf64_##name
 #define DEVICE_NAME ISA_NAME(nufft_cpu_f64)
 #endif

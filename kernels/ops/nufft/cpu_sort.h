@@ -9,10 +9,14 @@
 #include "kernels/ops/nufft/cpu_real.h"
 
 /* Points are weighed this many at a time, and read ahead, so arrays have spare entries. */
-enum { BATCH = 256 / sizeof(real) };
+enum { BATCH = 256 / sizeof(real), SPARE_ENTRIES = 512 };
+
+/* In one dimension, bins are this short if there are enough points for cpu_powers.h. */
+enum { SHORT_BIN_BITS = 7 };
 
 /* A position is in fixed point: the first cell that the point touches, then `fraction_bits` bits
- * whose complement is (t + 1) / 2. Bins are numbered in C order. */
+ * whose complement is (t + 1) / 2. Only its low word is kept, which for a float has space for the
+ * cell modulo 512. The rest follows from the point's bin. Bins are numbered in C order. */
 struct sorted {
     int fraction_bits[NUFFT_MAX_RANK], bin_bits[NUFFT_MAX_RANK];
     int64_t bins[NUFFT_MAX_RANK], bin_count;
@@ -22,7 +26,7 @@ struct sorted {
 };
 
 /* Coordinates are converted in blocks; a multiple of 3 vectors holds whole points. */
-enum { SORT_BLOCK = 256, SORT_PERIOD = 3 * DOUBLE_LANES, SORT_CHUNK = 1 << 15 };
+enum { SORT_BLOCK = 240, SORT_PERIOD = 3 * DOUBLE_LANES, SORT_CHUNK = 1 << 15 };
 
 struct sorting {
     const gpud_call *call;
@@ -36,14 +40,17 @@ struct sorting {
     int64_t bits[SORT_PERIOD], period[SORT_PERIOD];
 };
 
-static void choose_bins(const struct nufft_layout *layout, struct sorted *sorted) {
+static void choose_bins(const struct nufft_layout *layout, int64_t points, struct sorted *sorted) {
     enum { WIDER = REAL_BITS == 32 };
-    static const int bin_bits[NUFFT_MAX_RANK][NUFFT_MAX_RANK] = {
-        {9 + WIDER}, {4 + WIDER, 5 + WIDER}, {2, 2, 3 + WIDER}};
+    const int bin_bits[NUFFT_MAX_RANK][NUFFT_MAX_RANK] = {
+        {2 * points >= layout->fine[0] ? SHORT_BIN_BITS : 9},
+        {4 + WIDER, 5 + WIDER},
+        {3, 2, 2 + WIDER}};
     sorted->bin_count = 1;
     for (int axis = 0; axis < layout->rank; axis++) {
         int cell_bits = 64 - __builtin_clzll(layout->fine[axis] - 1);
-        sorted->fraction_bits[axis] = REAL_BITS == 32 ? 32 - cell_bits : lesser(51, 62 - cell_bits);
+        sorted->fraction_bits[axis] =
+            REAL_BITS == 32 ? lesser(23, 52 - cell_bits) : lesser(51, 62 - cell_bits);
         sorted->bin_bits[axis] = lesser(bin_bits[layout->rank - 1][axis], cell_bits);
         sorted->bins[axis] = pieces(layout->fine[axis], 1 << sorted->bin_bits[axis]);
         sorted->bin_count *= sorted->bins[axis];
@@ -59,9 +66,11 @@ static void set_scales(struct sorting *sorting) {
         for (int i = layout->column[axis]; i < SORT_PERIOD; i += dimensions) {
             sorting->length[i] = length;
             sorting->offset[i] = nufft_origin(layout) * length - layout->kernel.width / 2.0;
-            if (REAL_BITS == 32)
-                sorting->offset[i] = ROUNDER + 0x1p32 * (sorting->offset[i] + 1) / length - 1;
             sorting->unit[i] = ldexp(1, bits);
+            if (REAL_BITS == 32) {
+                sorting->offset[i] = (sorting->offset[i] + 1 - 1 / sorting->unit[i]) / length - 0.5;
+                sorting->length[i] *= sorting->unit[i];
+            }
             sorting->bits[i] = bits;
             sorting->period[i] = layout->fine[axis] << bits;
         }
@@ -69,11 +78,13 @@ static void set_scales(struct sorting *sorting) {
 }
 
 #if REAL_BITS == 32
-/* The low half of the sum is the part of a turn in 32 bits, which wraps by itself. Beyond 2^19
- * turns it means nothing, and neither does a float. */
+/* A double has the bits for both the cell and its fraction. Between 2^52 and 2^53 they are its
+ * mantissa. The limits also catch coordinates that are too large to have a fraction, and NaN. */
 SIMD_INLINE vu64 to_fixed_point(const struct sorting *sorting, int place, vf64 x) {
-    vf64 sum = vf64_fma(x, vf64_splat(0x1p31 * M_1_PI), vf64_load(sorting->offset + place));
-    return ((vu64)sum & UINT32_MAX) * (vu64)vi64_load(sorting->period + place) >> 32;
+    vf64 period = vf64_load(sorting->length + place), least = vf64_splat(0x1p52);
+    vf64 turns = vf64_fma(x, vf64_splat(0.5 * M_1_PI), vf64_load(sorting->offset + place));
+    vf64 sum = vf64_fma(turns - ((turns + ROUNDER) - ROUNDER), period, least + 0.5 * period);
+    return (vu64)vf64_min(vf64_max(sum, least), least + period - 1) - (vu64)least;
 }
 #else
 SIMD_INLINE vi64 nearest_integer(vf64 v) {
@@ -103,34 +114,46 @@ static void raise_first(const gpud_call *call, const struct nufft_points *points
     }
 }
 
-/* Converts `count` coordinates, and may write a vector more. */
-static void convert(const struct sorting *sorting, int64_t first, int64_t count, word *positions) {
-    typedef real reals __attribute__((vector_size(DOUBLE_LANES * sizeof(real))));
-    typedef word words __attribute__((vector_size(DOUBLE_LANES * sizeof(word))));
-    const real *coordinates = (const real *)sorting->points->data + first;
-    vf64 bound = vf64_splat(sorting->points->bound);
-    vi64 good = vi64_splat(-1);
-    for (int i = 0, place = 0; i < count; i += DOUBLE_LANES) {
-        reals loaded;
-        if (i + DOUBLE_LANES <= count) {
-            memcpy(&loaded, coordinates + i, sizeof loaded);
-        } else {
-            vreal part = VREAL(load_part)(coordinates + i, count - i);
-            memcpy(&loaded, &part, sizeof loaded);
+/* The compiler's own conversion of a vector goes in halves. */
+SIMD_INLINE vf64 load_as_doubles(const real *from) {
+#if REAL_BITS == 64
+    return vf64_load(from);
+#elif SIMD_BYTES == 64
+    return _mm512_cvtps_pd(_mm256_loadu_ps(from));
+#elif SIMD_BYTES == 32
+    return _mm256_cvtps_pd(_mm_loadu_ps(from));
+#else
+    return (vf64){from[0], from[1]};
+#endif
+}
+
+/* Converts `count` coordinates, and may write up to SORT_PERIOD more. */
+static void convert(const struct sorting *sorting, const real *coordinates, int64_t count,
+                    uint64_t *restrict positions) {
+    real last[SORT_PERIOD] = {0};
+    int64_t whole = count - count % SORT_PERIOD;
+    memcpy(last, coordinates + whole, (count - whole) * sizeof(real));
+    for (int place = 0; place < SORT_PERIOD; place += DOUBLE_LANES) {
+        for (int64_t i = place; i < whole; i += SORT_PERIOD) {
+            vu64 fixed = to_fixed_point(sorting, place, load_as_doubles(coordinates + i));
+            memcpy(positions + i, &fixed, sizeof fixed);
         }
-        vf64 x = __builtin_convertvector(loaded, vf64);
-        good &= (vi64)(vf64_abs(x) <= bound);
-        words fixed = __builtin_convertvector(to_fixed_point(sorting, place, x), words);
-        memcpy(positions + i, &fixed, sizeof fixed);
-        place = place + DOUBLE_LANES < SORT_PERIOD ? place + DOUBLE_LANES : 0;
+        vu64 fixed = to_fixed_point(sorting, place, load_as_doubles(last + place));
+        memcpy(positions + whole + place, &fixed, sizeof fixed);
     }
-    if (vi32_mask_bits(~(vi32)good))
-        raise_first(sorting->call, sorting->points, first, count);
+}
+
+static bool are_within(const real *coordinates, int64_t count, real bound) {
+    word outside = 0;
+    for (int64_t i = 0; i < count; i++)
+        outside |= -(word) !(REAL_ABS(coordinates[i]) <= bound);
+    return !outside;
 }
 
 /* Counts the points of a block in their bins, and if `places`, also puts them there. */
 SIMD_INLINE void file_block(const struct sorting *sorting, int rank, bool places, int64_t set,
-                            int64_t first, int64_t count, const word *block, uint32_t *cursors) {
+                            int64_t first, int64_t count, const uint64_t *block,
+                            uint32_t *cursors) {
     const struct sorted *sorted = sorting->sorted;
     int dimensions = sorting->points->dimensions, columns[NUFFT_MAX_RANK], shifts[NUFFT_MAX_RANK];
     int64_t bins[NUFFT_MAX_RANK], base = set * sorting->points->count;
@@ -145,13 +168,17 @@ SIMD_INLINE void file_block(const struct sorting *sorting, int rank, bool places
     for (int64_t point = first; point < first + count; point++, block += dimensions) {
         int64_t bin = 0;
         for (int axis = 0; axis < rank; axis++)
-            bin = bin * bins[axis] + (int64_t)((uint64_t)block[columns[axis]] >> shifts[axis]);
+            bin = bin * bins[axis] + (int64_t)(block[columns[axis]] >> shifts[axis]);
         uint32_t slot = cursors[bin]++;
         if (!places)
             continue;
+        /* There are too many bins for the CPU to see that each is written in order. */
         origins[slot] = (uint32_t)point;
-        for (int axis = 0; axis < rank; axis++)
-            positions[axis][slot] = block[columns[axis]];
+        __builtin_prefetch(origins + slot + 64 / sizeof *origins, 1);
+        for (int axis = 0; axis < rank; axis++) {
+            positions[axis][slot] = (word)block[columns[axis]];
+            __builtin_prefetch(positions[axis] + slot + 64 / sizeof(word), 1);
+        }
     }
 }
 
@@ -163,9 +190,12 @@ SIMD_INLINE void file_chunk(const struct sorting *sorting, bool places, int64_t 
     if (!places)
         memset(cursors, 0, sorting->sorted->bin_count * sizeof *cursors);
     for (int64_t first = all * chunk / sorting->chunks; first < end; first += SORT_BLOCK) {
-        word block[SORT_BLOCK * NUFFT_MAX_RANK];
-        int64_t count = lesser(SORT_BLOCK, end - first);
-        convert(sorting, (set * all + first) * dimensions, count * dimensions, block);
+        _Alignas(64) uint64_t block[SORT_BLOCK * NUFFT_MAX_RANK + SORT_PERIOD];
+        int64_t count = lesser(SORT_BLOCK, end - first), start = (set * all + first) * dimensions;
+        const real *coordinates = (const real *)sorting->points->data + start;
+        if (!places && !are_within(coordinates, count * dimensions, (real)sorting->points->bound))
+            raise_first(sorting->call, sorting->points, start, count * dimensions);
+        convert(sorting, coordinates, count * dimensions, block);
         if (sorting->layout->rank == 1)
             file_block(sorting, 1, places, set, first, count, block, cursors);
         else if (sorting->layout->rank == 2)
@@ -210,8 +240,8 @@ static void assign_slots(void *context, int64_t begin, int64_t end, uint32_t thr
 static struct sorted *new_sorted(gpud_call *call, const struct nufft_points *points,
                                  const struct nufft_layout *layout) {
     struct sorted shape = {0};
-    choose_bins(layout, &shape);
-    int64_t used = points->sets * points->count, entries = used + 3 * BATCH;
+    choose_bins(layout, points->count, &shape);
+    int64_t used = points->sets * points->count, entries = used + SPARE_ENTRIES;
     int64_t starts = points->sets * (shape.bin_count + 1);
     struct sorted *sorted = call->host->plan_memory(
         call, sizeof shape + entries * layout->rank * sizeof(word) + (entries + starts) * 4, 1);

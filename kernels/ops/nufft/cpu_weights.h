@@ -44,6 +44,12 @@ static void clear_weights(const struct kernel *kernel, struct weights *weights) 
         memset(weights->taps[kernel->rank - 1][tap], 0, BATCH * sizeof(real));
 }
 
+/* The t of layout.h. The fraction becomes the mantissa of a number from 2 to 4. */
+SIMD_INLINE vreal kernel_argument(vword position, int fraction_bits) {
+    vword mantissa = ~position << (REAL_BITS - fraction_bits) >> (REAL_BITS == 32 ? 9 : 12);
+    return (vreal)(mantissa | (vword)VREAL(splat)(2)) - 3;
+}
+
 enum { CHAINS = 4 }; /* Vectors of points in flight, to hide the latency of Horner's rule. */
 
 static void weigh_axis(const struct kernel *kernel, const word *positions, int fraction_bits,
@@ -55,9 +61,7 @@ static void weigh_axis(const struct kernel *kernel, const word *positions, int f
         __builtin_prefetch(positions + BATCH + i * REAL_LANES);
         vword first = position >> fraction_bits;
         memcpy(cells + i * REAL_LANES, &first, sizeof first);
-        /* The fraction becomes the mantissa of a number from 2 to 4. */
-        vword mantissa = ~position << (REAL_BITS - fraction_bits) >> (REAL_BITS == 32 ? 9 : 12);
-        t[i] = (vreal)(mantissa | (vword)VREAL(splat)(2)) - 3;
+        t[i] = kernel_argument(position, fraction_bits);
         square[i] = t[i] * t[i];
     }
     int width = kernel->width, terms = kernel->terms;

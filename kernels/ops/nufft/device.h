@@ -68,6 +68,7 @@ struct nufft_device {
     gpud_status (*weigh)(gpud_call *call, const struct nufft_weigh_job *job);
     gpud_status (*sum)(gpud_call *call, const struct nufft_sum_job *job);
     gpud_status (*slope)(gpud_call *call, const struct nufft_slope_job *job);
+    gpud_status (*widen)(gpud_call *call, const struct nufft_widen_job *job);
 };
 
 enum nufft_operator { NUFFT_NUFFT, NUFFT_INTERP, NUFFT_SPREAD, NUFFT_TYPE3, NUFFT_GRAD };

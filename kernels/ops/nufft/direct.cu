@@ -124,7 +124,8 @@ GPU_INLINE complex<T> add_terms(const nufft_direct_job &job, int64_t transform, 
     int64_t source = nufft_batch_index(&job.batch, transform, NUFFT_SOURCE) * job.from.count;
     complex<T> total = {}, lost = {};
 #pragma unroll 1
-    for (int64_t term = first; term < job.from.count; term += step) {
+    for (int64_t i = first; i < nufft_side_count(&job.from); i += step) {
+        int64_t term = nufft_side_entry(&job.from, i);
         terms.read(term, false, from);
         complex<T> factor = phases<T>::rotation_by_product(to, from);
         factor.im *= job.sign;
@@ -142,10 +143,11 @@ template <typename T> GPU_INLINE void direct(const nufft_teams_job &teams) {
     __shared__ complex<T> totals[NUFFT_THREADS];
     const nufft_direct_job &job = teams.direct;
     int size = 1 << teams.team_bits, member = threadIdx.x & (size - 1);
-    int64_t count = job.count * job.to.count;
+    int64_t sums = nufft_side_count(&job.to), count = job.count * sums;
     for (int64_t i = thread_index(); (i - threadIdx.x) >> teams.team_bits < count;
          i += thread_count()) {
-        int64_t transform = i >> teams.team_bits, sum = take_digit(transform, job.to.count);
+        int64_t transform = i >> teams.team_bits,
+                sum = nufft_side_entry(&job.to, take_digit(transform, sums));
         bool has_work = transform < job.count;
         transform += job.first;
         totals[threadIdx.x] =
@@ -157,7 +159,9 @@ template <typename T> GPU_INLINE void direct(const nufft_teams_job &teams) {
         }
         if (has_work && member == 0) {
             sum += nufft_batch_index(&job.batch, transform, NUFFT_TARGET) * job.to.count;
-            store(job.target, sum, totals[threadIdx.x]);
+            complex<T> total = totals[threadIdx.x];
+            store(job.target, sum,
+                  job.adds ? ((const complex<T> *)job.target)[sum] + total : total);
         }
         __syncthreads();
     }

@@ -80,7 +80,17 @@ struct nufft_side {
     const void *data;
     enum nufft_operand operand; /* Picks the array. */
     int64_t count, shape[NUFFT_MAX_RANK];
+    const int32_t *picks; /* Unless NULL, only these entries take part. */
+    int64_t pick_count;
 };
+
+HOST_DEVICE int64_t nufft_side_count(const struct nufft_side *side) {
+    return side->picks ? side->pick_count : side->count;
+}
+
+HOST_DEVICE int64_t nufft_side_entry(const struct nufft_side *side, int64_t index) {
+    return side->picks ? side->picks[index] : index;
+}
 
 /* target[k] = sum over p of source[p] exp(sign i to[k] . from[p]), for the transforms `first` to
  * `first + count - 1`. The coordinates have been checked. */
@@ -89,6 +99,7 @@ struct nufft_direct_job {
     void *target;
     gpud_dtype dtype;
     int dimensions, sign;
+    bool adds; /* To what the target holds. */
     struct nufft_side from, to;
     int64_t first, count;
     struct nufft_batch batch;
@@ -97,7 +108,9 @@ struct nufft_direct_job {
 /* For type 3. With y = coordinates[p] - centre, in double:
  *   scaled[p] = y * scale
  *   factors[p] = exp(i (y . slope + phase)), and if `deconvolves`, divided for each axis by the
- *                spectrum at y * scale. */
+ *                spectrum at y * scale.
+ * Outside `extents`, which has the least and the greatest on each axis, the factor is zero
+ * and `scaled` is some point inside. */
 struct nufft_rescale_job {
     const void *coordinates;
     void *scaled, *factors;
@@ -106,7 +119,16 @@ struct nufft_rescale_job {
     bool deconvolves;
     int64_t count;
     double centre[NUFFT_MAX_RANK], scale[NUFFT_MAX_RANK], slope[NUFFT_MAX_RANK], phase;
+    double extents[2 * NUFFT_MAX_RANK];
     struct nufft_spectrum spectrum;
+};
+
+/* target[p] = source[p], from real to complex. */
+struct nufft_widen_job {
+    const void *source;
+    void *target;
+    gpud_dtype dtype;
+    int64_t count;
 };
 
 /* target[p] = source[p] * factors[p]. The source may be the target. */

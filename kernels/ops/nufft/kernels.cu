@@ -35,23 +35,31 @@ template <typename T> GPU_INLINE void correct(const nufft_correct_job &job) {
 
 template <typename T> GPU_INLINE void rescale(const nufft_rescale_job &job) {
     for (int64_t i = thread_index(); i < job.count; i += thread_count()) {
-        double phase = job.phase, spectrum = 1;
+        double phase = job.phase, spectrum = 1, share = 1;
 #pragma unroll 1
         for (int axis = 0; axis < job.dimensions; axis++) {
             int64_t position = i * job.dimensions + axis;
-            double y = __ldg((const T *)job.coordinates + position) - job.centre[axis];
+            double x = __ldg((const T *)job.coordinates + position);
+            bool is_outside = x < job.extents[2 * axis] || x > job.extents[2 * axis + 1];
+            double y = is_outside ? 0 : x - job.centre[axis];
+            share = is_outside ? 0 : share;
             ((T *)job.scaled)[position] = (T)(y * job.scale[axis]);
             phase = fma(y, job.slope[axis], phase);
             if (job.deconvolves)
                 spectrum *= nufft_spectrum_at(&job.spectrum, y * job.scale[axis]);
         }
-        store(job.factors, i, (rotation(phase * TURNS_PER_RADIAN) * (1 / spectrum)).as<T>());
+        store(job.factors, i, (rotation(phase * TURNS_PER_RADIAN) * (share / spectrum)).as<T>());
     }
 }
 
 template <typename T> GPU_INLINE void multiply(const nufft_multiply_job &job) {
     for (int64_t i = thread_index(); i < job.count; i += thread_count())
         store(job.target, i, ((const complex<T> *)job.source)[i] * load<T>(job.factors, i));
+}
+
+template <typename T> GPU_INLINE void widen(const nufft_widen_job &job) {
+    for (int64_t i = thread_index(); i < job.count; i += thread_count())
+        store(job.target, i, complex<T>{__ldg((const T *)job.source + i), 0});
 }
 
 template <typename T> GPU_INLINE void weigh(const nufft_weigh_job &job) {
@@ -105,6 +113,7 @@ template <typename T> GPU_INLINE void slope(const nufft_slope_job &job) {
 NUFFT_KERNELS(correct, nufft_correct_job)
 NUFFT_KERNELS(rescale, nufft_rescale_job)
 NUFFT_KERNELS(multiply, nufft_multiply_job)
+NUFFT_KERNELS(widen, nufft_widen_job)
 NUFFT_KERNELS(weigh, nufft_weigh_job)
 NUFFT_KERNELS(sum, nufft_sum_job)
 NUFFT_KERNELS(slope, nufft_slope_job)

@@ -9,11 +9,12 @@ static gpud_status direct(gpud_call *call, const struct nufft_direct_job *job) {
     enum { FEWEST_TERMS = 8 }; /* For each thread of a team. */
     struct nufft_teams_job teams = {*job};
     while (2 << teams.team_bits <= NUFFT_THREADS &&
-           (2 * FEWEST_TERMS) << teams.team_bits <= job->from.count)
+           (2 * FEWEST_TERMS) << teams.team_bits <= nufft_side_count(&job->from))
         teams.team_bits++;
-    return LAUNCH(call, KERNEL(direct, job->dtype),
-                  blocks_for(job->count * job->to.count, NUFFT_THREADS >> teams.team_bits),
-                  NUFFT_THREADS, teams);
+    return LAUNCH(
+        call, KERNEL(direct, job->dtype),
+        blocks_for(job->count * nufft_side_count(&job->to), NUFFT_THREADS >> teams.team_bits),
+        NUFFT_THREADS, teams);
 }
 
 static gpud_status rescale(gpud_call *call, const struct nufft_rescale_job *job) {
@@ -37,6 +38,10 @@ static gpud_status slope(gpud_call *call, const struct nufft_slope_job *job) {
                           job->batch.sets * job->count * job->dimensions, *job);
 }
 
+static gpud_status widen(gpud_call *call, const struct nufft_widen_job *job) {
+    return LAUNCH_THREADS(call, KERNEL(widen, job->dtype), job->count, *job);
+}
+
 /* Costs are estimates in warp instructions. A point is added to each tile that it touches. */
 static double point_cost(gpud_dtype dtype, int rank, int width) {
     double tiles = 1;
@@ -56,4 +61,5 @@ const struct nufft_device nufft_gpu = {
     .multiply = multiply,
     .weigh = weigh,
     .sum = sum,
-    .slope = slope};
+    .slope = slope,
+    .widen = widen};

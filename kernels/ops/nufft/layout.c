@@ -68,8 +68,12 @@ static double layout_cost(const struct nufft_layout *layout, int64_t points,
         grid.length[axis] = layout->fine[axis];
         grid.band[axis] = layout->modes[axis];
     }
+    int width = layout->kernel.width;
+    double gridding = (double)points * costs->point(layout->dtype, layout->rank, width);
+    if (costs->dense_line && layout->rank == 1 && points >= layout->fine[0])
+        gridding = costs->dense_line(points, layout->fine[0], width);
     return costs->setup + costs->fft * fft_cost(&grid) + costs->cell * fine_cells(layout) +
-           (double)points * costs->point(layout->dtype, layout->rank, layout->kernel.width);
+           gridding;
 }
 
 /* Completes a layout whose axes are oversampled by at least `least`. */

@@ -57,6 +57,8 @@ struct nufft_costs {
     double setup;                                           /* Any transform through a grid. */
     int least_widths; /* A fine axis is at least this many kernels long: 1 or 2. */
     double thrift;    /* The part of the time that shrinking a large grid may add. */
+    /* Optional: all the points of a line that has more of them than cells, in place of `point`. */
+    double (*dense_line)(int64_t points, int64_t cells, int width);
 };
 
 /* What a layout is chosen for. Nothing about the batch is here, so results cannot depend on it. */

@@ -27,6 +27,12 @@ struct nufft_problem {
     struct nufft_batch batch;
 };
 
+/* The dtype of the target. A real source counts as complex of the same precision. */
+static inline gpud_dtype nufft_dtype(const gpud_call *call) {
+    gpud_dtype source = call->inputs[NUFFT_SOURCE].dtype;
+    return source == GPUD_C64 || source == GPUD_F32 ? GPUD_C64 : GPUD_C128;
+}
+
 /* Checks the shapes and attributes, and sets the outputs' layouts. */
 gpud_status nufft_infer(gpud_call *call, enum nufft_operator op);
 
@@ -37,10 +43,6 @@ gpud_status nufft_explain(gpud_call *call, enum nufft_operator op, uint64_t refu
 
 /* Renumbers a batch so that its sets are the arrays of the operands whose bits are given. */
 void nufft_regroup(struct nufft_batch *batch, unsigned operands);
-
-/* Refuses a set of type 3 that is too large. Extents are as a device's `survey` gives them. */
-gpud_status nufft_check_extents(gpud_call *call, const struct nufft_problem *problem,
-                                const double *points, const double *frequencies);
 
 /* The parts of nufft_run(), for problems that are not empty. */
 gpud_status nufft_run_transform(struct nufft_run *run, const struct nufft_problem *problem);

@@ -4,16 +4,15 @@
 #include "kernels/ops/nufft/nufft.h"
 
 static const gpud_dtype complexes[] = {GPUD_C64, GPUD_C128, 0}, reals[] = {GPUD_F32, GPUD_F64, 0};
+static const gpud_dtype sources[] = {GPUD_C64, GPUD_C128, GPUD_F32, GPUD_F64, 0};
 
-#define SOURCE \
-    { "source", complexes, 1, GPUD_MAX_RANK }
 #define POINTS \
     { "points", reals, 2, GPUD_MAX_RANK }
 
 static const gpud_input_schema grad_inputs[] = {
-    SOURCE, POINTS, {"grad_target", complexes, 1, GPUD_MAX_RANK}};
+    {"source", complexes, 1, GPUD_MAX_RANK}, POINTS, {"grad_target", complexes, 1, GPUD_MAX_RANK}};
 static const gpud_input_schema inputs[] = {
-    SOURCE, POINTS, {"frequencies", reals, 2, GPUD_MAX_RANK}};
+    {"source", sources, 1, GPUD_MAX_RANK}, POINTS, {"frequencies", reals, 2, GPUD_MAX_RANK}};
 
 static const char *const types[] = {"type_2", "type_1", NULL};
 static const char *const directions[] = {"forward", "backward", NULL};
@@ -55,6 +54,8 @@ static const char *const nufft_examples[] = {
     "source={complex64|complex128}[2,{10,9,12|200}] "
     "points={float32|float64}[2,N+32,{3|1}]:-3.14..3.14 fft_direction=backward "
     "check_points_range=true tol={1e-4|1e-9} ~l2={5e-4|5e-9}",
+    "source={float32|float64}[N+8,N+8] points={float32|float64}[2NN+32,2]:-3.14..3.14 "
+    "tol={1e-4|1e-9} ~l2={5e-4|5e-9}",
     NULL};
 
 static const char *const nufft_grad_examples[] = {
@@ -75,6 +76,7 @@ static const char *const interp_examples[] = {
     "tol={1e-3|1e-9} ~l2={1e-3|1e-9}",
     "source={complex64|complex128}[2,{12,10,11|100}] "
     "points={float32|float64}[N+32,{3|1}]:-3.14..3.14 tol=1e-4 ~l2=1e-4",
+    "source={float32|float64}[N+40] points={float32|float64}[N+32,1]:-3.14..3.14 tol=1e-4 ~l2=1e-4",
     NULL};
 
 static const char *const spread_examples[] = {
@@ -82,17 +84,21 @@ static const char *const spread_examples[] = {
     "grid_shape=N+24,N+21 tol={1e-3|1e-9} ~l2={1e-3|1e-9}",
     "source={complex64|complex128}[2,N+32] points={float32|float64}[N+32,{3|1}]:-3.14..3.14 "
     "grid_shape={12,10,11|100} tol=1e-4 ~l2=1e-4",
+    "source={float32|float64}[N+32] points={float32|float64}[N+32,1]:-3.14..3.14 grid_shape=N+40 "
+    "tol=1e-4 ~l2=1e-4",
     NULL};
 
 static const char *const nufft_type3_examples[] = {
     "source={complex64|complex128}[N+32] points={float32|float64}[N+32,{2|2|1|3}]:-3..3 "
     "frequencies={float32|float64}[N+40,{2|2|1|3}]:{-20..20|-20..20|-50..50|-2..2} "
     "fft_direction={forward|backward|backward} tol={1e-4|1e-9} ~l2={5e-4|5e-9}",
+    "source={float32|float64}[N+32] points={float32|float64}[N+32,1]:-3..3 "
+    "frequencies={float32|float64}[N+40,1]:-50..50 tol=1e-4 ~l2=5e-4",
     NULL};
 
 static const struct nufft_device *cpu_device(const gpud_call *call, gpud_isa isa) {
-    return call->inputs[0].dtype == GPUD_C64 ? ISA_CHOOSE(isa, nufft_cpu_f32)
-                                             : ISA_CHOOSE(isa, nufft_cpu_f64);
+    return nufft_dtype(call) == GPUD_C64 ? ISA_CHOOSE(isa, nufft_cpu_f32)
+                                         : ISA_CHOOSE(isa, nufft_cpu_f64);
 }
 
 /* `cost` is not told the instruction set. AVX2 is about this much faster than the baseline. */

@@ -73,7 +73,7 @@ static const int64_t *grid_shape(const gpud_call *call, enum nufft_operator op) 
 
 static gpud_status check_coordinates(gpud_call *call, int input) {
     const gpud_tensor *source = &call->inputs[0], *tensor = &call->inputs[input];
-    gpud_dtype real = source->dtype == GPUD_C64 ? GPUD_F32 : GPUD_F64;
+    gpud_dtype real = nufft_dtype(call) == GPUD_C64 ? GPUD_F32 : GPUD_F64;
     const char *name = input_names[input];
     if (tensor->dtype != real)
         return call->host->refuse(call, "%s is %s; with a %s source it must be %s", name,
@@ -113,7 +113,7 @@ static gpud_status check_grid(gpud_call *call, enum nufft_operator op) {
             call->args[NUFFT_GRID_SHAPE].count, dimensions);
 
     const char *name = spreads(call, op) ? "grid_shape" : "the grid of source";
-    int width = nufft_gridding_width(call->inputs[0].dtype, call->args[NUFFT_TOL].real);
+    int width = nufft_gridding_width(nufft_dtype(call), call->args[NUFFT_TOL].real);
     for (int axis = 0; axis < dimensions; axis++) {
         int64_t length = grid_shape(call, op)[axis];
         if (!has_nufft_attrs(op) && length < 2 * width)
@@ -145,7 +145,7 @@ static gpud_status infer_target(gpud_call *call, enum nufft_operator op, gpud_te
     if (leading + own > GPUD_MAX_RANK)
         return call->host->refuse(call, "target would have rank %d; the most is %d", leading + own,
                                   GPUD_MAX_RANK);
-    target->dtype = call->inputs[0].dtype;
+    target->dtype = nufft_dtype(call);
     target->rank = leading + own;
     for (int axis = 0; axis < leading; axis++) {
         if ((target->shape[leading - 1 - axis] = batch_length(call, op, axis)) < 0)
@@ -252,7 +252,7 @@ static int checked_range(const gpud_call *call, enum nufft_operator op) {
 static struct nufft_points describe_points(const gpud_call *call, int input, int range) {
     const gpud_tensor *tensor = &call->inputs[input];
     struct nufft_points points = {.data = tensor->data,
-                                  .dtype = call->inputs[0].dtype,
+                                  .dtype = nufft_dtype(call),
                                   .dimensions = (int)from_end(tensor, 1),
                                   .sets = 1,
                                   .count = from_end(tensor, 2),

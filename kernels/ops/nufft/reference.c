@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "kernels/common/stop.h"
-#include "kernels/ops/nufft/nufft.h"
+#include "kernels/ops/nufft/outliers.h"
 
 struct reference {
     gpud_call *call;
@@ -26,6 +26,10 @@ static double coordinate(const struct nufft_points *points, int64_t set, int64_t
 }
 
 static double complex complex_at(const gpud_tensor *tensor, int64_t index) {
+    if (tensor->dtype == GPUD_F32)
+        return ((const float *)tensor->data)[index];
+    if (tensor->dtype == GPUD_F64)
+        return ((const double *)tensor->data)[index];
     return tensor->dtype == GPUD_C64 ? ((const float complex *)tensor->data)[index]
                                      : ((const double complex *)tensor->data)[index];
 }
@@ -167,17 +171,29 @@ static void measure(const struct nufft_points *points, int64_t set, double *exte
     }
 }
 
+static const void *array_at(const struct nufft_points *points, int64_t set) {
+    return (const char *)points->data +
+           set * points->count * points->dimensions * (gpud_dtype_bytes(points->dtype) / 2);
+}
+
 static gpud_status sum_type3(struct reference *r, int64_t transform) {
     const struct nufft_problem *problem = &r->problem;
     const struct nufft_points *points = &problem->points, *frequencies = &problem->frequencies;
     int64_t at[NUFFT_OPERANDS];
     for (int operand = 0; operand < NUFFT_OPERANDS; operand++)
         at[operand] = nufft_batch_index(&problem->batch, transform, operand);
-    double extents[2][2 * NUFFT_MAX_RANK];
-    measure(points, at[NUFFT_POINTS], extents[0]);
-    measure(frequencies, at[NUFFT_FREQUENCIES], extents[1]);
-    if (nufft_check_extents(r->call, problem, extents[0], extents[1]))
-        return GPUD_INVALID;
+    struct nufft_box boxes[2] = {0};
+    measure(points, at[NUFFT_POINTS], boxes[0].extents);
+    measure(frequencies, at[NUFFT_FREQUENCIES], boxes[1].extents);
+    /* It refuses what the devices refuse. Any costs will do for that. */
+    const void *arrays[] = {array_at(points, at[NUFFT_POINTS]),
+                            array_at(frequencies, at[NUFFT_FREQUENCIES])};
+    if (!nufft_boxes_fit(problem, boxes)) {
+        gpud_status status =
+            nufft_shrink_boxes(r->call, problem, &(struct nufft_costs){0}, arrays, boxes);
+        if (status)
+            return status;
+    }
 
     for (int64_t k = 0; k < frequencies->count; k++) {
         for (int64_t p = 0; p < points->count; p++) {

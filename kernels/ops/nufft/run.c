@@ -121,6 +121,18 @@ static gpud_status run_empty(const struct nufft_run *run, const struct nufft_pro
     return status;
 }
 
+static gpud_status make_source_complex(const struct nufft_run *run, struct nufft_problem *problem) {
+    const gpud_tensor *source = &run->call->inputs[NUFFT_SOURCE];
+    if (source->dtype == problem->demand.dtype)
+        return GPUD_OK;
+    void *copy = run->call->host->scratch(run->call, 2 * gpud_tensor_bytes(source));
+    if (!(problem->source = copy))
+        return GPUD_NO_MEMORY;
+    return run->device->widen(run->call,
+                              &(struct nufft_widen_job){source->data, copy, problem->demand.dtype,
+                                                        gpud_tensor_elements(source)});
+}
+
 gpud_status nufft_run(gpud_call *call, enum nufft_operator op, const struct nufft_device *device) {
     struct nufft_run run = {call, device};
     struct nufft_problem problem;
@@ -128,6 +140,9 @@ gpud_status nufft_run(gpud_call *call, enum nufft_operator op, const struct nuff
     if (!problem.batch.sets || !problem.batch.members || !problem.points.count ||
         !(op == NUFFT_TYPE3 ? problem.frequencies.count : problem.mode_count))
         return run_empty(&run, &problem, op == NUFFT_GRAD ? 2 : 1);
+    gpud_status status = make_source_complex(&run, &problem);
+    if (status)
+        return status;
     switch (op) {
     case NUFFT_NUFFT:
         return nufft_run_transform(&run, &problem);

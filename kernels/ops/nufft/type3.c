@@ -3,20 +3,23 @@
  * With points C + x and frequencies D + f, the phase is D . x + f . x + (D + f) . C. The first and
  * last parts are factors on the source and the target. For f . x, the points are spread on a grid
  * that is fine enough for the largest f, a type 2 transform of that grid is taken at f, and the
- * kernel's spectrum is divided out. Each set has its own grid, so it does not depend on others. */
+ * kernel's spectrum is divided out. Each set has its own grid, so it does not depend on others.
+ * Outliers get a factor of zero there, and are then summed directly. */
 #include <math.h>
+#include <string.h>
 
 #include "kernels/common/stop.h"
-#include "kernels/ops/nufft/nufft.h"
+#include "kernels/ops/nufft/outliers.h"
 
 /* Above 2 is for the finest tolerances, where dividing by the spectrum magnifies rounding. */
 static const double LEAST_OVERSAMPLING = 1.25, MOST_OVERSAMPLING = 2.5;
-static const double MAX_CELLS = 0x1p30, MAX_DIRECT_TERMS = 0x1p24;
 
 /* The points or the frequencies of one set. */
 struct stage {
     struct nufft_layout layout;
     const void *sorted, *factors;
+    const int32_t *outliers;
+    int64_t outlier_count;
 };
 
 struct set_plan {
@@ -30,30 +33,6 @@ static double half_width(const double *extents, int axis) {
 
 static double centre(const double *extents, int axis) {
     return extents[2 * axis + 1] / 2 + extents[2 * axis] / 2;
-}
-
-/* The size of the FFT if both stages oversample by 2 and use the widest kernel. */
-static double implied_cells(int dimensions, const double *points, const double *frequencies) {
-    double cells = 1;
-    for (int axis = 0; axis < dimensions; axis++)
-        cells *= half_width(points, axis) * half_width(frequencies, axis) * 8 / M_PI +
-                 2 * NUFFT_MAX_WIDTH;
-    return cells;
-}
-
-static double direct_terms(const struct nufft_problem *problem) {
-    return (double)problem->points.count * (double)problem->frequencies.count;
-}
-
-gpud_status nufft_check_extents(gpud_call *call, const struct nufft_problem *problem,
-                                const double *points, const double *frequencies) {
-    double cells = implied_cells(problem->points.dimensions, points, frequencies);
-    if (cells <= MAX_CELLS || direct_terms(problem) <= MAX_DIRECT_TERMS)
-        return GPUD_OK;
-    return call->host->refuse(call,
-                              "the extents of points and frequencies imply a grid of %.4g cells; "
-                              "the most is %.0f",
-                              cells, MAX_CELLS);
 }
 
 /* The spacing of the grid on one axis. Frequencies that hardly vary need no finer one than this. */
@@ -89,23 +68,23 @@ static double try_oversampling(const struct nufft_problem *problem, const struct
                costs->point(demand.dtype, demand.dimensions, kernel.width);
 }
 
-static void choose_layouts(const struct nufft_problem *problem, const struct nufft_costs *costs,
-                           const double *const extents[2], struct set_plan *plan) {
-    *plan = (struct set_plan){.is_direct = true};
-    if (!(implied_cells(problem->points.dimensions, extents[0], extents[1]) <= MAX_CELLS))
-        return;
-    double least_cost = direct_terms(problem) * costs->term;
-    if (least_cost <= costs->setup)
-        return;
+/* Replaces the plan if a grid for these boxes costs less than `least_cost`. Returns the lesser. */
+static double try_boxes(const struct nufft_problem *problem, const struct nufft_costs *costs,
+                        const struct nufft_box boxes[2], double least_cost, struct set_plan *plan) {
+    const double *const extents[] = {boxes[0].extents, boxes[1].extents};
+    if (!nufft_boxes_fit(problem, boxes) || least_cost <= costs->setup)
+        return least_cost;
     for (int step = 0; step <= 4 * (MOST_OVERSAMPLING - LEAST_OVERSAMPLING); step++) {
         struct set_plan candidate = {0};
         double cost =
-            try_oversampling(problem, costs, extents, MOST_OVERSAMPLING - step / 4.0, &candidate);
+            try_oversampling(problem, costs, extents, MOST_OVERSAMPLING - step / 4.0, &candidate) +
+            nufft_outliers_cost(problem, costs, boxes);
         if (cost < least_cost) {
             least_cost = cost;
             *plan = candidate;
         }
     }
+    return least_cost;
 }
 
 struct builder {
@@ -114,13 +93,76 @@ struct builder {
     struct nufft_problem problem;
     double *extents[2]; /* Of all the points, and of all the frequencies. */
     void *scaled;
+    void *copies[2]; /* Of one array of each, in host memory. */
 };
 
-static gpud_status build_stage(const struct builder *builder, const struct nufft_points *all,
-                               int64_t array, struct nufft_rescale_job *job, struct stage *stage) {
+static const struct nufft_points *list_of(const struct nufft_problem *problem, int side) {
+    return side ? &problem->frequencies : &problem->points;
+}
+
+static size_t array_bytes(const struct nufft_points *all) {
+    return all->count * all->dimensions * (gpud_dtype_bytes(all->dtype) / 2);
+}
+
+static gpud_status shrink_boxes(struct builder *builder, const int64_t arrays[2],
+                                struct nufft_box boxes[2]) {
     gpud_call *call = builder->call;
+    for (int side = 0; side < 2; side++) {
+        const struct nufft_points *all = list_of(&builder->problem, side);
+        size_t bytes = array_bytes(all);
+        if (!builder->copies[side] &&
+            !(builder->copies[side] = call->host->builder_scratch(call, bytes)))
+            return GPUD_NO_MEMORY;
+        gpud_status status = call->host->read(
+            call, builder->copies[side], (const char *)all->data + arrays[side] * bytes, bytes);
+        if (status)
+            return status;
+    }
+    return nufft_shrink_boxes(call, &builder->problem, &builder->device->costs,
+                              (const void *[]){builder->copies[0], builder->copies[1]}, boxes);
+}
+
+/* Chooses between the direct sum, a grid for everything, and one without the outliers. */
+static gpud_status choose_method(struct builder *builder, const int64_t arrays[2],
+                                 struct nufft_box boxes[2], struct set_plan *plan) {
+    const struct nufft_problem *problem = &builder->problem;
+    const struct nufft_costs *costs = &builder->device->costs;
+    *plan = (struct set_plan){.is_direct = true};
+    double direct =
+        (double)problem->points.count * (double)problem->frequencies.count * costs->term;
+    double cost = try_boxes(problem, costs, boxes, direct, plan);
+    if (cost <= costs->setup || !nufft_may_have_outliers(problem, costs, boxes))
+        return GPUD_OK;
+    struct nufft_box shrunk[] = {boxes[0], boxes[1]};
+    gpud_status status = shrink_boxes(builder, arrays, shrunk);
+    if (!status && shrunk[0].outliers + shrunk[1].outliers &&
+        try_boxes(problem, costs, shrunk, cost, plan) < cost)
+        memcpy(boxes, shrunk, sizeof shrunk);
+    return status;
+}
+
+static gpud_status keep_outliers(const struct builder *builder, int side,
+                                 const struct nufft_box *box, struct stage *stage) {
+    gpud_call *call = builder->call;
+    size_t bytes = box->outliers * sizeof(int32_t);
+    int32_t *listed = call->host->builder_scratch(call, bytes);
+    int32_t *kept = call->host->plan_memory(call, bytes, 1);
+    if (!listed || !kept)
+        return GPUD_NO_MEMORY;
+    stage->outliers = kept;
+    stage->outlier_count =
+        nufft_list_outliers(list_of(&builder->problem, side), builder->copies[side], box, listed);
+    return call->host->write(call, kept, listed, stage->outlier_count * sizeof *listed);
+}
+
+static gpud_status build_stage(const struct builder *builder, int side, int64_t array,
+                               const struct nufft_box *box, struct nufft_rescale_job *job,
+                               struct stage *stage) {
+    gpud_call *call = builder->call;
+    const struct nufft_points *all = list_of(&builder->problem, side);
     size_t bytes = all->count * gpud_dtype_bytes(all->dtype);
-    job->coordinates = (const char *)all->data + array * all->dimensions * (bytes / 2);
+    job->coordinates = (const char *)all->data + array * array_bytes(all);
+    memcpy(job->extents, box->extents, sizeof job->extents);
     job->scaled = builder->scaled;
     job->dtype = all->dtype;
     job->dimensions = all->dimensions;
@@ -131,23 +173,26 @@ static gpud_status build_stage(const struct builder *builder, const struct nufft
     scaled.data = job->scaled;
     scaled.sets = 1;
     gpud_status status = builder->device->rescale(call, job);
+    if (!status && box->outliers)
+        status = keep_outliers(builder, side, box, stage);
     return status ? status : builder->device->sort(call, &scaled, &stage->layout, &stage->sorted);
 }
 
-static gpud_status build_set(const struct builder *builder, int64_t set, struct set_plan *plan) {
+static gpud_status build_set(struct builder *builder, int64_t set, struct set_plan *plan) {
     const struct nufft_problem *problem = &builder->problem;
     int dimensions = problem->points.dimensions;
     int64_t first = set * problem->batch.members;
     int64_t arrays[] = {nufft_batch_index(&problem->batch, first, NUFFT_POINTS),
                         nufft_batch_index(&problem->batch, first, NUFFT_FREQUENCIES)};
-    const double *extents[] = {builder->extents[0] + arrays[0] * 2 * dimensions,
-                               builder->extents[1] + arrays[1] * 2 * dimensions};
-    if (nufft_check_extents(builder->call, problem, extents[0], extents[1]))
-        return GPUD_INVALID;
-    choose_layouts(problem, &builder->device->costs, extents, plan);
-    if (plan->is_direct)
-        return GPUD_OK;
+    struct nufft_box boxes[2] = {0};
+    for (int side = 0; side < 2; side++)
+        memcpy(boxes[side].extents, builder->extents[side] + arrays[side] * 2 * dimensions,
+               2 * sizeof(double) * dimensions);
+    gpud_status status = choose_method(builder, arrays, boxes, plan);
+    if (status || plan->is_direct)
+        return status;
 
+    const double *extents[] = {boxes[0].extents, boxes[1].extents};
     const struct nufft_layout *grid = &plan->points.layout;
     struct nufft_rescale_job before = {0}, after = {.deconvolves = true};
     nufft_fit_spectrum(&grid->kernel, &after.spectrum);
@@ -161,10 +206,10 @@ static gpud_status build_set(const struct builder *builder, int64_t set, struct 
         after.slope[axis] = problem->sign * before.centre[axis];
         after.phase += after.slope[axis] * after.centre[axis];
     }
-    gpud_status status = build_stage(builder, &problem->points, arrays[0], &before, &plan->points);
+    status = build_stage(builder, 0, arrays[0], &boxes[0], &before, &plan->points);
     if (status)
         return status;
-    return build_stage(builder, &problem->frequencies, arrays[1], &after, &plan->frequencies);
+    return build_stage(builder, 1, arrays[1], &boxes[1], &after, &plan->frequencies);
 }
 
 static gpud_status survey(struct builder *builder, int side, const struct nufft_points *points) {
@@ -208,8 +253,9 @@ static gpud_status build_plan(gpud_call *call, const void *key, void **result) {
     return status;
 }
 
+/* Sums `sets` whole sets directly, or if `plan` is given, the outliers of one. */
 static gpud_status run_direct(struct nufft_run *run, const struct nufft_problem *problem,
-                              int64_t set, int64_t sets) {
+                              int64_t set, int64_t sets, const struct set_plan *plan) {
     const void *points = run->call->host->fetch_input(run->call, NUFFT_POINTS);
     const void *frequencies = run->call->host->fetch_input(run->call, NUFFT_FREQUENCIES);
     if (!points || !frequencies)
@@ -225,7 +271,20 @@ static gpud_status run_direct(struct nufft_run *run, const struct nufft_problem 
         .first = set * problem->batch.members,
         .count = sets * problem->batch.members,
         .batch = problem->batch};
-    return run->device->direct(run->call, &job);
+    if (!plan)
+        return run->device->direct(run->call, &job);
+    struct nufft_direct_job from_outliers = job, to_outliers = job;
+    from_outliers.adds = true;
+    from_outliers.from.picks = plan->points.outliers;
+    from_outliers.from.pick_count = plan->points.outlier_count;
+    to_outliers.to.picks = plan->frequencies.outliers;
+    to_outliers.to.pick_count = plan->frequencies.outlier_count;
+    gpud_status status = GPUD_OK;
+    if (plan->points.outlier_count)
+        status = run->device->direct(run->call, &from_outliers);
+    if (!status && plan->frequencies.outlier_count)
+        status = run->device->direct(run->call, &to_outliers);
+    return status;
 }
 
 static gpud_status apply_stage(struct nufft_run *run, const struct stage *stage,
@@ -289,13 +348,15 @@ gpud_status nufft_run_type3(struct nufft_run *run, const struct nufft_problem *p
         if (plans[set].is_direct) {
             while (end < sets && plans[end].is_direct)
                 end++;
-            status = run_direct(run, problem, set, end - set);
+            status = run_direct(run, problem, set, end - set, NULL);
             continue;
         }
         for (int64_t member = 0; !status && member < members; member++)
             status = should_stop(run->call)
                          ? GPUD_CANCELLED
                          : run_through_grid(run, problem, &plans[set], set * members + member);
+        if (!status && plans[set].points.outlier_count + plans[set].frequencies.outlier_count)
+            status = run_direct(run, problem, set, 1, &plans[set]);
     }
     return status;
 }
