@@ -97,6 +97,36 @@ size_t attrs_select(struct attrs *attrs, const gpud_schema *schema) {
     return selected;
 }
 
+static const gpud_attr *find_attr(const struct attrs *attrs, const char *name, uint32_t type) {
+    for (size_t i = 0; i < attrs->count; i++) {
+        if (attrs->items[i].type == type && strcmp(attrs->items[i].name, name) == 0)
+            return &attrs->items[i];
+    }
+    return NULL;
+}
+
+static bool is_shape_ending(const gpud_attr *shape, const gpud_tensor *tensor) {
+    return shape->count <= tensor->rank &&
+           !memcmp(tensor->shape + tensor->rank - shape->count, shape->value.ints,
+                   shape->count * sizeof(int64_t));
+}
+
+/* A nufft of type 2 ignores grid_shape. Unless that is the grid of its source anyway, the caller
+ * probably meant type 1, and would get a plausible result of the wrong transform. */
+bool attrs_warn(const struct attrs *attrs, const char *op, const gpud_tensor *first_input) {
+    const char *name = strncmp(op, "gpud.", 5) == 0 ? op + 5 : op;
+    if (strncmp(name, "nufft", 5) != 0 || (name[5] && name[5] != '.'))
+        return true;
+    const gpud_attr *shape = find_attr(attrs, "grid_shape", GPUD_ATTR_INTS);
+    const gpud_attr *type = find_attr(attrs, "transform_type", GPUD_ATTR_CHOICE);
+    if (!shape || !shape->count || (type && strcmp(type->value.choice, "type_2") != 0) ||
+        (first_input ? is_shape_ending(shape, first_input) : type != NULL))
+        return true;
+    PyObject *result = PyObject_CallFunction(imports.warn_of_grid_shape, "s", name);
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
 void attrs_release(struct attrs *attrs) {
     for (size_t i = 0; i < attrs->count; i++)
         Py_DECREF(attrs->values[i]);

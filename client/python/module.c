@@ -105,7 +105,8 @@ static bool import_all(void) {
            import("gpud._convert", "seconds", &imports.seconds) &&
            import("gpud._errors", "InvalidError", &imports.invalid_error) &&
            import("gpud._errors", "error_for", &imports.error_for) &&
-           import("gpud._errors", "warn_of_fallback", &imports.warn_of_fallback);
+           import("gpud._errors", "warn_of_fallback", &imports.warn_of_fallback) &&
+           import("gpud._errors", "warn_of_grid_shape", &imports.warn_of_grid_shape);
 }
 
 PyDoc_STRVAR(run_doc,

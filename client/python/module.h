@@ -18,7 +18,7 @@
 extern struct imports {
     PyObject *ndarray, *dtype;
     PyObject *dense_array, *plain_value, *seconds;
-    PyObject *invalid_error, *error_for, *warn_of_fallback;
+    PyObject *invalid_error, *error_for, *warn_of_fallback, *warn_of_grid_shape;
     PyObject *bfloat16_dtype, *is_bfloat16;
 } imports;
 
@@ -82,6 +82,10 @@ bool attrs_add(struct attrs *attrs, const char *op, const char *name, PyObject *
 /* Moves the items to pass to the front, and counts them. None means the default, so it is left out,
  * unless its name is unknown and is still to be refused. Needs no GIL. */
 size_t attrs_select(struct attrs *attrs, const gpud_schema *schema);
+
+/* Warns of attributes that look like a mistake, and fails if warnings are errors. `first_input` is
+ * NULL if its shape is not at hand. */
+bool attrs_warn(const struct attrs *attrs, const char *op, const gpud_tensor *first_input);
 
 void attrs_release(struct attrs *attrs);
 

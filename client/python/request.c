@@ -100,7 +100,7 @@ static bool parse_step(struct step *step, PyObject *op, PyObject *inputs, PyObje
         if (!name || !attrs_add(&step->attrs, step->op, name, value))
             return false;
     }
-    return !PyErr_Occurred();
+    return !PyErr_Occurred() && attrs_warn(&step->attrs, step->op, NULL);
 }
 
 static gpud_status append_step(const struct request *request, struct step *step) {

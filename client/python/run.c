@@ -54,7 +54,8 @@ static bool parse_call(struct call *call, PyObject *const *arguments, Py_ssize_t
         if (!add_keyword(call, PyTuple_GetItem(keywords, i), arguments[count + i]))
             return false;
     }
-    return add_inputs(call, arguments + 1, count - 1);
+    return add_inputs(call, arguments + 1, count - 1) &&
+           attrs_warn(&call->attrs, call->op, call->input_count ? call->inputs : NULL);
 }
 
 static bool overlaps_an_input(const struct call *call, const Py_buffer *out) {

@@ -88,3 +88,74 @@ def test_many_threads_share_plans_and_get_right_answers(script):
         assert len(list(pool.map(check, range(160)))) == 160
     """
     run_locally(script, code)
+
+
+def test_single_precision_holds_tol_on_a_million_modes(script):
+    code = """
+    for count, modes in [(2000, 10**6), (10**6, 10**5)]:
+        points, c = scatter(count, 1, dtype=np.float32), values(count, dtype=np.complex64)
+        some = rng.integers(0, modes, 10**6 // count + 9)
+        want = np.exp(-1j * np.outer(some - modes // 2, points.astype(float))) @ c
+        assert error(type1(c, points, [modes], tol=1e-6)[some], want) < 2e-6
+    """
+    run_locally(script, code)
+
+
+def test_type3_takes_far_entries_that_no_grid_could_reach(script):
+    code = """
+    for dimensions in (1, 2, 3):
+        for far_points, far_frequencies in [(1, 0), (0, 1), (40, 25)]:
+            x, s, c = scatter(5000, dimensions), 3 * scatter(5000, dimensions), values(5000)
+            x[:far_points] *= 1e9 if dimensions == 1 else 1e5
+            s[:far_frequencies] *= 1e9 if dimensions == 1 and not far_points else 1e5
+            got = gpud.nufft_type3(c, x, s, tol=1e-6)
+            # Where both are far, the phase is too large for a double to hold.
+            rows = slice(far_frequencies if far_points else 0, 60)
+            assert error(got[rows], np.exp(-1j * s[rows] @ x.T) @ c) < 1e-5
+    """
+    run_locally(script, code)
+
+
+def test_a_real_source_has_the_real_part_of_the_gradient(script):
+    code = """
+    from gpud._gradients import gradients
+
+    points = scatter(300, 2)
+    weights, image = values(300).real, values(16, 17).real
+    for op, inputs, attrs in [
+        ("nufft", [image, points], {}),
+        ("nufft_type3", [weights, points, 2 * points], {}),
+        ("interp", [image, points], {}),
+        ("spread", [weights, points], {"grid_shape": (16, 17)}),
+    ]:
+        widened = [inputs[0] + 0j, *inputs[1:]]
+        result = gpud.run(op, *inputs, **attrs)
+        assert np.array_equal(result, gpud.run(op, *widened, **attrs))
+        needed = [True, *[op.startswith("nufft")] * (len(inputs) - 1)]
+        got, want = (gradients(op, x, result, attrs, needed) for x in (inputs, widened))
+        assert got[0].dtype == np.float64 and np.array_equal(got[0], want[0].real)
+        assert np.array_equal(got[1], want[1])
+    """
+    run_locally(script, code)
+
+
+def test_an_ignored_grid_shape_warns_at_the_callers_line(script):
+    code = """
+    import warnings
+
+    source, points = values(8, 50), scatter(50, 2)
+
+    def warned(call, *arguments, **attrs):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            call(*arguments, source, points, **attrs)
+        assert all("transform_type" in str(w.message) and "gpud/" not in w.filename for w in caught)
+        return len(caught)
+
+    assert warned(gpud.nufft, grid_shape=(16, 16)) == 1
+    assert warned(gpud.run, "gpud.nufft", grid_shape=np.r_[16, 16], transform_type="type_2") == 1
+    assert warned(lambda *a, **k: gpud.submit("nufft", *a, **k).result(), grid_shape=[16, 16]) == 1
+    assert warned(gpud.nufft, grid_shape=(16, 16), transform_type="type_1") == 0
+    assert warned(gpud.nufft, grid_shape=(8, 50)) == warned(gpud.nufft, grid_shape=None) == 0
+    """
+    run_locally(script, code)

@@ -97,11 +97,23 @@ def start_thread(thread: threading.Thread, purpose: str) -> None:
         raise shortage(message, errno.EAGAIN) or error from error
 
 
-def warn_of_fallback(op: str, device: str, why: str) -> None:
+def _warn(message: str, category: type[Warning]) -> None:
     """Warns at the nearest line outside this package."""
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame and str(frame.f_globals.get("__name__")).startswith("gpud."):
         level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
+
+
+def warn_of_fallback(op: str, device: str, why: str) -> None:
     message = f"{op} ran on {device}: {why}. gpud warns once; gpud.totals() counts all such calls."
-    warnings.warn(message, FallbackWarning, stacklevel=level)
+    _warn(message, FallbackWarning)
+
+
+def warn_of_grid_shape(op: str) -> None:
+    message = (
+        f"{op} ignores grid_shape, because transform_type is 'type_2', which takes its grid from "
+        "source. To go from points to a grid, pass transform_type='type_1'."
+    )
+    _warn(message, UserWarning)
