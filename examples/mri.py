@@ -1,8 +1,8 @@
 """Simulates a multi-coil radial MRI scan of a phantom, and reconstructs it by conjugate gradients.
 
-The solver is NumPy code under gpud.function, so its images and samples stay on the device from step
-to step. Every transform uses one trajectory. It is a gpud constant, so it is uploaded and sorted
-only once.
+reconstruct() does so with gpud.mri. To write a solver of your own, start from the same job in
+reconstruct_in_numpy(), which --numpy runs. It is NumPy code under gpud.function, so its images and
+samples stay on the device from step to step.
 """
 
 import argparse
@@ -68,8 +68,26 @@ def radial_trajectory(size: int, spokes: int) -> Real:
     return np.asarray(np.stack([places.imag, places.real], axis=1), np.float32)
 
 
+def add_noise(samples: Complex) -> Complex:
+    real, imaginary = np.random.default_rng(0).normal(size=(2, *samples.shape))
+    deviation = NOISE * np.linalg.norm(samples) / math.sqrt(2 * samples.size)
+    return np.asarray(samples + deviation * (real + 1j * imaginary), np.complex64)
+
+
+def reconstruct(phantom: Complex, coils: int, spokes: int, steps: int) -> tuple[Complex, Complex]:
+    """Scans the phantom. Returns the images that gridding and conjugate gradients make of that."""
+    points = radial_trajectory(len(phantom), spokes)
+    weights = gpud.mri.density_compensation(points, phantom.shape)
+    sense = gpud.mri.Sense(points, coil_sensitivities(len(phantom), coils), weights, tol=TOL)
+    samples = add_noise(sense.forward(phantom))
+    return sense.adjoint(weights * samples), sense.solve(samples, iterations=steps)
+
+
 class Scanner:
-    """The linear map from an image to each coil's samples, and its adjoint."""
+    """The linear map from an image to each coil's samples, and its adjoint, from plain NUFFTs.
+
+    The trajectory is a gpud constant, so it is uploaded and sorted only once.
+    """
 
     def __init__(self, size: int, coils: int, spokes: int) -> None:
         self.sensitivities = gpud.constant(coil_sensitivities(size, coils))
@@ -101,12 +119,6 @@ class Scanner:
         return image
 
 
-def add_noise(samples: Complex) -> Complex:
-    real, imaginary = np.random.default_rng(0).normal(size=(2, *samples.shape))
-    deviation = NOISE * np.linalg.norm(samples) / math.sqrt(2 * samples.size)
-    return np.asarray(samples + deviation * (real + 1j * imaginary), np.complex64)
-
-
 def ratio(top: Any, bottom: Any) -> Real:
     """0 once nothing is left to solve. An `if` would need the value, and a trip for each step."""
     quotient: Real = top / np.where(bottom > 0, bottom, np.inf)
@@ -127,6 +139,16 @@ def conjugate_gradients(apply: Callable[[Complex], Complex], goal: Complex, step
         direction *= ratio(energy, previous_energy)
         direction += residual
     return solution
+
+
+def reconstruct_in_numpy(
+    phantom: Complex, coils: int, spokes: int, steps: int
+) -> tuple[Complex, Complex]:
+    scanner = Scanner(len(phantom), coils, spokes)
+    gridded = scanner.back_project(add_noise(scanner.scan(phantom)))
+    return gridded, conjugate_gradients(
+        lambda image: scanner.back_project(scanner.scan(image)), gridded, steps
+    )
 
 
 def draw_panels(panels: dict[str, Complex]) -> Image.Image:
@@ -155,22 +177,20 @@ def main() -> None:
         ("--steps", 30, "steps of conjugate gradients"),
     ]:
         parser.add_argument(name, type=positive, default=default, help=f"{meaning} ({default})")
+    parser.add_argument("--numpy", action="store_true", help="use the solver written in NumPy")
     parser.add_argument("--out", type=Path, default=Path("mri.png"), help="the picture (mri.png)")
     options = parser.parse_args()
 
     phantom = draw_phantom(options.size).astype(np.complex64)
-    scanner = Scanner(options.size, options.coils, options.spokes)
+    run = reconstruct_in_numpy if options.numpy else reconstruct
     try:
-        gridded = scanner.back_project(add_noise(scanner.scan(phantom)))
-        solved = conjugate_gradients(
-            lambda image: scanner.back_project(scanner.scan(image)), gridded, options.steps
-        )
+        gridded, solved = run(phantom, options.coils, options.spokes, options.steps)
     except gpud.Error as error:
         parser.exit(1, f"mri: {error}\n")
 
     call = gpud.last_call()
     assert call is not None
-    print(f"nufft ran on {call.device_name}" + (f", because {call.why}" if call.why else ""))
+    print(f"the solver ran on {call.device_name}" + (f", because {call.why}" if call.why else ""))
     results = {"gridding": gridded, "conjugate gradients": solved}
     for name, image in results.items():
         miss = np.linalg.norm(image - phantom) / np.linalg.norm(phantom)

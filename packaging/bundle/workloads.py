@@ -132,6 +132,16 @@ def nufft(rng: Generator, quick: bool, kind: int, rank: int, side: int, coils: i
     return Workload("nufft", [source, points], attrs, 1e-3)
 
 
+def reconstruction(rng: Generator, quick: bool, rank: int, side: int, coils: int) -> Workload:
+    """Twenty steps of CG-SENSE on such a scan. The damping keeps rounding errors from growing."""
+    scan = nufft(rng, quick, 1, rank, side, coils)
+    samples, points = scan.inputs
+    maps = complex_noise(rng, len(samples), *scan.attrs["grid_shape"]) / (2 * len(samples)) ** 0.5
+    weights = np.linalg.norm(points, axis=1) ** (rank - 1)
+    attrs = {"tol": 1e-4, "iterations": 2 if quick else 20, "damping": 0.1}
+    return Workload("sense_solve", [samples, points, maps, weights / weights.sum()], attrs, 5e-3)
+
+
 def blocks(rng: Generator, quick: bool) -> Workload:
     """Squares, of which half are 1."""
     count, side = (8, 3) if quick else (512, 16)
@@ -207,6 +217,7 @@ WORKLOADS: dict[str, tuple[Maker, Step]] = {
         Step.PEERS | Step.LATENCY,
     ),
     "nufft_3d_type_2": (partial(nufft, kind=2, rank=3, side=128, coils=1), Step.PEERS),
+    "sense_solve_2d": (partial(reconstruction, rank=2, side=256, coils=12), Step.LATENCY),
 }
 
 

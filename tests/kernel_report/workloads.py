@@ -8,6 +8,7 @@ operator without a request here is measured on its first example.
 import re
 import zlib
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from support import examples
@@ -214,6 +215,17 @@ def nufft_type3(s):
     return Request("nufft_type3", inputs, {"tol": 1e-4}, is_planned=True)
 
 
+def sense(s, op, **attrs):
+    """A radial scan with 12 coils, and its density weights."""
+    side, coils, spokes = s.size((256, 12, 200), (64, 4, 50))
+    spoke, sample = np.divmod(np.arange(2 * side * spokes), 2 * side)
+    z = np.pi * (sample / side - 1) * np.exp(0.5j * np.pi * (5**0.5 - 1) * spoke)
+    source = s.values((coils, len(z)) if op == "sense_solve" else (side, side), "complex64")
+    points, weights = np.float32(np.column_stack([z.real, z.imag])), np.float32(abs(z) / len(z))
+    inputs = [source, points, s.values((coils, side, side), "complex64"), weights]
+    return Request(op, inputs, {"tol": 1e-4, **attrs}, is_planned=True)
+
+
 def fused(s, program, dtype, shapes, *others):
     """The first input has the full or the small shape. Each None in `others` is one like it."""
     inputs = [
@@ -328,6 +340,8 @@ WORKLOADS = {
     "zoom_cubic_f32": (zoom, 3, 0),
     "zoom_argmax_f32": (zoom, 1, 20),
     "resize_u8": (resize,),
+    "sense_normal_2d_c64": (partial(sense, mode="normal"), "sense"),
+    "sense_solve_2d_c64": (partial(sense, iterations=3), "sense_solve"),
     **{f"fused_{name}": (fused, *arguments) for name, arguments in FUSED.items()},
 }
 

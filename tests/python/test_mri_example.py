@@ -3,8 +3,11 @@
 import re
 import sys
 
+import pytest
 from PIL import Image
 from support.programs import BUILD, ROOT, run_program
+
+SOLVERS = pytest.mark.parametrize("solver", [[], ["--numpy"]], ids=["sense", "numpy"])
 
 
 def run_example(*arguments, **variables):
@@ -18,17 +21,19 @@ def errors(result):
     return [float(text) for text in re.findall(r"relative error of .*: (.*)", result.stdout)]
 
 
-def test_conjugate_gradients_improve_on_gridding(tmp_path):
-    result = run_example("--size", 64, "--spokes", 32, "--out", tmp_path / "mri.png")
+@SOLVERS
+def test_conjugate_gradients_improve_on_gridding(tmp_path, solver):
+    result = run_example("--size", 64, "--spokes", 32, *solver, "--out", tmp_path / "mri.png")
     gridding, solved = errors(result)
     assert solved < 0.1 and solved < gridding / 3
     with Image.open(tmp_path / "mri.png") as picture:
         assert picture.width > 3 * picture.height and picture.getextrema() == (0, 255)
 
 
-def test_the_gpu_gives_the_same_reconstruction(tmp_path, gpu_daemon):
+@SOLVERS
+def test_the_gpu_gives_the_same_reconstruction(tmp_path, gpu_daemon, solver):
     arguments = ["--size", 16, "--coils", 3, "--spokes", 10, "--steps", 2]
-    arguments += ["--out", tmp_path / "mri.png"]
+    arguments += [*solver, "--out", tmp_path / "mri.png"]
     on_gpu = run_example(*arguments, GPUD_ON="gpu", GPUD_SOCKET=gpu_daemon.socket)
     assert abs(errors(on_gpu)[1] - errors(run_example(*arguments))[1]) < 1e-3
     assert "simulated" in on_gpu.stdout

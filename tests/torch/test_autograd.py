@@ -248,3 +248,11 @@ def test_export_is_refused_by_name():
 
     with pytest.raises(NotImplementedError, match="gelu cannot be exported"):
         torch.export.export(Model(), (torch.ones(2),))
+
+
+@pytest.mark.parametrize("mode", ["forward", "adjoint", "normal"])
+@pytest.mark.parametrize(("batch", "shape", "weighted"), [((2,), (3, 2), 1), ((), (2, 1, 2), 0)])
+def test_sense(mode, batch, shape, weighted):
+    source = complex_(*batch, *((2, 3) if mode == "adjoint" else shape))
+    scanner = [real(3, len(shape)), complex_(2, *shape)] + [real(3)] * weighted
+    check("sense", source, *scanner, mode=mode, method="toeplitz", tol=1e-13)

@@ -110,15 +110,33 @@ static void chunk_backward(const struct columns *columns, int64_t chunk, vec *st
     move_chunk(*columns, chunk * CHUNK_LINES, count, strips, BACKWARD);
 }
 
+/* Data that a later step will need. Each square of convolve_rows() asks for one piece of it. */
+struct lookahead {
+    uintptr_t address, step, bytes;
+};
+
+SIMD_INLINE void prefetch_piece(struct lookahead *ahead) {
+    for (uintptr_t offset = 0; offset < ahead->bytes; offset += 64)
+        __builtin_prefetch((const void *)(ahead->address + offset), 0, 2);
+    ahead->address += ahead->step;
+}
+
+enum { SQUARE_BYTES = VEC_ELEMENTS * SIMD_BYTES };
+
 /* Convolves a vector's worth of neighbouring rows. They cross the columns' strips, which are
- * `pitch` apart, in squares. Transposing those gives a strip of rows in `line`. */
+ * `pitch` apart, in squares. Transposing those gives a strip of rows in `line`.
+ *
+ * The spectrum and the grid are seldom in a near cache, and are read in bursts that the hardware
+ * cannot keep up with. So the next ones are fetched a little at a time. */
 static void convolve_rows(const struct sense_axis *axis, vec *squares, int64_t pitch,
-                          const vec *spectrum, vec *line) {
+                          const vec *spectrum, vec *line, struct lookahead grid) {
+    struct lookahead next = {(uintptr_t)(spectrum + axis->half), SQUARE_BYTES / 2, SQUARE_BYTES / 2};
     int64_t half = axis->half, end = pieces(axis->length, VEC_ELEMENTS) * VEC_ELEMENTS;
     const element *there = axis->turns[FORWARD], *back = axis->turns[BACKWARD];
     vec *square = squares, x[VEC_ELEMENTS];
     for (int64_t i = 0; i < end; i += VEC_ELEMENTS, square += pitch) {
         UNROLLED for (int k = 0; k < VEC_ELEMENTS; k++) x[k] = square[k];
+        prefetch_piece(&next);
         vec_transpose(x);
         UNROLLED for (int k = 0; k < VEC_ELEMENTS; k++) {
             line[i + k] = x[k];
@@ -131,6 +149,8 @@ static void convolve_rows(const struct sense_axis *axis, vec *squares, int64_t p
     for (int64_t i = 0; i < end; i += VEC_ELEMENTS, square += pitch) {
         UNROLLED for (int k = 0; k < VEC_ELEMENTS; k++) x[k] =
             line[i + k] + vec_times_element(line[half + i + k], &back[i + k]);
+        prefetch_piece(&next);
+        prefetch_piece(&grid);
         vec_transpose(x);
         UNROLLED for (int k = 0; k < VEC_ELEMENTS; k++) square[k] = x[k];
     }
@@ -240,9 +260,12 @@ static void convolve_plane(const struct convolution *c, vec *plane, const vec *s
     int64_t chunk_size = CHUNK_STRIPS * pitch, half = c->across->half;
     for (int64_t chunk = 0; chunk < chunks && !should_stop_after(&poll, chunk_size); chunk++)
         chunk_forward(&columns, chunk, buffer + chunk * chunk_size);
-    for (int64_t group = 0; group < c->row_groups && !should_stop_after(&poll, half); group++)
+    struct lookahead next = {(uintptr_t)(plane + c->plane_pitch), SQUARE_BYTES / 2, SQUARE_BYTES / 2};
+    for (int64_t group = 0; group < c->row_groups && !should_stop_after(&poll, half); group++) {
         convolve_rows(c->across, buffer + group * VEC_ELEMENTS, pitch, spectrum + group * half,
-                      buffer + c->line_at);
+                      buffer + c->line_at, next);
+        next.address += (uintptr_t)pieces(columns.count, VEC_ELEMENTS) * next.step;
+    }
     for (int64_t chunk = 0; chunk < chunks && !should_stop_after(&poll, chunk_size); chunk++)
         chunk_backward(&columns, chunk, buffer + chunk * chunk_size);
 }
@@ -254,12 +277,15 @@ static void convolve_slices(void *context, int64_t begin, int64_t end, uint32_t 
     for (int64_t item = begin; item < end; item++) {
         vec *grid = c->grids + item / c->slices * c->grid_size;
         int64_t slice = item % c->slices;
-        if (c->is_3d)
+        if (c->is_3d) {
             convolve_plane(c, grid + slice * c->plane_pitch,
                            c->spectrum + slice * c->row_groups * c->across->half, buffer);
-        else
-            convolve_rows(c->across, grid + slice * VEC_ELEMENTS, strip_pitch(c->down),
-                          c->spectrum + slice * c->across->half, buffer);
+            continue;
+        }
+        int64_t pitch = strip_pitch(c->down);
+        vec *squares = grid + slice * VEC_ELEMENTS;
+        struct lookahead next = {(uintptr_t)(squares + VEC_ELEMENTS), (uintptr_t)pitch * SIMD_BYTES, SQUARE_BYTES};
+        convolve_rows(c->across, squares, pitch, c->spectrum + slice * c->across->half, buffer, next);
     }
 }
 
