@@ -7,10 +7,10 @@
 static const struct {
     int64_t radix;
     double cost;
-} radices[] = {{8, 0.56}, {4, 0.46}, {6, 0.54},  {5, 0.52},  {7, 0.62},
-               {9, 0.70}, {3, 0.46}, {10, 0.66}, {12, 0.68}, {2, 0.44}};
+} radices[] = {{8, 0.7},  {4, 0.38}, {6, 0.6},   {5, 0.55}, {7, 0.75},
+               {9, 0.85}, {3, 0.38}, {10, 0.85}, {2, 0.33}};
 enum { RADIX_COUNT = sizeof radices / sizeof *radices };
-static const double OTHER_WORK = 4;
+static const double OTHER_WORK = 3;
 
 /* The least cost of `length` from radices[first] on, and the radix that it begins with. */
 static double cheapest(int64_t length, int first, int *choice) {
@@ -28,7 +28,7 @@ static double cheapest(int64_t length, int first, int *choice) {
 }
 
 int64_t sense_axis_pad(int64_t length) {
-    int64_t least = (length + SENSE_LAST_RADIX - 1) / SENSE_LAST_RADIX, best = 0;
+    int64_t least = (length - 1) / (2 * SENSE_LAST_RADIX) + 1, best = 0;
     double lowest = INFINITY;
     for (int64_t rest = least; !best || rest <= least + least / 8; rest++) {
         int choice;
@@ -40,13 +40,14 @@ int64_t sense_axis_pad(int64_t length) {
             best = rest;
         }
     }
-    return 2 * SENSE_LAST_RADIX * best;
+    return 4 * SENSE_LAST_RADIX * best;
 }
 
 static const int32_t *keep_frequencies(gpud_call *call, const struct sense_axis *axis) {
-    int32_t *frequencies = call->host->plan_memory(call, 2 * axis->half * sizeof *frequencies, 0);
-    for (int64_t cell = 0; frequencies && cell < 2 * axis->half; cell++) {
-        int64_t frequency = cell / axis->half, step = 2;
+    int32_t *frequencies =
+        call->host->plan_memory(call, 4 * axis->quarter * sizeof *frequencies, 0);
+    for (int64_t cell = 0; frequencies && cell < 4 * axis->quarter; cell++) {
+        int64_t frequency = cell / axis->quarter, step = 4;
         for (int p = 0; p < axis->pass_count; p++) {
             frequency += cell / axis->passes[p].span % axis->passes[p].radix * step;
             step *= axis->passes[p].radix;
@@ -58,9 +59,9 @@ static const int32_t *keep_frequencies(gpud_call *call, const struct sense_axis 
 
 bool sense_axis_build(gpud_call *call, gpud_dtype dtype, int64_t length, int64_t padded,
                       struct sense_axis *axis) {
-    *axis = (struct sense_axis){.length = length, .half = padded / 2};
+    *axis = (struct sense_axis){.length = length, .quarter = padded / 4};
     int choice = 0;
-    for (int64_t block = axis->half; block > SENSE_LAST_RADIX; block /= radices[choice].radix) {
+    for (int64_t block = axis->quarter; block > SENSE_LAST_RADIX; block /= radices[choice].radix) {
         cheapest(block / SENSE_LAST_RADIX, choice, &choice);
         int64_t radix = radices[choice].radix, span = block / radix;
         struct sense_pass *pass = &axis->passes[axis->pass_count++];
@@ -72,8 +73,8 @@ bool sense_axis_build(gpud_call *call, gpud_dtype dtype, int64_t length, int64_t
         if (!pass->roots || !pass->twiddles[0] || !pass->twiddles[1])
             return false;
     }
-    axis->turns[0] = fft_keep_roots(call, dtype, axis->half, -1, padded);
-    axis->turns[1] = fft_keep_roots(call, dtype, axis->half, 1, padded);
+    axis->turns[0] = fft_keep_products(call, dtype, axis->quarter, 4, -1, padded);
+    axis->turns[1] = fft_keep_products(call, dtype, axis->quarter, 4, 1, padded);
     axis->frequencies = keep_frequencies(call, axis);
     return axis->turns[0] && axis->turns[1] && axis->frequencies;
 }

@@ -15,7 +15,7 @@
 /* Rows are read and written this many strips at a time, so that whole cache lines are used. */
 enum { CHUNK_BYTES = 256, CHUNK_STRIPS = CHUNK_BYTES / SIMD_BYTES };
 enum { CHUNK_LINES = CHUNK_STRIPS * VEC_ELEMENTS, LINE_VECTORS = 64 / SIMD_BYTES };
-enum { ROWS_AHEAD = 8 };
+enum { ROWS_AHEAD = 4, PLANES_AHEAD = 16 };
 
 /* An odd number of cache lines, so that arrays of this size do not compete for a cache's sets. */
 static int64_t odd_pitch(int64_t vectors) {
@@ -23,7 +23,7 @@ static int64_t odd_pitch(int64_t vectors) {
 }
 
 static int64_t strip_pitch(const struct sense_axis *axis) {
-    return odd_pitch(2 * axis->half);
+    return odd_pitch(4 * axis->quarter);
 }
 
 /* A matrix whose columns are transformed along `axis`. On the way in they are multiplied by the
@@ -36,18 +36,13 @@ struct columns {
     bool adds;
 };
 
-SIMD_INLINE void load_vector(const struct columns *columns, int64_t offset, int64_t count,
-                             const element *turn, vec *cell, int64_t half) {
+SIMD_INLINE vec load_columns(const struct columns *columns, int64_t offset, int64_t count) {
     vec v = load_some(columns->data + offset, count);
-    if (columns->maps)
-        v = vec_times(v, load_some(columns->maps + offset, count));
-    cell[0] = v;
-    cell[half] = vec_times_element(v, turn);
+    return columns->maps ? vec_times(v, load_some(columns->maps + offset, count)) : v;
 }
 
-SIMD_INLINE void store_vector(const struct columns *columns, int64_t offset, int64_t count,
-                              const element *turn, const vec *cell, int64_t half) {
-    vec v = cell[0] + vec_times_element(cell[half], turn);
+SIMD_INLINE void store_columns(const struct columns *columns, int64_t offset, int64_t count,
+                               vec v) {
     if (columns->maps)
         v = vec_times(v, conjugate(load_some(columns->maps + offset, count)));
     if (columns->adds)
@@ -55,38 +50,56 @@ SIMD_INLINE void store_vector(const struct columns *columns, int64_t offset, int
     store_some(columns->data + offset, v, count);
 }
 
-/* Moves `count` columns from `first` on into their strips, or back. */
-SIMD_INLINE void move_chunk(struct columns columns, int64_t first, int64_t count, vec *strips,
-                            enum way way) {
-    int64_t length = columns.axis->length, half = columns.axis->half;
-    int64_t pitch = strip_pitch(columns.axis);
-    const element *turns = columns.axis->turns[way];
-    for (int64_t row = 0; row < length; row++) {
-        int64_t offset = row * columns.count + first, end = offset + count;
-        element turn = turns[row];
-        vec *cell = strips + row;
-        /* The hardware does not foresee a step from row to row. */
-        for (int64_t i = 0; columns.maps && row + ROWS_AHEAD < length && i < count;
-             i += LINE_VECTORS * VEC_ELEMENTS) {
-            __builtin_prefetch(columns.data + offset + ROWS_AHEAD * columns.count + i);
-            __builtin_prefetch(columns.maps + offset + ROWS_AHEAD * columns.count + i);
-        }
-        for (; offset + VEC_ELEMENTS <= end; offset += VEC_ELEMENTS, cell += pitch) {
-            if (way == FORWARD)
-                load_vector(&columns, offset, VEC_ELEMENTS, &turn, cell, half);
-            else
-                store_vector(&columns, offset, VEC_ELEMENTS, &turn, cell, half);
-        }
-        if (offset < end && way == FORWARD)
-            load_vector(&columns, offset, end - offset, &turn, cell, half);
-        else if (offset < end)
-            store_vector(&columns, offset, end - offset, &turn, cell, half);
+/* The first pass on one strip, for a row and the one that is a quarter further. `rows` of those two
+ * are in the image. */
+SIMD_INLINE void move_rows(const struct columns *columns, int64_t offset, int64_t count, int rows,
+                           const struct factor *turns, vec *cell, int64_t quarter, enum way way) {
+    int64_t further = offset + quarter * columns->count;
+    vec a = {0}, b = {0};
+    if (way == FORWARD) {
+        if (rows > 0)
+            a = load_columns(columns, offset, count);
+        if (rows > 1)
+            b = load_columns(columns, further, count);
+        split_quarters(a, b, turns, cell, quarter);
+        return;
+    }
+    join_quarters(cell, quarter, turns, &a, &b);
+    if (rows > 0)
+        store_columns(columns, offset, count, a);
+    if (rows > 1)
+        store_columns(columns, further, count, b);
+}
+
+/* The hardware does not foresee a step from row to row. */
+SIMD_INLINE void prefetch_row(const struct columns *columns, int64_t row, int64_t first) {
+    for (uintptr_t i = 0, at = (uintptr_t)(row * columns->count + first) * sizeof(element);
+         i < CHUNK_BYTES; i += 64) {
+        __builtin_prefetch((const void *)((uintptr_t)columns->data + at + i));
+        __builtin_prefetch((const void *)((uintptr_t)columns->maps + at + i));
     }
 }
 
-static void clear_padding(const struct sense_axis *axis, vec *strip, int64_t first) {
-    for (int64_t i = first, half = axis->half; i < half; i++)
-        strip[i] = strip[half + i] = (vec){0};
+/* Moves `count` columns from `first` on into their strips, or back. */
+SIMD_INLINE void move_chunk(struct columns columns, int64_t first, int64_t count, vec *strips,
+                            enum way way) {
+    int64_t length = columns.axis->length, quarter = columns.axis->quarter;
+    int64_t pitch = strip_pitch(columns.axis);
+    for (int64_t row = 0; row < quarter; row++) {
+        int64_t offset = row * columns.count + first, end = offset + count;
+        int rows = (row < length) + (row + quarter < length);
+        struct factor turns[3];
+        load_turns(columns.axis, row, way, turns);
+        if (columns.maps && row + ROWS_AHEAD < quarter) {
+            prefetch_row(&columns, row + ROWS_AHEAD, first);
+            prefetch_row(&columns, row + ROWS_AHEAD + quarter, first);
+        }
+        vec *cell = strips + row;
+        for (; rows == 2 && offset + VEC_ELEMENTS <= end; offset += VEC_ELEMENTS, cell += pitch)
+            move_rows(&columns, offset, VEC_ELEMENTS, 2, turns, cell, quarter, way);
+        for (; offset < end; offset += VEC_ELEMENTS, cell += pitch)
+            move_rows(&columns, offset, end - offset, rows, turns, cell, quarter, way);
+    }
 }
 
 static int64_t chunk_lines(const struct columns *columns, int64_t chunk) {
@@ -97,10 +110,8 @@ static void chunk_forward(const struct columns *columns, int64_t chunk, vec *str
     const struct sense_axis *axis = columns->axis;
     int64_t count = chunk_lines(columns, chunk);
     move_chunk(*columns, chunk * CHUNK_LINES, count, strips, FORWARD);
-    for (int64_t s = 0; s < pieces(count, VEC_ELEMENTS); s++) {
-        clear_padding(axis, strips + s * strip_pitch(axis), axis->length);
+    for (int64_t s = 0; s < pieces(count, VEC_ELEMENTS); s++)
         transform_forward(axis, strips + s * strip_pitch(axis));
-    }
 }
 
 static void chunk_backward(const struct columns *columns, int64_t chunk, vec *strips) {
@@ -110,18 +121,37 @@ static void chunk_backward(const struct columns *columns, int64_t chunk, vec *st
     move_chunk(*columns, chunk * CHUNK_LINES, count, strips, BACKWARD);
 }
 
-/* Data that a later step will need. Each square of convolve_rows() asks for one piece of it. */
+enum { SQUARE_BYTES = VEC_ELEMENTS * SIMD_BYTES };
+
+/* Data that a later step will need, in pieces of a square's size. convolve_rows() asks for `pieces`
+ * of them with each pair of squares. */
 struct lookahead {
-    uintptr_t address, step, bytes;
+    uintptr_t address, step;
+    int pieces;
 };
 
 SIMD_INLINE void prefetch_piece(struct lookahead *ahead) {
-    for (uintptr_t offset = 0; offset < ahead->bytes; offset += 64)
+    UNROLLED for (uintptr_t offset = 0; offset < SQUARE_BYTES; offset += 64)
         __builtin_prefetch((const void *)(ahead->address + offset), 0, 2);
     ahead->address += ahead->step;
 }
 
-enum { SQUARE_BYTES = VEC_ELEMENTS * SIMD_BYTES };
+/* These do nothing with a square that is past the image's last column. It counts as zeros. */
+SIMD_INLINE void load_square(const vec *squares, int64_t pitch, int64_t index, int64_t count,
+                             vec *x) {
+    UNROLLED for (int k = 0; k < VEC_ELEMENTS; k++) x[k] = (vec){0};
+    if (index >= count)
+        return;
+    UNROLLED for (int k = 0; k < VEC_ELEMENTS; k++) x[k] = squares[index * pitch + k];
+    vec_transpose(x);
+}
+
+SIMD_INLINE void store_square(vec *squares, int64_t pitch, int64_t index, int64_t count, vec *x) {
+    if (index >= count)
+        return;
+    vec_transpose(x);
+    UNROLLED for (int k = 0; k < VEC_ELEMENTS; k++) squares[index * pitch + k] = x[k];
+}
 
 /* Convolves a vector's worth of neighbouring rows. They cross the columns' strips, which are
  * `pitch` apart, in squares. Transposing those gives a strip of rows in `line`.
@@ -130,29 +160,31 @@ enum { SQUARE_BYTES = VEC_ELEMENTS * SIMD_BYTES };
  * cannot keep up with. So the next ones are fetched a little at a time. */
 static void convolve_rows(const struct sense_axis *axis, vec *squares, int64_t pitch,
                           const vec *spectrum, vec *line, struct lookahead grid) {
-    struct lookahead next = {(uintptr_t)(spectrum + axis->half), SQUARE_BYTES / 2, SQUARE_BYTES / 2};
-    int64_t half = axis->half, end = pieces(axis->length, VEC_ELEMENTS) * VEC_ELEMENTS;
-    const element *there = axis->turns[FORWARD], *back = axis->turns[BACKWARD];
-    vec *square = squares, x[VEC_ELEMENTS];
-    for (int64_t i = 0; i < end; i += VEC_ELEMENTS, square += pitch) {
-        UNROLLED for (int k = 0; k < VEC_ELEMENTS; k++) x[k] = square[k];
+    int64_t quarter = axis->quarter, count = pieces(axis->length, VEC_ELEMENTS);
+    int64_t apart = quarter / VEC_ELEMENTS;
+    struct lookahead next = {(uintptr_t)(spectrum + 2 * quarter), SQUARE_BYTES};
+    vec a[VEC_ELEMENTS], b[VEC_ELEMENTS];
+    struct factor turns[3];
+    for (int64_t square = 0; square < apart; square++) {
+        load_square(squares, pitch, square, count, a);
+        load_square(squares, pitch, square + apart, count, b);
         prefetch_piece(&next);
-        vec_transpose(x);
         UNROLLED for (int k = 0; k < VEC_ELEMENTS; k++) {
-            line[i + k] = x[k];
-            line[half + i + k] = vec_times_element(x[k], &there[i + k]);
+            load_turns(axis, square * VEC_ELEMENTS + k, FORWARD, turns);
+            split_quarters(a[k], b[k], turns, line + square * VEC_ELEMENTS + k, quarter);
         }
     }
-    clear_padding(axis, line, end);
     filter_strip(axis, line, spectrum);
-    square = squares;
-    for (int64_t i = 0; i < end; i += VEC_ELEMENTS, square += pitch) {
-        UNROLLED for (int k = 0; k < VEC_ELEMENTS; k++) x[k] =
-            line[i + k] + vec_times_element(line[half + i + k], &back[i + k]);
+    for (int64_t square = 0; square < apart; square++) {
         prefetch_piece(&next);
-        prefetch_piece(&grid);
-        vec_transpose(x);
-        UNROLLED for (int k = 0; k < VEC_ELEMENTS; k++) square[k] = x[k];
+        UNROLLED for (int k = 0; k < VEC_ELEMENTS; k++) {
+            load_turns(axis, square * VEC_ELEMENTS + k, BACKWARD, turns);
+            join_quarters(line + square * VEC_ELEMENTS + k, quarter, turns, &a[k], &b[k]);
+        }
+        for (int piece = 0; piece < grid.pieces; piece++)
+            prefetch_piece(&grid);
+        store_square(squares, pitch, square, count, a);
+        store_square(squares, pitch, square + apart, count, b);
     }
 }
 
@@ -171,7 +203,8 @@ struct convolution {
     vec *grids, *buffers;
     element *image, *target;
     const element *maps;
-    int64_t first_coil, coils;
+    int64_t first_coil, coils; /* Those that are in the grids. */
+    int64_t next_coils;        /* Those that follow them. */
 };
 
 static struct convolution describe_convolution(const struct sense_run *run) {
@@ -181,8 +214,8 @@ static struct convolution describe_convolution(const struct sense_run *run) {
                             &axes[2],  is_3d,    run->embedding->spectrum};
     c.lines = run->problem.pixels / c.first->length;
     c.chunks = pieces(c.lines, CHUNK_LINES);
-    c.row_groups = 2 * c.down->half / VEC_ELEMENTS;
-    c.slices = is_3d ? 2 * c.first->half : c.row_groups;
+    c.row_groups = 4 * c.down->quarter / VEC_ELEMENTS;
+    c.slices = is_3d ? 4 * c.first->quarter : c.row_groups;
     c.plane_pitch = odd_pitch(pieces(c.lines, VEC_ELEMENTS));
     int64_t plane_size = pieces(c.across->length, VEC_ELEMENTS) * strip_pitch(c.down);
     int64_t chunk_size = CHUNK_STRIPS * strip_pitch(c.first);
@@ -194,12 +227,6 @@ static struct convolution describe_convolution(const struct sense_run *run) {
     return c;
 }
 
-static struct columns first_axis_columns(const struct convolution *c, int64_t coil, enum way way) {
-    const element *maps = c->maps + (c->first_coil + coil) * c->first->length * c->lines;
-    return (struct columns){c->first, way == FORWARD ? c->image : c->target, maps, c->lines,
-                            way == BACKWARD && c->first_coil + coil > 0};
-}
-
 /* In 3D, copies a chunk's strips to the planes of a coil's grid, or back. */
 SIMD_INLINE void exchange_planes(const struct convolution *c, vec *grid, int64_t chunk, vec *strips,
                                  enum way way) {
@@ -208,8 +235,8 @@ SIMD_INLINE void exchange_planes(const struct convolution *c, vec *grid, int64_t
         sense_least(CHUNK_STRIPS, pieces(c->lines, VEC_ELEMENTS) - chunk * CHUNK_STRIPS);
     vec *row = grid + chunk * CHUNK_STRIPS;
     for (int64_t plane = 0; plane < planes; plane++, row += plane_pitch) {
-        for (int64_t s = 0; plane + ROWS_AHEAD < planes && s < count; s += LINE_VECTORS)
-            __builtin_prefetch(row + ROWS_AHEAD * plane_pitch + s);
+        for (int64_t s = 0; plane + PLANES_AHEAD < planes && s < count; s += LINE_VECTORS)
+            __builtin_prefetch(row + PLANES_AHEAD * plane_pitch + s);
         for (int64_t s = 0; s < count; s++) {
             if (way == FORWARD)
                 row[s] = strips[s * pitch + plane];
@@ -219,35 +246,35 @@ SIMD_INLINE void exchange_planes(const struct convolution *c, vec *grid, int64_t
     }
 }
 
-/* In 3D a chunk is transformed in the thread's buffer, and in 2D where it stays. */
-static vec *chunk_strips(const struct convolution *c, vec *grid, int64_t chunk, uint32_t thread) {
-    return c->is_3d ? c->buffers + thread * c->buffer_size
-                    : grid + chunk * CHUNK_STRIPS * strip_pitch(c->first);
-}
-
-/* Items are the chunks of each coil. */
-static void first_axis_forward(void *context, int64_t begin, int64_t end, uint32_t thread) {
-    const struct convolution *c = context;
-    for (int64_t item = begin; item < end; item++) {
-        int64_t coil = item / c->chunks, chunk = item % c->chunks;
-        struct columns columns = first_axis_columns(c, coil, FORWARD);
-        vec *grid = c->grids + coil * c->grid_size, *strips = chunk_strips(c, grid, chunk, thread);
+/* Transforms a chunk of a coil along the first axis: in 3D in the thread's buffer, and in 2D where
+ * it stays. */
+SIMD_INLINE void transform_chunk(const struct convolution *c, int64_t chunk, int64_t coil,
+                                 vec *grid, uint32_t thread, enum way way) {
+    struct columns columns = {c->first, way == FORWARD ? c->image : c->target,
+                              c->maps + coil * c->first->length * c->lines, c->lines,
+                              way == BACKWARD && coil > 0};
+    vec *strips = c->is_3d ? c->buffers + thread * c->buffer_size
+                           : grid + chunk * CHUNK_STRIPS * strip_pitch(c->first);
+    if (way == FORWARD)
         chunk_forward(&columns, chunk, strips);
-        if (c->is_3d)
-            exchange_planes(c, grid, chunk, strips, FORWARD);
-    }
+    if (c->is_3d)
+        exchange_planes(c, grid, chunk, strips, way);
+    if (way == BACKWARD)
+        chunk_backward(&columns, chunk, strips);
 }
 
-/* Items are chunks. Each adds up its coils in order, so the group's size changes no bit. */
-static void first_axis_backward(void *context, int64_t begin, int64_t end, uint32_t thread) {
+/* Items are chunks. Each brings its coils back, and puts the next ones in their place while that is
+ * in the cache. Coils are added in order, so the group's size changes no bit. */
+static void exchange_coils(void *context, int64_t begin, int64_t end, uint32_t thread) {
     const struct convolution *c = context;
-    for (int64_t item = begin * c->coils; item < end * c->coils; item++) {
-        int64_t chunk = item / c->coils, coil = item % c->coils;
-        struct columns columns = first_axis_columns(c, coil, BACKWARD);
-        vec *grid = c->grids + coil * c->grid_size, *strips = chunk_strips(c, grid, chunk, thread);
-        if (c->is_3d)
-            exchange_planes(c, grid, chunk, strips, BACKWARD);
-        chunk_backward(&columns, chunk, strips);
+    for (int64_t chunk = begin; chunk < end; chunk++) {
+        for (int64_t i = 0; i < c->coils || i < c->next_coils; i++) {
+            vec *grid = c->grids + i * c->grid_size;
+            if (i < c->coils)
+                transform_chunk(c, chunk, c->first_coil + i, grid, thread, BACKWARD);
+            if (i < c->next_coils)
+                transform_chunk(c, chunk, c->first_coil + c->coils + i, grid, thread, FORWARD);
+        }
     }
 }
 
@@ -257,14 +284,14 @@ static void convolve_plane(const struct convolution *c, vec *plane, const vec *s
     struct columns columns = {c->down, (element *)plane, NULL, c->across->length};
     struct stop_poll poll = {c->call};
     int64_t pitch = strip_pitch(c->down), chunks = pieces(columns.count, CHUNK_LINES);
-    int64_t chunk_size = CHUNK_STRIPS * pitch, half = c->across->half;
+    int64_t chunk_size = CHUNK_STRIPS * pitch, half = 2 * c->across->quarter;
     for (int64_t chunk = 0; chunk < chunks && !should_stop_after(&poll, chunk_size); chunk++)
         chunk_forward(&columns, chunk, buffer + chunk * chunk_size);
-    struct lookahead next = {(uintptr_t)(plane + c->plane_pitch), SQUARE_BYTES / 2, SQUARE_BYTES / 2};
+    struct lookahead next = {(uintptr_t)(plane + c->plane_pitch), SQUARE_BYTES, 1};
     for (int64_t group = 0; group < c->row_groups && !should_stop_after(&poll, half); group++) {
         convolve_rows(c->across, buffer + group * VEC_ELEMENTS, pitch, spectrum + group * half,
                       buffer + c->line_at, next);
-        next.address += (uintptr_t)pieces(columns.count, VEC_ELEMENTS) * next.step;
+        next.address += (uintptr_t)(c->plane_pitch / c->row_groups) * SIMD_BYTES;
     }
     for (int64_t chunk = 0; chunk < chunks && !should_stop_after(&poll, chunk_size); chunk++)
         chunk_backward(&columns, chunk, buffer + chunk * chunk_size);
@@ -279,22 +306,15 @@ static void convolve_slices(void *context, int64_t begin, int64_t end, uint32_t 
         int64_t slice = item % c->slices;
         if (c->is_3d) {
             convolve_plane(c, grid + slice * c->plane_pitch,
-                           c->spectrum + slice * c->row_groups * c->across->half, buffer);
+                           c->spectrum + slice * c->row_groups * 2 * c->across->quarter, buffer);
             continue;
         }
         int64_t pitch = strip_pitch(c->down);
         vec *squares = grid + slice * VEC_ELEMENTS;
-        struct lookahead next = {(uintptr_t)(squares + VEC_ELEMENTS), (uintptr_t)pitch * SIMD_BYTES, SQUARE_BYTES};
-        convolve_rows(c->across, squares, pitch, c->spectrum + slice * c->across->half, buffer, next);
-    }
-}
-
-/* Items are coils. A small grid then stays in one core's cache between the two steps. */
-static void convolve_coils(void *context, int64_t begin, int64_t end, uint32_t thread) {
-    const struct convolution *c = context;
-    for (int64_t coil = begin; coil < end; coil++) {
-        first_axis_forward(context, coil * c->chunks, (coil + 1) * c->chunks, thread);
-        convolve_slices(context, coil * c->slices, (coil + 1) * c->slices, thread);
+        struct lookahead next = {(uintptr_t)(squares + VEC_ELEMENTS), (uintptr_t)pitch * SIMD_BYTES,
+                                 2};
+        convolve_rows(c->across, squares, pitch, c->spectrum + slice * 2 * c->across->quarter,
+                      buffer, next);
     }
 }
 
@@ -317,25 +337,21 @@ static gpud_status convolve(struct sense_run *run, const void *image, void *targ
     c.image = (element *)image;
     c.target = target;
     c.maps = call->inputs[SENSE_MAPS].data;
-    /* In nanoseconds, for one coil: each step along the first axis, and the step between them. */
-    double outer = 4 * (double)c.grid_size, inner = (c.is_3d ? 12 : 4) * outer;
-    for (; c.first_coil < run->problem.coils; c.first_coil += c.coils) {
-        if (should_stop(call))
-            return GPUD_CANCELLED;
-        c.coils = sense_least(run->convolution.group, run->problem.coils - c.first_coil);
-        double chunk = outer / (double)c.chunks;
-        if (c.coils > 1 && c.coils == call->threads) {
-            call->host->parallel(call, c.coils, grain_for(outer + inner), convolve_coils, &c);
-        } else {
-            call->host->parallel(call, c.coils * c.chunks, grain_for(chunk), first_axis_forward,
-                                 &c);
-            call->host->parallel(call, c.coils * c.slices, grain_for(inner / (double)c.slices),
-                                 convolve_slices, &c);
-        }
-        call->host->parallel(call, c.chunks, grain_for(chunk * (double)c.coils),
-                             first_axis_backward, &c);
+    /* In nanoseconds, for one coil. */
+    double outer = 8 * (double)c.grid_size, inner = (c.is_3d ? 3 : 1) * outer;
+    int64_t group = run->convolution.group;
+    while (!should_stop(call)) {
+        c.next_coils = sense_least(group, run->problem.coils - c.first_coil - c.coils);
+        call->host->parallel(call, c.chunks, grain_for(outer * (double)group / (double)c.chunks),
+                             exchange_coils, &c);
+        if (!c.next_coils)
+            return GPUD_OK;
+        c.first_coil += c.coils;
+        c.coils = c.next_coils;
+        call->host->parallel(call, c.coils * c.slices, grain_for(inner / (double)c.slices),
+                             convolve_slices, &c);
     }
-    return GPUD_OK;
+    return GPUD_CANCELLED;
 }
 
 struct arranging {
@@ -350,7 +366,7 @@ static void arrange_row_groups(void *context, int64_t begin, int64_t end, uint32
     (void)thread;
     const struct arranging *job = context;
     const struct sense_axis *axes = job->axes;
-    int64_t rows = job->is_3d ? 2 * axes[1].half : 1, columns = 2 * axes[2].half;
+    int64_t rows = job->is_3d ? 4 * axes[1].quarter : 1, columns = 4 * axes[2].quarter;
     const int32_t *across = axes[2].frequencies;
     for (int64_t group = begin; group < end; group++) {
         for (int64_t lane = 0; lane < VEC_ELEMENTS; lane++) {

@@ -1,4 +1,5 @@
-/* The passes of a struct sense_axis over a strip: 2 `half` vectors, each lane of which is a line.
+/* The passes of a struct sense_axis over a strip: 4 `quarter` vectors, each lane of which is a
+ * line.
  */
 #ifndef GPUD_SENSE_CPU_PASSES_H
 #define GPUD_SENSE_CPU_PASSES_H
@@ -13,38 +14,81 @@ SIMD_INLINE int output_of(int q, int radix, enum way way) {
     return way == BACKWARD && q ? radix - q : q;
 }
 
-/* Hides a pointer from the compiler, which would otherwise keep an address for each of a
- * butterfly's elements, and run out of registers. */
-SIMD_INLINE vec *step_over(vec *at, int64_t vectors) {
-    at += vectors;
-    __asm__("" : "+r"(at));
-    return at;
+/* These loops are limited by how many instructions a core can take in. So a value that is used
+ * twice should be loaded once, which the compiler does not do unless it loses sight of the load. */
+SIMD_INLINE vec load_once(const vec *cell) {
+    vec v = *cell;
+#ifdef __x86_64__
+    __asm__("" : "+v"(v));
+#endif
+    return v;
 }
 
-/* The radix is a times b, as for butterfly(). */
+/* A twiddle in every lane. */
+struct factor {
+    vec re, im;
+};
+
+SIMD_INLINE struct factor factor_of(const element *twiddle) {
+    return (struct factor){VEC(splat)(twiddle->re), VEC(splat)(twiddle->im)};
+}
+
+SIMD_INLINE vec times_factor(vec v, struct factor factor) {
+    return vec_times_parts(v, factor.re, factor.im);
+}
+
+/* The first pass: from the two inputs to a cell of each quarter. `factors` begins with number 1. */
+SIMD_INLINE void split_quarters(vec a, vec b, const struct factor *factors, vec *cell,
+                                int64_t quarter) {
+    cell[0] = a + b;
+    cell[quarter] = times_factor(vec_minus_i(a, b), factors[0]);
+    cell[2 * quarter] = times_factor(a - b, factors[1]);
+    cell[3 * quarter] = times_factor(vec_plus_i(a, b), factors[2]);
+}
+
+/* Its adjoint, which is the last pass back. */
+SIMD_INLINE void join_quarters(const vec *cell, int64_t quarter, const struct factor *factors,
+                               vec *a, vec *b) {
+    vec first = times_factor(load_once(cell + quarter), factors[0]);
+    vec second = times_factor(load_once(cell + 2 * quarter), factors[1]);
+    vec third = times_factor(load_once(cell + 3 * quarter), factors[2]);
+    *a = (cell[0] + second) + (first + third);
+    *b = vec_plus_i(cell[0] - second, first - third);
+}
+
+SIMD_INLINE void load_turns(const struct sense_axis *axis, int64_t cell, enum way way,
+                            struct factor factors[3]) {
+    const element *turns = (const element *)axis->turns[way] + 4 * cell;
+    UNROLLED for (int q = 0; q < 3; q++) factors[q] = factor_of(&turns[q + 1]);
+}
+
+/* The radix is a times b, as for butterfly(). All blocks have the same twiddles, which are loaded
+ * once if there are registers to keep them in. */
 SPECIALISED void run_radix(const struct sense_pass *pass, vec *cells, int64_t count, enum way way,
                            int a, int b) {
     int radix = a * b;
+    bool keeps_twiddles = 3 * radix < (SIMD_BYTES == 64 ? 32 : 16);
     int64_t span = pass->span;
-    const element *table = pass->twiddles[way];
+    const element *twiddles = pass->twiddles[way];
     element roots[LARGEST_UNROLLED]; /* A copy, which stores to the cells cannot change. */
     UNROLLED for (int q = 0; q < radix; q++) roots[q] = ((const element *)pass->roots)[q];
-    for (vec *block = cells; block < cells + count; block += radix * span) {
-        const element *twiddles = table;
-        for (int64_t j = 0; j < span; j++, twiddles += radix) {
-            vec x[LARGEST_UNROLLED], *at = block + j;
-            x[0] = *at;
-            UNROLLED for (int q = 1; q < radix; q++) {
-                at = step_over(at, span);
-                x[q] = way == BACKWARD ? vec_times_element(*at, &twiddles[q]) : *at;
+    for (int64_t j = 0; j < span; j++, twiddles += radix) {
+        struct factor kept[LARGEST_UNROLLED];
+        UNROLLED for (int q = 1; q < radix; q++) kept[q] = factor_of(&twiddles[q]);
+        for (int64_t first = j; first < count; first += radix * span) {
+            vec x[LARGEST_UNROLLED], *at = cells + first;
+            UNROLLED for (int q = 0; q < radix; q++) {
+                x[q] = load_once(at + q * span);
+                if (way == BACKWARD && q)
+                    x[q] = times_factor(x[q], keeps_twiddles ? kept[q] : factor_of(&twiddles[q]));
             }
             butterfly(x, a, b, roots);
-            UNROLLED for (int q = radix - 1; q > 0; q--) {
-                vec output = x[output_of(q, radix, way)];
-                *at = way == FORWARD ? vec_times_element(output, &twiddles[q]) : output;
-                at = step_over(at, -span);
+            UNROLLED for (int q = 0; q < radix; q++) {
+                vec y = x[output_of(q, radix, way)];
+                if (way == FORWARD && q)
+                    y = times_factor(y, keeps_twiddles ? kept[q] : factor_of(&twiddles[q]));
+                at[q * span] = y;
             }
-            *at = x[0];
         }
     }
 }
@@ -67,7 +111,6 @@ static void run_pass(const struct sense_pass *pass, vec *cells, int64_t count, e
         RADIX(8, 1);
         RADIX(3, 3);
         RADIX(2, 5);
-        RADIX(4, 3);
     default:
         __builtin_unreachable();
     }
@@ -103,9 +146,12 @@ SIMD_INLINE void run_middle_pass(vec *cells, int64_t count, const vec *spectrum)
     }
 }
 
-/* The halves of a strip are independent. They take turns if both would crowd the nearest cache. */
+/* The quarters of a strip are independent. They take turns if all would crowd the nearest cache. */
 static int64_t cells_at_once(const struct sense_axis *axis) {
-    return axis->half * SIMD_BYTES <= 8 << 10 ? 2 * axis->half : axis->half;
+    int64_t count = 4 * axis->quarter;
+    while (count > axis->quarter && count * SIMD_BYTES > 24 << 10)
+        count /= 2;
+    return count;
 }
 
 static void run_outer_passes(const struct sense_axis *axis, vec *cells, int64_t count,
@@ -115,22 +161,25 @@ static void run_outer_passes(const struct sense_axis *axis, vec *cells, int64_t 
 }
 
 static void transform_forward(const struct sense_axis *axis, vec *strip) {
-    for (int64_t first = 0, count = cells_at_once(axis); first < 2 * axis->half; first += count) {
+    for (int64_t first = 0, count = cells_at_once(axis); first < 4 * axis->quarter;
+         first += count) {
         run_outer_passes(axis, strip + first, count, FORWARD);
         run_last_pass(strip + first, count, FORWARD);
     }
 }
 
 static void transform_backward(const struct sense_axis *axis, vec *strip) {
-    for (int64_t first = 0, count = cells_at_once(axis); first < 2 * axis->half; first += count) {
+    for (int64_t first = 0, count = cells_at_once(axis); first < 4 * axis->quarter;
+         first += count) {
         run_last_pass(strip + first, count, BACKWARD);
         run_outer_passes(axis, strip + first, count, BACKWARD);
     }
 }
 
-/* There and back, with `half` vectors of the spectrum in between. */
+/* There and back, with 2 `quarter` vectors of the spectrum in between. */
 static void filter_strip(const struct sense_axis *axis, vec *strip, const vec *spectrum) {
-    for (int64_t first = 0, count = cells_at_once(axis); first < 2 * axis->half; first += count) {
+    for (int64_t first = 0, count = cells_at_once(axis); first < 4 * axis->quarter;
+         first += count) {
         run_outer_passes(axis, strip + first, count, FORWARD);
         run_middle_pass(strip + first, count, spectrum + first / 2);
         run_outer_passes(axis, strip + first, count, BACKWARD);
