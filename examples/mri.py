@@ -68,6 +68,16 @@ def radial_trajectory(size: int, spokes: int) -> Real:
     return np.asarray(np.stack([places.imag, places.real], axis=1), np.float32)
 
 
+def radial_weights(points: Real, size: int, spokes: int) -> Real:
+    """The share of k-space that each sample stands for. Spokes crowd at the centre.
+
+    For a trajectory that has no such formula, there is gpud.mri.density_compensation.
+    """
+    step = np.pi / size
+    radii = np.maximum(np.linalg.norm(points, axis=1), step / 4)
+    return np.asarray(radii * step / (4 * np.pi * spokes), np.float32)
+
+
 def add_noise(samples: Complex) -> Complex:
     real, imaginary = np.random.default_rng(0).normal(size=(2, *samples.shape))
     deviation = NOISE * np.linalg.norm(samples) / math.sqrt(2 * samples.size)
@@ -77,7 +87,7 @@ def add_noise(samples: Complex) -> Complex:
 def reconstruct(phantom: Complex, coils: int, spokes: int, steps: int) -> tuple[Complex, Complex]:
     """Scans the phantom. Returns the images that gridding and conjugate gradients make of that."""
     points = radial_trajectory(len(phantom), spokes)
-    weights = gpud.mri.density_compensation(points, phantom.shape)
+    weights = radial_weights(points, len(phantom), spokes)
     sense = gpud.mri.Sense(points, coil_sensitivities(len(phantom), coils), weights, tol=TOL)
     samples = add_noise(sense.forward(phantom))
     return sense.adjoint(weights * samples), sense.solve(samples, iterations=steps)
@@ -92,10 +102,7 @@ class Scanner:
     def __init__(self, size: int, coils: int, spokes: int) -> None:
         self.sensitivities = gpud.constant(coil_sensitivities(size, coils))
         self.trajectory = gpud.constant(radial_trajectory(size, spokes))
-        # The share of k-space that each sample stands for. Spokes crowd at the centre.
-        step = np.pi / size
-        radii = np.maximum(np.linalg.norm(self.trajectory, axis=1), step / 4)
-        self.weights = gpud.constant((radii * step / (4 * np.pi * spokes)).astype(np.float32))
+        self.weights = gpud.constant(radial_weights(self.trajectory, size, spokes))
 
     @gpud.function
     def scan(self, image: Complex) -> Complex:

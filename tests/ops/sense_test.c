@@ -91,10 +91,10 @@ static void convolves_any_shape(void **state) {
     }
 }
 
-/* The CPU pads to 16 times a product of radices. These lengths meet each radix on each axis, and
- * strips whose halves take turns. */
+/* The CPU pads to 32 times a product of radices. These lengths meet each radix on each axis, and
+ * strips whose quarters take turns. */
 static void convolves_with_each_radix(void **state) {
-    static const int64_t lengths[] = {16, 23, 32, 40, 48, 56, 63, 72, 80, 96, 128, 200, 530};
+    static const int64_t lengths[] = {16, 23, 48, 63, 80, 96, 112, 128, 143, 160, 250, 530};
     for (size_t i = 0; i < COUNT_OF(lengths); i++) {
         int64_t n = lengths[i], shapes[][3] = {{n, 35}, {3, n}, {n, 2, 19}, {2, n, 9}};
         for (size_t k = 0; k < COUNT_OF(shapes); k++) {

@@ -138,7 +138,7 @@ def test_bad_arguments_are_refused_with_the_value_and_the_rule():
         "tol is 0": lambda: Sense(points, maps, tol=0),
         "auto, toeplitz or transforms": lambda: Sense(points, maps, method="fast"),
         r"must be an image's, \[12, 9\]": lambda: sense.forward(maps[0].T),
-        r"the coils and the points, \[3, 400\]": lambda: sense.solve(y[0], progress=True),
+        r"the coils and the points, \[3, 400\]": lambda: sense.solve(y[1:], progress=True),
         "iterations is -1": lambda: sense.solve(y, -1, progress=True),
         r"it must be \[samples, 3\]": lambda: density_compensation(points, (4, 4, 4)),
         "shape is": lambda: density_compensation(points, (0, 4)),

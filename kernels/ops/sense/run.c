@@ -2,16 +2,17 @@
 #include "kernels/common/stop.h"
 #include "kernels/ops/sense/sense.h"
 
-/* More coils than this would not share the work on a point any better. */
-enum { LARGEST_GROUP = 8 };
-
 /* Without a tolerance a solver seldom stops early, and asking makes a GPU wait. */
 enum { ITERATIONS_PER_POLL = 16 };
 
-static int64_t group_size(const struct sense_problem *problem, const struct sense_device *device) {
+/* A GPU shares the work on a point among several coils. A CPU gains only from a coil for each
+ * thread, or from fewer calls if coils are tiny. The group's size changes no result. */
+static int64_t group_size(const struct sense_run *run) {
+    enum { SEVERAL_COILS = 8, TINY_BYTES = 128 << 10 };
+    const struct sense_problem *problem = &run->problem;
     int64_t bytes = (problem->pixels + problem->points) * (int64_t)gpud_dtype_bytes(problem->dtype);
-    int64_t group = LARGEST_GROUP;
-    while (group > 1 && group * bytes > device->group_bytes)
+    int64_t group = run->device->is_gpu || bytes < TINY_BYTES ? SEVERAL_COILS : run->call->threads;
+    while (group > 1 && group * bytes > run->device->group_bytes)
         group /= 2;
     return sense_least(group, problem->coils);
 }
@@ -114,7 +115,7 @@ gpud_status sense_run(gpud_call *call, enum sense_task task, const struct sense_
     if (sense_is_empty(&run.problem))
         return run_empty(&run);
     run.weights = call->input_count > SENSE_WEIGHTS ? call->inputs[SENSE_WEIGHTS].data : NULL;
-    run.group = group_size(&run.problem, device);
+    run.group = group_size(&run);
 
     gpud_status status = GPUD_OK;
     if (task >= SENSE_NORMAL && sense_should_embed(&run.problem, device)) {
