@@ -80,7 +80,7 @@ def test_first_occasional_and_warm_calls_are_timed(bundle):
 
 def test_1_4_and_16_clients_are_timed(bundle):
     assert bundle.run("clients", PYTHON=sys.executable) == {"clients": "ok"}, bundle.report()
-    assert [row[1] for row in rows(bundle)] == ["1", "4", "16"] * 4
+    assert [row[1] for row in rows(bundle)] == ["1", "4", "16"] * 5
     assert all(row[3] == row[6] == "1.00" and row[7] == "1.0" for row in rows(bundle)[::3])
     assert "simgpu: finding" not in bundle.report()
 
@@ -108,7 +108,7 @@ gpud.projective_transform = faulty
     outcomes = bundle.run("--seconds", seconds, "latency", PYTHON=sys.executable, PYTHONPATH=path)
     assert outcomes == {"latency": "FAILED with status 1"}
     assert re.findall(f"^(\\w+): FAILED: .*{words}", bundle.report(), re.M) == ["rotate_one_image"]
-    assert len(rows(bundle)) == 5
+    assert len(rows(bundle)) == 6
 
 
 @pytest.mark.parametrize(
