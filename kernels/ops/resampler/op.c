@@ -85,7 +85,7 @@ static double cost(const gpud_call *call) {
     double points = (double)gpud_tensor_elements(&call->inputs[RESAMPLER_WARP]) / 2;
     double channels = (double)channels_of(call), copies = 0;
     if (call->args[RESAMPLER_DATA_FORMAT].integer && channels > 1)
-        copies = 0.6 *
+        copies = 2.0 *
                  (points * channels + (1 + is_gradient(call)) * (double)gpud_tensor_elements(data));
     if (is_gradient(call))
         return copies + points * (8 + channels * BY_FLOAT_DTYPE(data->dtype, 0.95, 0.8, 1.5)) +
