@@ -87,7 +87,8 @@ static void load_outer_row(const struct job *job, const struct filter_tile *tile
     }
 }
 
-static void load_tile(const struct job *job, const struct filter_tile *tile, char *buffer) {
+static void load_tile(const struct job *job, const struct filter_tile *tile, char *buffer,
+                      struct stop_poll *poll) {
     const struct filter_pass *pass = job->pass;
     int64_t rows = tile->rows + pass->size - 1, row_bytes = tile->width * job->bytes;
     int64_t first = tile->row - pass->before;
@@ -98,9 +99,9 @@ static void load_tile(const struct job *job, const struct filter_tile *tile, cha
                          tensor_offset(pass, tile, line, begin, pass->from_dtype),
                      pass->inner * (int64_t)gpud_dtype_bytes(pass->from_dtype), end - begin,
                      tile->width, tile->width == pass->inner);
-    for (int64_t row = first; row < begin; row++)
+    for (int64_t row = first; row < begin && !should_stop_after(poll, 1); row++)
         load_outer_row(job, tile, buffer, row, begin, end);
-    for (int64_t row = end; row < first + rows; row++)
+    for (int64_t row = end; row < first + rows && !should_stop_after(poll, 1); row++)
         load_outer_row(job, tile, buffer, row, begin, end);
     memset(buffer + tile->lines * rows * row_bytes, 0, SPARE_BYTES);
 }
@@ -229,9 +230,9 @@ static void filter_tiles(void *context, int64_t begin, int64_t end, uint32_t thr
         struct filter_tile tile = filter_tile_at(pass, &job->tiling, number);
         int64_t halo = (pass->size - 1) * tile.width;
         int64_t count = tile.lines * (tile.rows * tile.width + halo) - halo;
+        load_tile(job, &tile, buffers[0], &poll);
         if (should_stop_after(&poll, count + halo))
             return;
-        load_tile(job, &tile, buffers[0]);
         void *results = buffers[1];
         if (pass->kind == FILTER_CORRELATE)
             correlate(job, results, (const void *)buffers[0], count, tile.width, &poll);
