@@ -82,6 +82,36 @@ def components(scale: int, pattern: str) -> Problem:
     return "connected_components", [image], {}, 8.5 * image.size
 
 
+def volume_mask(scale: int, pattern: str) -> Array:
+    side = round(128 * scale ** (1 / 3))
+    z, y, x = np.ogrid[:side, :side, :side]
+    if pattern == "spiral":  # Every other plane has one, and their outer ends are joined.
+        return np.asarray(np.where(z % 2 == 0, spiral(side, side), x + y == 0), bool)
+    if pattern == "noise":
+        return np.asarray(rng.random((side,) * 3, np.float32) < 0.31)
+    return np.asarray((x + y + z) % 2 if pattern == "checkerboard" else x + y + z, bool)
+
+
+def mask_distance(scale: int, pattern: str) -> Problem:
+    mask = volume_mask(scale, pattern)
+    return "distance_transform", [mask], {}, 2 * mask.size + 300 * (len(mask) + 500)
+
+
+def mask_regions(scale: int, pattern: str, operation: str) -> Problem:
+    mask, faces = volume_mask(scale, pattern), gpud.ndimage.generate_binary_structure(3, 1)
+    if operation == "label":
+        return "label_regions", [mask, faces], {}, 2.2 * mask.size
+    # Walls all round keep the border from reaching the pattern, but for one corner.
+    walled = np.pad(~mask, 1, constant_values=True)
+    walled[0, 1, 1] = False
+    return "binary_morphology", [walled, faces], {"operation": operation}, 2.9 * walled.size
+
+
+def mask_dilation(scale: int) -> Problem:
+    mask, box = volume_mask(scale, "noise"), np.ones((7, 7, 7), bool)
+    return "binary_morphology", [mask, box], {}, mask.size / 3
+
+
 def hsv(scale: int) -> Problem:
     return "adjust_hsv_in_yiq", [normal(*sides(scale, 1080, 1920), 3)], {"delta_hue": 0.4}, 0
 
@@ -125,6 +155,13 @@ WORKLOADS: Workloads = {
     "projective": (projective,),
     **{f"distance_{name}": (distance, name) for name in ("noise", "circle", "diagonal")},
     **{f"components_{name}": (components, name) for name in ("noise", "checkerboard", "spiral")},
+    **{f"mask_distance_{p}": (mask_distance, p) for p in ("checkerboard", "spiral", "far_zero")},
+    **{
+        f"mask_{name}_{pattern}": (mask_regions, pattern, operation)
+        for name, operation in (("label", "label"), ("holes", "fill_holes"))
+        for pattern in ("noise", "checkerboard", "spiral")
+    },
+    "mask_dilation": (mask_dilation,),
     "hsv": (hsv,),
     "correlation": (correlation, "correlation_cost"),
     "correlation_grad": (correlation, "correlation_cost_grad"),

@@ -7,7 +7,8 @@ enum {
     NO_ZERO = UINT16_MAX, /* As a gap. */
     GAP_LINES = 2048,     /* That one task scans together. */
     GRAIN_ELEMENTS = 1 << 16,
-    CACHED_ELEMENTS = 1 << 12 /* Small slices are taken together, up to this. */
+    PREFETCHED_ELEMENTS = 1 << 15, /* Two slices of this size fit the cache. */
+    CACHED_ELEMENTS = 1 << 12      /* Small slices are taken together, up to this. */
 };
 
 struct work {
@@ -16,13 +17,10 @@ struct work {
     struct pass passes[TRANSFORM_MAX_AXES];
     int32_t count, current; /* Of the passes. */
     uint16_t *gaps;
-    double *workspaces;
-    int64_t workspace_doubles;
+    char *workspaces;
+    int64_t workspace_bytes;
+    int64_t grain; /* Not 0 if each task has a workspace, rather than each thread. */
 };
-
-static int64_t lesser(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
 
 SIMD_INLINE uint16_t one_further(uint16_t gap) {
     return gap + (gap != NO_ZERO);
@@ -50,6 +48,9 @@ static void scan_lines(const struct work *work, int64_t first, int64_t lines) {
     for (int64_t i = 0, row = first; i < axis.length; i++, row += axis.stride) {
         for (int64_t at = row; at < row + lines; at += NONZERO_BLOCK) {
             const uint8_t *bytes = nonzero_block(work->job.input, at, work->job.size - at, copy);
+            prefetch(work->job.input.data, (at + axis.stride) * work->job.input.bytes);
+            prefetch(gaps, 2 * (at + axis.stride));
+            prefetch(gaps, 2 * (at + axis.stride) + 64);
             const uint16_t *above = i ? gaps + at - axis.stride : none;
             if (row + lines - at >= NONZERO_BLOCK)
                 step_down(gaps + at, above, bytes, NONZERO_BLOCK);
@@ -93,6 +94,7 @@ static void square_gaps(const struct work *work, int64_t at, int64_t end) {
     const uint16_t *gaps = work->gaps;
     double *squares = work->job.distances, spacing = work->passes[0].axis.spacing;
     for (; at + DOUBLE_LANES <= end; at += DOUBLE_LANES) {
+        prefetch(gaps, 2 * at + 2048);
         vf64 steps = widen_gaps(gaps + at), distance = steps * spacing;
         vf64_store(squares + at, vf64_select((vi64)(steps == NO_ZERO), vf64_splat(INFINITY),
                                              distance * distance));
@@ -101,14 +103,22 @@ static void square_gaps(const struct work *work, int64_t at, int64_t end) {
         squares[at] = gaps[at] == NO_ZERO ? INFINITY : square_of(gaps[at], spacing);
 }
 
+static void *workspace_of(const struct work *work, int64_t begin, uint32_t thread) {
+    return work->workspaces + (work->grain ? begin / work->grain : thread) * work->workspace_bytes;
+}
+
 /* The strips that come before an element which starts a block. */
 static int64_t strips_before(const struct pass *pass, int64_t element) {
     return element / (pass->axis.length * pass->axis.stride) * pass->block_strips;
 }
 
+static int64_t slices_together(const struct work *work) {
+    return CACHED_ELEMENTS / work->passes[0].axis.stride + 1;
+}
+
 static void finish_slices(void *context, int64_t begin, int64_t end, uint32_t thread) {
     const struct work *work = context;
-    int64_t slice = work->passes[0].axis.stride, together = CACHED_ELEMENTS / slice + 1;
+    int64_t slice = work->passes[0].axis.stride, together = slices_together(work);
     struct stop_poll poll = {work->call};
     for (int64_t i = begin; i < end; i += together) {
         int64_t first = i * slice, last = lesser(i + together, end) * slice;
@@ -118,7 +128,7 @@ static void finish_slices(void *context, int64_t begin, int64_t end, uint32_t th
         for (const struct pass *pass = work->passes + 1; pass < work->passes + work->count;
              pass++) {
             if (!transform_strips(pass, strips_before(pass, first), strips_before(pass, last),
-                                  work->workspaces + thread * work->workspace_doubles, &poll))
+                                  workspace_of(work, begin, thread), &poll))
                 return;
         }
     }
@@ -134,8 +144,7 @@ static void start_squares(void *context, int64_t begin, int64_t end, uint32_t th
 
 static void run_current_pass(void *context, int64_t begin, int64_t end, uint32_t thread) {
     const struct work *work = context;
-    transform_strips(&work->passes[work->current], begin, end,
-                     work->workspaces + thread * work->workspace_doubles,
+    transform_strips(&work->passes[work->current], begin, end, workspace_of(work, begin, thread),
                      &(struct stop_poll){work->call});
 }
 
@@ -153,53 +162,73 @@ static void list_passes(struct work *work) {
         /* An axis of length 1 changes nothing, but there must be one pass. */
         if (axis.length == 1 && !job->winners && (work->count > 0 || i < job->count - 1))
             continue;
-        struct pass *pass = &work->passes[work->count++];
-        *pass = (struct pass){job, axis, job->winners ? job->winners + i * job->size : NULL,
-                              .strip_lines = lesser(axis.stride, STRIP_LINES),
-                              .block_strips = (axis.stride - 1) / STRIP_LINES + 1};
-        for (int k = 0; k < REACH + 2; k++)
-            pass->squares[k] = square_of(k, axis.spacing);
+        work->passes[work->count++] = transform_pass_of(job, i);
     }
     work->passes[work->count - 1].takes_roots = !job->winners;
+}
+
+/* Runs a task that does the passes from `first` to before `end`. A few very long lines make few
+ * tasks, and then most threads need no workspace. */
+static gpud_status run_passes(gpud_call *call, struct work *work, int32_t first, int32_t end,
+                              int64_t count, int64_t grain, gpud_task *task) {
+    work->workspace_bytes = 0;
+    for (int32_t i = first; i < end; i++) {
+        int64_t bytes = transform_workspace_bytes(&work->passes[i]);
+        work->workspace_bytes = bytes > work->workspace_bytes ? bytes : work->workspace_bytes;
+    }
+    int64_t tasks = (count - 1) / grain + 1;
+    work->grain = tasks < call->threads ? grain : 0;
+    work->workspaces =
+        call->host->scratch(call, lesser(tasks, call->threads) * work->workspace_bytes);
+    if (!work->workspaces)
+        return GPUD_NO_MEMORY;
+    if (!should_stop(call))
+        call->host->parallel(call, count, grain, task, work);
+    return should_stop(call) ? GPUD_CANCELLED : GPUD_OK;
+}
+
+/* Tasks start at multiples of `together`, so the same strips go together on any threads. */
+static int64_t grain_of(int64_t together, int64_t elements) {
+    return together * (GRAIN_ELEMENTS / (together * elements) + 1);
+}
+
+static gpud_status run_by_slices(gpud_call *call, struct work *work) {
+    struct transform_axis first = work->passes[0].axis;
+    int64_t size = work->job.size, together = slices_together(work);
+    work->gaps = call->host->scratch(call, size * sizeof *work->gaps);
+    if (!work->gaps)
+        return GPUD_NO_MEMORY;
+    int64_t groups = (first.stride - 1) / GAP_LINES + 1, block = first.length * first.stride;
+    call->host->parallel(call, size / block * groups, grain_of(1, block / groups / 4 + 1),
+                         find_gaps, work);
+    if (first.stride <= PREFETCHED_ELEMENTS)
+        work->passes[work->count - 1].ahead = together * first.stride;
+    return run_passes(call, work, 1, work->count, size / first.stride,
+                      grain_of(together, first.stride), finish_slices);
+}
+
+static gpud_status run_by_axes(gpud_call *call, struct work *work) {
+    int64_t size = work->job.size;
+    call->host->parallel(call, size, GRAIN_ELEMENTS, start_squares, work);
+    for (int32_t i = 0; i < work->count; i++) {
+        const struct pass *pass = &work->passes[work->current = i];
+        gpud_status status =
+            run_passes(call, work, i, i + 1, strips_before(pass, size),
+                       grain_of(pass->together, 4 * pass->pitch), run_current_pass);
+        if (status)
+            return status;
+    }
+    if (work->job.winners)
+        call->host->parallel(call, size, GRAIN_ELEMENTS / 4, finish_elements, work);
+    return GPUD_OK;
 }
 
 gpud_status ISA_NAME(transform_cpu)(gpud_call *call) {
     struct work work = {call};
     gpud_status status = transform_of(call, &work.job);
-    int64_t size = work.job.size;
-    if (status || size == 0)
+    if (status || work.job.size == 0)
         return status;
     list_passes(&work);
-    struct transform_axis first = work.passes[0].axis;
-    bool has_gaps = !work.job.winners && first.length <= NO_ZERO;
-    for (int32_t i = has_gaps; i < work.count; i++) {
-        int64_t doubles = strip_doubles(&work.passes[i]) + work.passes[i].axis.length / 2 + 1;
-        if (doubles > work.workspace_doubles)
-            work.workspace_doubles = (doubles + 7) / 8 * 8;
-    }
-    work.workspaces =
-        call->host->scratch(call, call->threads * work.workspace_doubles * sizeof(double));
-    work.gaps = call->host->scratch(call, has_gaps ? size * sizeof *work.gaps : 0);
-    if (!work.workspaces || !work.gaps)
-        return GPUD_NO_MEMORY;
-
-    if (has_gaps) {
-        int64_t groups = (first.stride - 1) / GAP_LINES + 1, block = first.length * first.stride;
-        call->host->parallel(call, size / block * groups, 4 * GRAIN_ELEMENTS / (block / groups) + 1,
-                             find_gaps, &work);
-        if (!should_stop(call))
-            call->host->parallel(call, size / first.stride, GRAIN_ELEMENTS / first.stride + 1,
-                                 finish_slices, &work);
-        return GPUD_OK;
-    }
-    call->host->parallel(call, size, GRAIN_ELEMENTS, start_squares, &work);
-    for (; work.current < work.count && !should_stop(call); work.current++) {
-        const struct pass *pass = &work.passes[work.current];
-        call->host->parallel(call, strips_before(pass, size),
-                             GRAIN_ELEMENTS / 4 / (pass->axis.length * pass->strip_lines) + 1,
-                             run_current_pass, &work);
-    }
-    if (work.job.winners && !should_stop(call))
-        call->host->parallel(call, size, GRAIN_ELEMENTS / 4, finish_elements, &work);
-    return GPUD_OK;
+    bool has_gaps = !work.job.winners && work.passes[0].axis.length <= NO_ZERO;
+    return has_gaps ? run_by_slices(call, &work) : run_by_axes(call, &work);
 }

@@ -23,7 +23,7 @@ gpud_status transform_of(gpud_call *call, struct transform *job) {
     *job =
         (struct transform){mask_source_of(input), call->outputs[0].data,
                            .size = gpud_tensor_elements(input), .count = (int32_t)axis_count(call)};
-    double sampling[TRANSFORM_MAX_AXES];
+    double sampling[TRANSFORM_MAX_AXES] = {0};
     bool has_sampling = call->input_count > TRANSFORM_SAMPLING;
     gpud_status status =
         has_sampling ? call->host->read(call, sampling, call->inputs[TRANSFORM_SAMPLING].data,
@@ -84,10 +84,11 @@ static gpud_status infer(gpud_call *call) {
 
 /* Long distances take several times as long as short ones, and this lies between. */
 static double cost(const gpud_call *call) {
-    double per_axis = call->args[TRANSFORM_INDICES].integer ? 9 : 0.6;
+    double per_axis = call->args[TRANSFORM_INDICES].integer ? 15 : 0.92;
     return per_axis * axis_count(call) *
                (double)gpud_tensor_elements(&call->inputs[TRANSFORM_INPUT]) +
-           0.04 * uncached_bytes(call, 1);
+           0.05 * (double)gpud_tensor_bytes(&call->inputs[TRANSFORM_INPUT]) +
+           0.02 * uncached_bytes(call, 1);
 }
 
 ISA_DISPATCHER(transform_cpu)
@@ -103,9 +104,9 @@ static const gpud_attr_schema attrs[] = {
                            GPUD_ATTR_BOOL}};
 
 static const char *const examples[] = {
-    "input={uint8|bool|int16|float32|int64}[5,N,N+3]:0..{50|2|200|1|9},1,1,0..9 "
+    "input={uint8|bool|int16|float32|int64}[N+2,N,N+3]:{0..3|0..2|0..3|0,1,1,0,1,1,1|0..3} "
     "sampling=float64[3]:0.5..3 ~abs=0 ~rel=1e-14",
-    "input=uint8[2,N+1,N,3]:0..40 axes=1,2 return_indices={true|false} ~abs=0", NULL};
+    "input=uint8[2,N+1,N,3]:0..{40|250} axes=1,2 return_indices={true|false} ~abs=0", NULL};
 
 SCHEMA(distance_transform, .version = 1,
        .summary = "The exact distance from each element to the nearest zero, on any axes and grid.",

@@ -7,12 +7,22 @@
 
 #include "kernels/common/nonzero.h"
 #include "kernels/common/simd/isa.h"
+#ifndef __CUDACC__
+#include "kernels/common/stop.h"
+#endif
 
 /* The positions of inputs and attributes. */
 enum { TRANSFORM_INPUT, TRANSFORM_SAMPLING };
 enum { TRANSFORM_AXES, TRANSFORM_INDICES };
 
 enum { TRANSFORM_MAX_AXES = 8 };
+
+/* nvcc would unroll these loops, for no gain. */
+#ifdef __CUDACC__
+#define ROLLED _Pragma("unroll 1")
+#else
+#define ROLLED
+#endif
 
 /* An axis that distances are measured along. Its lines have `length` elements, `stride` apart. */
 struct transform_axis {
@@ -40,6 +50,7 @@ HOST_DEVICE double square_of(int64_t steps, double spacing) {
  * others, and so does this. */
 HOST_DEVICE double square_without_zero(const struct transform *job, int64_t element) {
     double sum = 0;
+    ROLLED
     for (int32_t i = 0; i < job->count; i++)
         sum += square_of(element / job->axes[i].stride % job->axes[i].length + (i == 0),
                          job->axes[i].spacing);
@@ -51,6 +62,7 @@ HOST_DEVICE void finish_element(const struct transform *job, int64_t element, do
     bool has_zero = square < INFINITY;
     job->distances[element] = sqrt(has_zero ? square : square_without_zero(job, element));
     int64_t at = element;
+    ROLLED
     for (int32_t i = job->count - 1; job->indices && i >= 0; i--) {
         struct transform_axis axis = job->axes[i];
         int32_t winner = job->winners[i * job->size + at];
@@ -68,14 +80,24 @@ struct line {
     int64_t from_stride, to_stride, stack_stride;
     int32_t length;
     double spacing;
+    const gpud_call *call; /* On the CPU, where a very long line asks whether to stop. */
 };
+
+#ifdef __CUDACC__
+#define LINE_SHOULD_STOP(line, index) false
+#else
+#define LINE_SHOULD_STOP(line, index) should_stop_at((line).call, index)
+#endif
 
 /* Does a pass in linear time, whatever the distances. Each i offers a parabola, and the stack keeps
  * those that form the lower envelope. */
 HOST_DEVICE void search_envelope(struct line line) {
     double weight = line.spacing * line.spacing, top_square = 0, below_square = 0;
     int32_t count = 0, top = 0, below = 0;
+    ROLLED
     for (int32_t i = 0; i < line.length; i++) {
+        if (LINE_SHOULD_STOP(line, i))
+            return;
         double square = line.from[i * line.from_stride];
         if (!(square < INFINITY))
             continue;
@@ -102,7 +124,8 @@ HOST_DEVICE void search_envelope(struct line line) {
     /* The search starts from a parabola that is infinite, which any other beats. */
     int32_t taken = 0, winner = 0, next = count ? line.stack[0] : 0;
     double square = INFINITY, next_square = count ? line.from[next * line.from_stride] : INFINITY;
-    for (int32_t x = 0; x < line.length; x++) {
+    ROLLED
+    for (int32_t x = 0; x < line.length && !LINE_SHOULD_STOP(line, x); x++) {
         double least = square + square_of(x - winner, line.spacing);
         for (;;) {
             double offer = next_square + square_of(x - next, line.spacing);

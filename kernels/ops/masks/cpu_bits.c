@@ -1,27 +1,6 @@
 /* Packs masks into words, and unpacks them. */
 #include "kernels/ops/masks/bits.h"
 
-SIMD_INLINE uint64_t bits_of(const uint8_t *bytes) {
-#if SIMD_BYTES == 64
-    vbits all = (vbits)vu8_load(bytes);
-    return _mm512_test_epi8_mask(all, all);
-#else
-    uint64_t zeros = 0;
-#pragma GCC unroll 4
-    for (int at = 0; at < WORD_BITS; at += SIMD_BYTES) {
-        vu8 is_zero = (vu8)(vu8_load(bytes + at) == 0);
-#ifdef SIMD_X86
-        zeros |= (uint64_t)(uint32_t)SIMD_X86(movemask_epi8)((vbits)is_zero) << at;
-#else
-        vu8 weighed = is_zero & (vu8)((vu64){0} + 0x8040201008040201);
-        zeros |= (vaddv_u8(vget_low_u8(weighed)) | (uint64_t)vaddv_u8(vget_high_u8(weighed)) << 8)
-                 << at;
-#endif
-    }
-    return ~zeros;
-#endif
-}
-
 SIMD_INLINE void write_bytes(uint8_t *to, uint64_t bits) {
 #if SIMD_BYTES == 64
     vu8_store(to, (vu8)_mm512_maskz_set1_epi8(bits, 1));
@@ -52,6 +31,10 @@ static void pack_words(void *context, int64_t begin, int64_t end, uint32_t threa
     (void)thread;
     const struct mask_layout layout = ((const struct transfer *)context)->layout;
     const struct packing packing = ((const struct transfer *)context)->packing;
+    if (!packing.source.data && packing.flip == packing.padding) {
+        memset(packing.bits + begin, (int)(packing.flip & 0xff), (end - begin) * sizeof(uint64_t));
+        return;
+    }
     int64_t size = layout.rows * layout.width;
     struct cursor at = cursor_at(&layout, begin);
     uint8_t copy[NONZERO_BLOCK];

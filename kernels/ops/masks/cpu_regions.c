@@ -6,8 +6,8 @@
 enum {
     MIN_SLAB_RUNS = 1 << 13,
     MIN_SLAB_REACHES = 4,
-    LISTED_LINKS = 1024, /* Links are listed until there are this many, and then followed. */
-    NUMBERED_RUNS = 1 << 20,
+    LISTED_WORDS = 128,
+    RUNS_PER_POLL = 1 << 20,
     PREFETCH_BYTES = 2048
 };
 
@@ -46,83 +46,116 @@ SIMD_INLINE uint32_t next_edges(const struct mask_layout *layout, struct row_edg
     return known->edges;
 }
 
-/* Words with links to one neighbour. Listing them needs no branch that depends on the data. */
-struct link_list {
-    struct listed {
-        uint64_t links;
-        uint64_t here,
-            there; /* The positions of bit 0, and of the bit that it would be joined to. */
-    } entries[LISTED_LINKS + 3 * MAX_NEIGHBOURS + 1];
+/* A word that has runs. These and their links are gathered in lists first, because appending to a
+ * list needs no branch that depends on the data. */
+struct busy_word {
+    uint32_t index;
+    uint16_t edges;
+    bool is_first, is_last;
 };
 
-SIMD_INLINE struct listed *list_links(struct listed *end, uint64_t links, uint64_t here,
-                                      uint64_t there) {
-    *end = (struct listed){links, here, there};
+/* Some bits of a word, to be joined to the bits that are `distance` before them. */
+struct listed {
+    uint64_t links;
+    uint64_t position, distance;
+};
+
+SIMD_INLINE struct listed *list_links(struct listed *end, uint64_t links, uint64_t word,
+                                      int64_t distance) {
+    *end = (struct listed){links, word * WORD_BITS, distance};
     return end + (links != 0);
 }
 
-/* Each round follows one link of every entry, and keeps the entries that have more. */
-static void follow_links(const struct regions *shared, struct listed *entries, struct listed *end) {
-    const struct regions job = *shared;
-    uint64_t joins = job.plan->connectivity.joins;
+/* Each round follows one link of every entry, and keeps the entries that have more. A run that
+ * nothing has joined yet needs no search for roots. */
+SIMD_INLINE void follow_links(const struct regions *job, struct listed *entries, struct listed *end,
+                              uint64_t joins, bool are_first) {
     while (end > entries) {
         struct listed *kept = entries;
         for (const struct listed *entry = entries; entry < end; entry++) {
             struct listed next = *entry;
-            int bit = __builtin_ctzll(next.links);
-            unite(job.labels, run_at(&job, next.here + bit, joins),
-                  run_at(&job, next.there + bit, joins));
-            kept = list_links(kept, next.links & (next.links - 1), next.here, next.there);
+            uint64_t position = next.position + __builtin_ctzll(next.links);
+            uint32_t run = run_at(job, position, joins),
+                     other = run_at(job, position - next.distance, joins);
+            if (are_first)
+                job->labels[run] = job->labels[other];
+            else
+                unite(job->labels, run, other);
+            next.links &= next.links - 1;
+            *kept = next;
+            kept += next.links != 0;
         }
         end = kept;
     }
 }
 
-/* Joins the rows from `begin` to `end` to those of their neighbours that are in the slab that
- * starts at `begin`, or to those that are before it. */
+/* Each run's first link. A carry travels from each start until it meets one, or the run ends. */
+SIMD_INLINE uint64_t first_links(uint64_t bits, uint64_t links, uint64_t joins) {
+    return joins ? ((bits & ~links) + run_starts(bits, joins)) & links : links;
+}
+
+/* Joins words to their neighbours from the word `start` on, or for a seam to those before it. */
+static void join_words(const struct regions *shared, const struct busy_word *words, int64_t count,
+                       int64_t start, bool is_seam) {
+    const struct regions job = *shared;
+    const struct connectivity *connectivity = &job.plan->connectivity;
+    uint64_t joins = connectivity->joins;
+    struct listed firsts[LISTED_WORDS + 1], others[3 * LISTED_WORDS + 1], *end;
+    for (int32_t n = 0; n < connectivity->count; n++) {
+        const struct neighbour neighbour = connectivity->neighbours[n];
+        int64_t distance = -neighbour.offset * WORD_BITS;
+        bool are_new = n == 0 && !is_seam;
+        struct listed *firsts_end = firsts;
+        end = others;
+        for (const struct busy_word *word = words; word < words + count; word++) {
+            if (neighbour.edges & word->edges ||
+                (word->index + neighbour.offset < start) != is_seam)
+                continue;
+            struct place at = {job.bits + word->index, word->edges, word->is_first, word->is_last};
+            struct links links = links_to(&neighbour, at, joins);
+            if (are_new) {
+                uint64_t first = first_links(*at.word, links.same, joins);
+                firsts_end = list_links(firsts_end, first, word->index, distance);
+                links.same ^= first;
+            }
+            end = list_links(end, links.same, word->index, distance);
+            if (neighbour.taps != TAP_SAME) {
+                end = list_links(end, links.left, word->index, distance + 1);
+                end = list_links(end, links.right, word->index, distance - 1);
+            }
+        }
+        follow_links(&job, firsts, firsts_end, joins, true);
+        follow_links(&job, others, end, joins, false);
+    }
+    end = others;
+    for (const struct busy_word *word = words; word < words + count; word++) {
+        const uint64_t *here = job.bits + word->index;
+        end = list_links(end, *here & joins & bit_before(here, word->is_first), word->index, 1);
+    }
+    follow_links(&job, others, end, joins, false);
+}
+
 static void join_rows(const struct regions *job, int64_t begin, int64_t end, bool is_seam) {
     const struct mask_layout *layout = &job->plan->layout;
-    const struct connectivity *connectivity = &job->plan->connectivity;
-    const uint64_t *bits = job->bits, joins = connectivity->joins;
-    int64_t pitch = layout->pitch, count = connectivity->count;
-    struct link_list list;
-    struct listed *listed = list.entries;
+    const uint64_t *bits = job->bits;
+    int64_t pitch = layout->pitch, count = 0;
+    struct busy_word words[LISTED_WORDS];
     struct row_edges known = {0};
     struct stop_poll poll = {job->call};
     for (int64_t row = begin; row < end; row++) {
         uint32_t edges = next_edges(layout, &known, row);
         for (int64_t column = 0, word = row * pitch; column < pitch; column++, word++) {
-            if (!bits[word])
+            words[count] = (struct busy_word){word, edges, column == 0, column == pitch - 1};
+            count += bits[word] != 0;
+            if (count < LISTED_WORDS)
                 continue;
-            struct place at = {bits + word, edges, column == 0, column == pitch - 1};
-            uint64_t here = word * WORD_BITS;
-            if (column > 0)
-                listed =
-                    list_links(listed, bits[word] & bits[word - 1] >> 63 & joins, here, here - 1);
-            for (int64_t i = 0; i < count; i++) {
-                const struct neighbour *neighbour = &connectivity->neighbours[i];
-                if (neighbour->edges & edges ||
-                    (row * pitch + neighbour->offset < begin * pitch) != is_seam)
-                    continue;
-                struct links links = links_to(neighbour, at, joins);
-                uint64_t there = (word + neighbour->offset) * WORD_BITS;
-                listed = list_links(listed, links.same, here, there);
-                if (neighbour->taps != TAP_SAME) {
-                    listed = list_links(listed, links.left, here, there - 1);
-                    listed = list_links(listed, links.right, here, there + 1);
-                }
-            }
-            if (listed >= list.entries + LISTED_LINKS) {
-                follow_links(job, list.entries, listed);
-                listed = list.entries;
-                if (should_stop_after(&poll, 4 * LISTED_LINKS))
-                    return;
-            }
+            join_words(job, words, count, begin * pitch, is_seam);
+            count = 0;
+            if (should_stop_after(&poll, 16 * LISTED_WORDS))
+                return;
         }
-        if (should_stop_after(&poll, pitch))
-            return;
     }
-    follow_links(job, list.entries, listed);
+    join_words(job, words, count, begin * pitch, is_seam);
 }
 
 static void join_slabs(void *context, int64_t begin, int64_t end, uint32_t thread) {
@@ -133,7 +166,12 @@ static void join_slabs(void *context, int64_t begin, int64_t end, uint32_t threa
          first += job->slab_rows) {
         int64_t last =
             first + job->slab_rows < layout->rows ? first + job->slab_rows : layout->rows;
-        plant(job->labels, job->before[first * layout->pitch], job->before[last * layout->pitch]);
+        int64_t done = job->before[first * layout->pitch], runs = job->before[last * layout->pitch];
+        for (; done < runs; done += RUNS_PER_POLL) {
+            if (should_stop(job->call))
+                return;
+            plant(job->labels, done, done + RUNS_PER_POLL < runs ? done + RUNS_PER_POLL : runs);
+        }
         join_rows(job, first, last, false);
     }
 }
@@ -164,12 +202,12 @@ static gpud_status find_regions(gpud_call *call, struct regions *job) {
          seam += job->slab_rows)
         join_rows(job, seam, seam + reach < layout->rows ? seam + reach : layout->rows, true);
 
-    for (int64_t done = 0; !should_stop(call); done += NUMBERED_RUNS) {
+    for (int64_t done = 0; !should_stop(call); done += RUNS_PER_POLL) {
         if (done >= runs)
             return GPUD_OK;
         job->count =
             number_trees(job->labels, done,
-                         done + NUMBERED_RUNS < runs ? done + NUMBERED_RUNS : runs, job->count);
+                         done + RUNS_PER_POLL < runs ? done + RUNS_PER_POLL : runs, job->count);
     }
     return GPUD_CANCELLED;
 }
@@ -247,27 +285,33 @@ static void mark_rows(void *context, int64_t begin, int64_t end, uint32_t thread
     }
 }
 
-/* Keeps all runs, and then takes out those that are not reached, which are usually few. */
+/* Bit k of `choices` says whether to keep the k-th set bit. */
+SIMD_INLINE uint64_t choose_bits(uint64_t bits, uint64_t choices) {
+#ifdef __BMI2__
+    return _pdep_u64(choices, bits);
+#else
+    uint64_t chosen = 0;
+    for (; bits; bits &= bits - 1, choices >>= 1)
+        chosen |= bits & -bits & -(choices & 1);
+    return chosen;
+#endif
+}
+
 static void keep_reached(void *context, int64_t begin, int64_t end, uint32_t thread) {
     (void)thread;
     const struct regions job = *(const struct regions *)context;
     uint64_t joins = job.plan->connectivity.joins;
-    memcpy(job.state + begin, job.bits + begin, (end - begin) * sizeof *job.state);
-    int64_t word = begin, listed_word = -1;
-    uint64_t starts = 0;
-    for (uint32_t run = job.before[begin] + 1, last = job.before[end], at = 0; run <= last; run++) {
-        if (job.is_reached[job.labels[run]])
-            continue;
-        while (job.before[word + 1] < run)
-            word++;
-        if (word != listed_word) {
-            listed_word = word;
-            starts = run_starts(job.bits[word], joins);
-            at = job.before[word] + 1;
+    uint8_t by_run[(LISTED_WORDS + 1) * WORD_BITS];
+    for (int64_t first = begin; first < end; first += LISTED_WORDS) {
+        int64_t last = first + LISTED_WORDS < end ? first + LISTED_WORDS : end;
+        uint32_t before = job.before[first], runs = job.before[last] - before;
+        for (size_t i = 0; i < runs; i++)
+            by_run[i] = job.is_reached[job.labels[before + 1 + i]];
+        memset(by_run + runs, 0, WORD_BITS);
+        for (int64_t word = first; word < last; word++) {
+            uint64_t bits = job.bits[word], choices = bits_of(by_run + (job.before[word] - before));
+            job.state[word] = runs_from(bits, choose_bits(run_starts(bits, joins), choices), joins);
         }
-        for (; at < run; at++)
-            starts &= starts - 1;
-        job.state[word] &= ~runs_from(job.bits[word], starts & -starts, joins);
     }
 }
 

@@ -184,7 +184,7 @@ MASKS_KERNEL(masks_join, masks_regions) {
     links todo = {};
     bool is_own_row = blockIdx.y == gridDim.y - 1;
     if (is_own_row) {
-        todo.left = at.is_first ? 0 : own.bits & at.word[-1] >> 63 & job.joins;
+        todo.left = own.bits & job.joins & bit_before(at.word, at.is_first);
         if (job.state) {
             uint64_t border = job.border & border_bits(job.connectivity, at, job.layout.width);
             todo.same = run_starts(job.state[own.index] | (own.bits & border), job.joins);

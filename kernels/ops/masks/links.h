@@ -32,6 +32,11 @@ struct place {
     bool is_first, is_last; /* In its row. */
 };
 
+/* The last bit of the word before, or 0 at the start of a row. It needs no branch. */
+HOST_DEVICE uint64_t bit_before(const uint64_t *word, bool is_first) {
+    return word[is_first - 1] >> 63 & (uint64_t)!is_first;
+}
+
 /* The bits of a word that are to be joined to the neighbour's bit one to the left, in the same
  * place, and one to the right. Most that other links imply are left out. */
 struct links {
@@ -59,8 +64,8 @@ HOST_DEVICE struct links links_to(const struct neighbour *neighbour, struct plac
 
     /* If either of the two bits beside a diagonal is set, the runs overlap anyway. */
     uint64_t beside = joins & has_same, open = here & ~implied & ~(other & beside);
-    uint64_t left = other << 1 | (at.is_first ? 0 : there[-1] >> 63);
-    uint64_t right = other >> 1 | (at.is_last ? 0 : there[1] << 63);
+    uint64_t left = other << 1 | bit_before(there, at.is_first);
+    uint64_t right = other >> 1 | (there[!at.is_last] & (uint64_t)!at.is_last) << 63;
     links.left = open & left & ~(here << 1 & beside) & ones_if(neighbour->taps & TAP_LEFT);
     links.right = open & right & ~(here >> 1 & beside) & ones_if(neighbour->taps & TAP_RIGHT);
     return links;

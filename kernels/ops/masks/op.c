@@ -120,22 +120,22 @@ static gpud_status infer_morphology(gpud_call *call) {
 static double regions_cost(const gpud_call *call, double per_element) {
     const gpud_tensor *input = &call->inputs[MASKS_INPUT];
     return per_element * (double)gpud_tensor_elements(input) +
-           0.03 * (double)gpud_tensor_bytes(input) + 0.08 * uncached_bytes(call, 1);
+           0.025 * (double)gpud_tensor_bytes(input) + 0.02 * uncached_bytes(call, 1);
 }
 
 static double label_cost(const gpud_call *call) {
-    return regions_cost(call, 1);
+    return regions_cost(call, 0.5);
 }
 
 static double morphology_cost(const gpud_call *call) {
     struct morphology morphology = morphology_of(call);
     if (morphology.must_settle)
-        return regions_cost(call, 1);
+        return regions_cost(call, 0.5);
     struct mask_layout layout;
     mask_layout_of(call, &call->args[MORPHOLOGY_ORIGIN], false, &layout);
     double spans =
         (double)gpud_tensor_elements(&call->inputs[MASKS_STRUCTURE]) / layout.extents[ROW_AXIS];
-    return (double)layout.words * (3 + (double)morphology.steps * (1 + 0.08 * spans)) +
+    return (double)layout.words * (1.5 + (double)morphology.steps * (1 + 0.07 * spans)) +
            regions_cost(call, 0);
 }
 
@@ -150,9 +150,10 @@ static const gpud_input_schema inputs[] = {
     [MASKS_MASK] = {"mask", dtypes, 0, GPUD_MAX_RANK}};
 
 static const char *const label_examples[] = {
-    "input={uint8|bool|int16|float32|int64}[5,N,N+70]:0,0,0..2,1,1,1,1,1,1,1,1,0..2,0,0,0,0,0 "
-    "structure=bool[3,3,3]:1",
-    "input=uint8[2,N+1,N]:0..2 structure=bool[1,3,3]:{0,1,0,1,1,1,0,1,0|1,0}", NULL};
+    "input={uint8|bool|int16|float32|int64}[5,N,N+70]:0,0,0..2,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,0.."
+    "2,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0 "
+    "structure=bool[3,3,3]:0,0,0,0,1,0,0,0,0,0,1,0,1,1,1,0,1,0,0,0,0,0,1,0,0,0,0",
+    "input=uint8[2,N+1,N]:0..2 structure=bool[{1|3|3},3,3]:{1|1|1,0}", NULL};
 
 SCHEMA(label_regions, .version = 1,
        .summary = "Numbers the connected regions of elements that are not zero, on any axes.",

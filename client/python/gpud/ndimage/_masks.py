@@ -254,9 +254,8 @@ def _connectivity(structure: ArrayLike | None, shape: Shape) -> Array:
     if 0 not in shape and taps.tobytes() != taps.tobytes()[::-1]:
         raise AssertionError("label: structure is not symmetric about its centre")
     for axis, length in enumerate(shape):
-        before = (slice(None),) * axis
-        if length == 1 or not np.count_nonzero(taps[(*before, 0)]):
-            taps = taps[(*before, slice(1, 2))]
+        if length == 1 or not np.count_nonzero(taps.take(0, axis)):
+            taps = taps.take([1], axis)
     _check_structure_size(taps, "label")
     return taps
 
