@@ -138,8 +138,9 @@ static void stops_each_image_at_its_tolerance(void **state) {
     for (size_t i = 0; i < COUNT_OF(dtypes); i++) {
         struct scan scan = {dtypes[i], {6, 5}, 2, 90, 2, true};
         struct op_case test = solver_case(&scan, "toeplitz", 20);
-        size_t bytes = gpud_tensor_bytes(&test.inputs[0]) / 2;
-        memset((char *)test.inputs[0].data + bytes, 0, bytes);
+        gpud_tensor parts = tensor_real_parts(&test.inputs[0]);
+        for (int64_t k = parts.shape[0] / 2; k < parts.shape[0]; k++)
+            element_set(&parts, k, 0);
         test.attrs[4] = ATTR_FLOAT("rtol", 0.01);
         gpud_tensor outputs[2];
         op_reference(&test, outputs);

@@ -233,7 +233,7 @@ def _sense(call: _Call, grad: Array) -> _Gradients:
         image = np.expand_dims(x, -maps.ndim)
         transform = _Call([maps * image, points], call.only("tol"), [True, call.needed[1]])
         grad_views, grad_points = _nufft(transform, y * weights[0] if weights else y)
-        found[2] += sum_to(image.conj() * grad_views, maps)  # type: ignore[operator]
+        found[2] += sum_to(image.conj() * grad_views, maps)
         if grad_points is not None:
             found[1] += grad_points
     if weights and call.needed[3]:

@@ -45,7 +45,7 @@ class Sense:
         self._points = _arguments.keep(points, real)
         self._maps = _arguments.keep(maps, dtype)
         self._weights = None if weights is None else _arguments.keep(_checked(weights), real)
-        self._attributes = {"tol": tol, "method": method}
+        self._attributes: dict[str, Any] = {"tol": tol, "method": method}
         self._check()
 
     def _check(self) -> None:
@@ -163,8 +163,8 @@ class Sense:
         `progress` shows a line on standard error. By default it does so if that is a terminal.
         """
         y = self._source("solve", y)
-        keywords = {"iterations": iterations, "damping": damping, "rtol": rtol}
-        keywords |= {"on": on, "timeout": timeout}  # type: ignore[dict-item]
+        keywords: dict[str, Any] = {"iterations": iterations, "damping": damping, "rtol": rtol}
+        keywords |= {"on": on, "timeout": timeout}
         if progress is None:
             progress = _is_terminal(sys.stderr)
         operands = (y, self._points, self._maps, self._weights)
@@ -175,7 +175,7 @@ class Sense:
             residuals = shown.residuals.copy()
         else:
             image, residuals = self._run("gpud.sense_solve", y, self._weights, **keywords)
-        return (image, residuals) if return_residuals else image  # type: ignore[no-any-return]
+        return (image, residuals) if return_residuals else image
 
 
 def _checked(given: Input) -> Array:
