@@ -62,34 +62,47 @@ SIMD_INLINE void load_turns(const struct sense_axis *axis, int64_t cell, enum wa
     UNROLLED for (int q = 0; q < 3; q++) factors[q] = factor_of(&turns[q + 1]);
 }
 
-/* The radix is a times b, as for butterfly(). All blocks have the same twiddles, which are loaded
- * once if there are registers to keep them in. */
+/* The radix is a times b, as for butterfly(). The twiddles are `kept`, unless that is NULL. */
+SPECIALISED void run_butterfly(vec *cell, int64_t span, const struct factor *kept,
+                               const element *twiddles, const element *roots, enum way way, int a,
+                               int b) {
+    vec x[LARGEST_UNROLLED];
+    UNROLLED for (int q = 0; q < a * b; q++) {
+        x[q] = load_once(cell + q * span);
+        if (way == BACKWARD && q)
+            x[q] = times_factor(x[q], kept ? kept[q] : factor_of(&twiddles[q]));
+    }
+    butterfly(x, a, b, roots);
+    UNROLLED for (int q = 0; q < a * b; q++) {
+        vec y = x[output_of(q, a * b, way)];
+        if (way == FORWARD && q)
+            y = times_factor(y, kept ? kept[q] : factor_of(&twiddles[q]));
+        cell[q * span] = y;
+    }
+}
+
+/* All blocks have the same twiddles. If there are registers to keep those in, each is loaded once
+ * and serves every block in turn. Otherwise it is quicker to go through the cells in order. */
 SPECIALISED void run_radix(const struct sense_pass *pass, vec *cells, int64_t count, enum way way,
                            int a, int b) {
     int radix = a * b;
-    bool keeps_twiddles = 3 * radix < (SIMD_BYTES == 64 ? 32 : 16);
     int64_t span = pass->span;
     const element *twiddles = pass->twiddles[way];
     element roots[LARGEST_UNROLLED]; /* A copy, which stores to the cells cannot change. */
     UNROLLED for (int q = 0; q < radix; q++) roots[q] = ((const element *)pass->roots)[q];
+    if (3 * radix >= (SIMD_BYTES == 64 ? 32 : 16)) {
+        for (int64_t first = 0; first < count; first += radix * span) {
+            for (int64_t j = 0; j < span; j++)
+                run_butterfly(cells + first + j, span, NULL, twiddles + j * radix, roots, way, a,
+                              b);
+        }
+        return;
+    }
     for (int64_t j = 0; j < span; j++, twiddles += radix) {
         struct factor kept[LARGEST_UNROLLED];
         UNROLLED for (int q = 1; q < radix; q++) kept[q] = factor_of(&twiddles[q]);
-        for (int64_t first = j; first < count; first += radix * span) {
-            vec x[LARGEST_UNROLLED], *at = cells + first;
-            UNROLLED for (int q = 0; q < radix; q++) {
-                x[q] = load_once(at + q * span);
-                if (way == BACKWARD && q)
-                    x[q] = times_factor(x[q], keeps_twiddles ? kept[q] : factor_of(&twiddles[q]));
-            }
-            butterfly(x, a, b, roots);
-            UNROLLED for (int q = 0; q < radix; q++) {
-                vec y = x[output_of(q, radix, way)];
-                if (way == FORWARD && q)
-                    y = times_factor(y, keeps_twiddles ? kept[q] : factor_of(&twiddles[q]));
-                at[q * span] = y;
-            }
-        }
+        for (int64_t first = j; first < count; first += radix * span)
+            run_butterfly(cells + first, span, kept, twiddles, roots, way, a, b);
     }
 }
 

@@ -64,10 +64,11 @@ SIMD_INLINE void move_rows(const struct columns *columns, int64_t offset, int64_
         store_columns(columns, further, count, b);
 }
 
-/* The hardware does not foresee a step from row to row. */
+/* The hardware does not foresee a step from row to row. A chunk that begins inside a cache line
+ * ends in a further one. */
 SIMD_INLINE void prefetch_row(const struct columns *columns, int64_t row, int64_t first) {
     for (uintptr_t i = 0, at = (uintptr_t)(row * columns->count + first) * sizeof(element);
-         i < CHUNK_BYTES; i += 64) {
+         i <= CHUNK_BYTES; i += 64) {
         __builtin_prefetch((const void *)((uintptr_t)columns->data + at + i));
         __builtin_prefetch((const void *)((uintptr_t)columns->maps + at + i));
     }
