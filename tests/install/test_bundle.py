@@ -108,7 +108,7 @@ gpud.projective_transform = faulty
     outcomes = bundle.run("--seconds", seconds, "latency", PYTHON=sys.executable, PYTHONPATH=path)
     assert outcomes == {"latency": "FAILED with status 1"}
     assert re.findall(f"^(\\w+): FAILED: .*{words}", bundle.report(), re.M) == ["rotate_one_image"]
-    assert len(rows(bundle)) == 6
+    assert len(rows(bundle)) == 7
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,7 @@
 static const struct {
     int64_t radix;
     double cost;
-} radices[] = {{8, 0.7},  {4, 0.38}, {6, 0.6},   {5, 0.55}, {7, 0.75},
-               {9, 0.85}, {3, 0.38}, {10, 0.85}, {2, 0.33}};
+} radices[] = {{8, 0.7}, {4, 0.38}, {6, 0.6}, {5, 0.55}, {7, 0.75}, {3, 0.38}, {2, 0.33}};
 enum { RADIX_COUNT = sizeof radices / sizeof *radices };
 static const double OTHER_WORK = 3;
 

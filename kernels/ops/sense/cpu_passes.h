@@ -122,8 +122,6 @@ static void run_pass(const struct sense_pass *pass, vec *cells, int64_t count, e
         RADIX(2, 3);
         RADIX(7, 1);
         RADIX(8, 1);
-        RADIX(3, 3);
-        RADIX(2, 5);
     default:
         __builtin_unreachable();
     }
