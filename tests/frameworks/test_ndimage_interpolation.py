@@ -111,10 +111,7 @@ def test_on_this_cpu(name):
 @pytest.mark.parametrize("name", NAMES)
 def test_in_a_function_with_no_cut(name):
     def call(f, arguments, keywords):
-        # A matrix for over three axes has to be read, so it must not be an argument.
-        count = 1 if arguments[0].ndim > 3 else 3
-        body = gpud.function(lambda *some: f(*some, *arguments[count:], **keywords), strict=True)
-        return body(*arguments[:count])
+        return gpud.function(f, strict=True)(*arguments, **keywords)
 
     for seed in range(1000, 1060):
         check(name, seed, call)
@@ -171,12 +168,19 @@ def test_the_output_may_be_the_input(order):
 
 def test_what_gpud_lacks_is_named():
     x = np.ones((2, 2, 2, 2))
-    with pytest.raises(NotImplementedError, match="map_coordinates.* 4 axes"):
+    with pytest.raises(NotImplementedError, match=r"map_coordinates.* 4 axes"):
         gpud.ndimage.map_coordinates(x, np.ones((4, 1)))
-    with pytest.raises(NotImplementedError, match="affine_transform.* changes 4 axes"):
+    with pytest.raises(NotImplementedError, match=r"affine_transform.* changes 4 axes"):
         gpud.ndimage.affine_transform(x, np.ones((4, 4)))
 
 
-def test_a_function_checks_a_homogeneous_matrix_when_it_runs():
+def test_a_function_can_compute_its_matrix_and_checks_it_when_it_runs():
+    @gpud.function(strict=True)
+    def warp(x, matrix):
+        return gpud.ndimage.affine_transform(x, matrix / 2, order=1)
+
+    x, matrix = np.random.default_rng(0).random((8, 9)), np.array([[2, 1, 0], [0, 1, 3], [0, 0, 2]])
+    want = scipy.ndimage.affine_transform(x, matrix / 2, order=1)
+    np.testing.assert_allclose(warp(x, matrix), want, atol=1e-14)
     with pytest.raises(ValueError, match="bottom row"):
-        gpud.function(gpud.ndimage.affine_transform, strict=True)(np.ones((4, 4)), np.ones((3, 3)))
+        warp(x, np.ones((3, 3)))

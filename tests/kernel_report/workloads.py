@@ -136,6 +136,27 @@ def mask_holes(s):
     return masks(s, "binary_morphology", operation="fill_holes")
 
 
+def interpolate(s, dtype, order, is_affine):
+    """A patch turned by 25 degrees. A label's coordinates are listed, as after an elastic bend."""
+    shape, cos, sin = np.array([s.size(128, 8), 128, 128]), np.cos(0.44), np.sin(0.44)
+    linear = np.array([[1, 0, 0], [0, cos, sin], [0, -sin, cos]])
+    offset = (shape - 1) / 2 - linear @ (shape - 1) / 2 + 0.25
+    attrs = {"label": True} if order == "label" else {"order": order}
+    x = s.values(shape) if dtype == "float32" else s.mask(shape, None)
+    points = np.tensordot(linear, np.indices(shape), 1) + offset[:, None, None, None]
+    taps = attrs.get("order", 1) + 1
+    unread = untouched_bytes(x[..., None], *(points[:0:-1] + 1 - taps / 2), taps)
+    if is_affine:
+        matrix = np.column_stack([linear, offset])
+        return Request("interpolate", [x, matrix], attrs | {"shape": shape.tolist()}, unread)
+    return Request("interpolate", [x, points.astype("float32")], attrs, unread)
+
+
+def spline_filter(s):
+    volume = s.values(s.size((128, 128, 128), (56, 56, 64)))
+    return Request("spline_filter", [volume], {"dtype": "float32"})
+
+
 def correlation(s, op, layout="channels_last"):
     """The third level of PWC-Net's pyramid."""
     shapes = [(s.size(4, 1), 48, 56, depth) for depth in (64, 64, 81)]
@@ -311,6 +332,11 @@ WORKLOADS = {
     "label_regions_blobs": (masks, "label_regions"),
     "binary_morphology_ball": (masks, "binary_morphology", 7),
     "binary_morphology_holes": (mask_holes,),
+    "interpolate_affine_linear": (interpolate, "float32", 1, True),
+    "interpolate_affine_cubic": (interpolate, "float32", 3, True),
+    "interpolate_listed_nearest": (interpolate, "uint8", 0, False),
+    "interpolate_listed_label": (interpolate, "uint8", "label", False),
+    "spline_filter_f32": (spline_filter,),
     "correlation": (correlation, "correlation_cost"),
     "correlation_planar": (correlation, "correlation_cost", "channels_first"),
     "correlation_grad": (correlation, "correlation_cost_grad"),

@@ -136,6 +136,7 @@ SIMD_INLINE void add_tap(reals *sums, const real *samples, int64_t count, const 
     }
 }
 
+/* NOLINTBEGIN(clang-analyzer-core.*): it does not see that the groups cover the run. */
 /* Up to RUN_POINTS channels of one point. */
 static void blend_point(const struct run *run, struct group *groups, int64_t point, int64_t channel,
                         int64_t count) {
@@ -167,6 +168,7 @@ static void blend_point(const struct run *run, struct group *groups, int64_t poi
     store_results(job->dtype, run->results + (point * job->channels + channel) * job->element_bytes,
                   1, sums, count);
 }
+/* NOLINTEND(clang-analyzer-core.*) */
 
 static void blend_points(const struct run *run, struct group *groups) {
     int64_t channels = run->job->channels;

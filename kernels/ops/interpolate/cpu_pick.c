@@ -43,6 +43,7 @@ static __attribute__((noinline)) vi32 load_keys(const struct interpolation *job,
     return job->dtype == GPUD_F32 || job->dtype == GPUD_F64 ? keys & (keys != INT32_MIN) : keys;
 }
 
+/* NOLINTBEGIN(clang-analyzer-core.*): it does not see that the groups cover the run. */
 /* Stores one channel of a run. Lanes that take cval hold its low bits already. */
 static void store_keys(const struct run *run, const struct group *groups, const vi32 *vectors,
                        int64_t channel) {
@@ -73,6 +74,7 @@ static void store_keys(const struct run *run, const struct group *groups, const 
         ((uint64_t *)to)[i * stride] = is_constant ? job->cval_bits : bits;
     }
 }
+/* NOLINTEND(clang-analyzer-core.*) */
 
 /* Takes each lane's labels in turn, until those that are left weigh too little to win. Lanes with a
  * close result go to the reference, so the keys' order does not matter. */
@@ -137,6 +139,7 @@ SIMD_INLINE vi32 vote_in_group(const struct run *run, const char *from, struct g
     return vote(keys, group);
 }
 
+/* NOLINTBEGIN(clang-analyzer-core.*): it does not see that the groups cover the run. */
 /* Order 0 for points of more than 4 bytes. */
 static void copy_points(const struct run *run, const struct group *groups) {
     const struct interpolation *job = run->job;
@@ -156,6 +159,7 @@ static void copy_points(const struct run *run, const struct group *groups) {
         }
     }
 }
+/* NOLINTEND(clang-analyzer-core.*) */
 
 void ISA_NAME(pick_run)(const struct run *run) {
     const struct interpolation *job = run->job;

@@ -39,7 +39,8 @@ struct interpolation {
     enum spline_mode mode;
     gpud_dtype x_dtype, coordinate_dtype, dtype;
     double pad, cval;
-    uint64_t cval_bits; /* cval as an element of the output. */
+    uint64_t cval_bits;    /* cval as an element of the output. */
+    int64_t first_element; /* Of the output, for one launch on a GPU. */
 };
 
 /* An affine map's offset for an axis of x, plus its terms for the first `terms` axes of `shape`.

@@ -67,18 +67,18 @@ GPU_INLINE bool locate(const interpolation &job, int64_t element, int order,
     return true;
 }
 
-/* Calls sample(element, axes, first) for each element of the output that does not take cval. */
+/* Calls sample(element, axes, first) for the thread's element, unless that takes cval. A loop over
+ * several elements would keep the whole job in registers, and halve the occupancy. */
 template <int TAPS, typename T, typename Sample>
-GPU_INLINE void for_each_element(const interpolation &job, int order, Sample sample) {
-    int64_t count = job.images * job.points * job.channels;
-    for (int64_t element = thread_index(); element < count; element += thread_count()) {
-        axis_taps<TAPS, T> axes[3];
-        int64_t first;
-        if (locate(job, element, order, axes, &first))
-            sample(element, axes, first);
-        else
-            store_bits(job.output, element, job.element_bytes, job.cval_bits);
-    }
+GPU_INLINE void make_element(const interpolation &job, int order, Sample sample) {
+    int64_t element = job.first_element + thread_index(), first;
+    axis_taps<TAPS, T> axes[3];
+    if (element >= job.images * job.points * job.channels)
+        return;
+    if (locate(job, element, order, axes, &first))
+        sample(element, axes, first);
+    else
+        store_bits(job.output, element, job.element_bytes, job.cval_bits);
 }
 
 GPU_INLINE uint64_t bits_at(const interpolation &job, int64_t at) {
@@ -86,14 +86,14 @@ GPU_INLINE uint64_t bits_at(const interpolation &job, int64_t at) {
 }
 
 extern "C" __global__ void interpolate_copy(const __grid_constant__ interpolation job) {
-    for_each_element<1, float>(job, 0, [&](int64_t element, auto &axes, int64_t first) {
+    make_element<1, float>(job, 0, [&](int64_t element, auto &axes, int64_t first) {
         int64_t at = first + axes[0].offsets[0] + axes[1].offsets[0] + axes[2].offsets[0];
         store_bits(job.output, element, job.element_bytes, bits_at(job, at));
     });
 }
 
 extern "C" __global__ void interpolate_vote(const __grid_constant__ interpolation job) {
-    for_each_element<2, double>(job, 1, [&](int64_t element, auto &axes, int64_t first) {
+    make_element<2, double>(job, 1, [&](int64_t element, auto &axes, int64_t first) {
         uint64_t labels[8], differences = 0;
         double weights[8];
 #pragma unroll
@@ -110,7 +110,7 @@ extern "C" __global__ void interpolate_vote(const __grid_constant__ interpolatio
 }
 
 template <int TAPS> GPU_INLINE void blend_f32(const interpolation &job) {
-    for_each_element<TAPS, float>(job, TAPS - 1, [&](int64_t element, auto &axes, int64_t first) {
+    make_element<TAPS, float>(job, TAPS - 1, [&](int64_t element, auto &axes, int64_t first) {
         float sum = 0, cval = (float)job.cval;
 #pragma unroll
         for (int i = 0; i < TAPS && i < axes[0].count; i++) {
@@ -152,7 +152,7 @@ template <int TAPS, typename T> GPU_INLINE T entry(const T (&values)[TAPS], int 
 
 /* Any dtype, with the reference's order of operations. */
 template <int TAPS> GPU_INLINE void blend(const interpolation &job, int order) {
-    for_each_element<TAPS, double>(job, order, [&](int64_t element, auto &axes, int64_t first) {
+    make_element<TAPS, double>(job, order, [&](int64_t element, auto &axes, int64_t first) {
         double sum = 0;
 #pragma unroll 1
         for (int i = 0; i < axes[0].count; i++) {

@@ -18,5 +18,8 @@ static const char *kernel_for(const struct interpolation *job) {
 gpud_status interpolate_gpu(gpud_call *call) {
     struct interpolation job = interpolation_of(call);
     int64_t elements = gpud_tensor_elements(&call->outputs[0]);
-    return LAUNCH(call, kernel_for(&job), blocks_for(elements, THREADS), THREADS, job);
+    for (; job.first_element < elements; job.first_element += (int64_t)INT32_MAX * THREADS)
+        LAUNCH(call, kernel_for(&job), blocks_for(elements - job.first_element, THREADS), THREADS,
+               job);
+    return GPUD_OK;
 }

@@ -141,11 +141,16 @@ static double cost(const gpud_call *call) {
     bool is_single = job.x_dtype == GPUD_F32 && job.dtype == GPUD_F32;
     bool is_tuned = job.x_dtype == job.dtype && dtype_is_float(job.dtype) && job.channels == 1 &&
                     (job.order == 1 || job.order == 3);
-    double per_tap = job.method == METHOD_VOTE ? 0.15
-                     : job.channels >= 12      ? (is_single ? 0.04 : 0.15)
-                     : is_tuned                ? (job.order == 1 ? 0.12 : 0.06) * (2 - is_single)
-                                               : 0.4;
-    return points * (0.15 * axes + per_tap * taps * (double)job.channels);
+    double per_tap = job.method == METHOD_VOTE ? 0.25
+                     : job.channels >= 12      ? (is_single ? 0.08 : 0.2)
+                     : is_tuned ? (job.order == 1 ? 0.15 : 0.075) * (is_single ? 1 : 1.6)
+                     : job.method == METHOD_COPY ? 0.25
+                                                 : 0.6;
+    for (int axis = job.first_axis; axis < 3; axis++) {
+        if (job.lengths[axis] < 2 || job.lengths[axis] <= job.order) /* It goes point by point. */
+            return points * (12 * axes + 1.5 * taps * (double)job.channels);
+    }
+    return points * (0.25 * axes + per_tap * taps * (double)job.channels);
 }
 
 ISA_DISPATCHER(interpolate_cpu)

@@ -7,6 +7,7 @@
 using namespace gpu;
 
 extern "C" __global__ void prefilter_pad(const __grid_constant__ prefilter_copy copy) {
+#pragma unroll 1
     for (int64_t i = thread_index(); i < copy.count; i += thread_count()) {
         int64_t source = prefilter_source(&copy, copy.rank, i);
         double value = source < 0 ? copy.cval : real_element_get(copy.x, source, copy.x_dtype);

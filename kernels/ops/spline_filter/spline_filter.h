@@ -19,6 +19,13 @@ enum {
     PREFILTER_DTYPE
 };
 
+/* For short loops, which nvcc would otherwise copy four times. */
+#ifdef __CUDA_ARCH__
+#define NOT_UNROLLED _Pragma("unroll 1")
+#else
+#define NOT_UNROLLED
+#endif
+
 struct pole {
     double z;
     int32_t horizon; /* The power of z that is too small to change a result. */
@@ -53,6 +60,7 @@ struct prefilter_copy {
  * in units of the axes that are left out. */
 HOST_DEVICE int64_t prefilter_source(const struct prefilter_copy *copy, int rank, int64_t index) {
     int64_t source = 0, stride = 1;
+    NOT_UNROLLED
     for (int axis = rank - 1; axis >= 0; axis--) {
         int64_t length = copy->axes[axis].length, pad = copy->axes[axis].pad;
         int64_t at = index % (length + 2 * pad) - pad;
@@ -84,6 +92,7 @@ HOST_DEVICE double pole_gain(double z) {
         int64_t period = reflects ? 2 * length : mode == SPLINE_MIRROR ? 2 * length - 2 : length; \
         double z = pole.z, power = z, middle_power = 0;                                           \
         type sum = c[0];                                                                          \
+        NOT_UNROLLED                                                                              \
         for (int64_t k = 1; k < period && k < pole.horizon; k++) {                                \
             sum += (real)power * c[spline_sample_at(-k, length, mode) * stride];                  \
             middle_power = k == length ? power : middle_power;                                    \
@@ -102,6 +111,7 @@ HOST_DEVICE double pole_gain(double z) {
             sum += (real)z * c[(length - 2) * stride];                                            \
             power *= z;                                                                           \
         }                                                                                         \
+        NOT_UNROLLED                                                                              \
         for (int64_t k = 1; mode == SPLINE_GRID_WRAP && k < length && k < pole.horizon; k++) {    \
             sum += (real)power * c[(k - 1) * stride];                                             \
             power *= z;                                                                           \

@@ -11,11 +11,10 @@ from .. import _gpud
 from .._types import Array, Place
 from . import _arguments, _splines
 from ._arguments import DType, Output, OutputLike, Shape
-from ._splines import Order
+from ._splines import Order, is_recorded
 
 _MAX_AXES = 3  # The operator's, which must be neighbours.
 _MAX_CHANNELS = 5  # A shorter axis than a spline's six taps is slow to interpolate.
-_EXACT_REFLECT_LENGTH = 20  # On a shorter axis in this mode, SciPy's prefilter is inexact.
 
 
 class _Spline(NamedTuple):
@@ -103,19 +102,13 @@ def _interpolate(
     return out.deliver(_splines.joined(real, imaginary))
 
 
-def _is_recorded(value: object) -> bool:
-    """Whether gpud.function gave it, or something in it, in place of an array or a scalar."""
-    if type(value) in (list, tuple):
-        return any(map(_is_recorded, value))  # type: ignore[call-overload]
-    kinds = (np.ndarray, np.generic)
-    return isinstance(value, kinds) and not issubclass(type(value), kinds)
-
-
-def _stacked(value: Any, caller: str, name: str) -> Array:
+def _stacked(
+    value: Any, caller: str, name: str, convert: Callable[..., Array] = _arguments.small_array
+) -> Array:
     """An array, also from nested sequences of stand-ins, which NumPy would have to read."""
-    if type(value) in (list, tuple) and _is_recorded(value):
-        return np.stack([_stacked(each, caller, name) for each in value])
-    return value[...] if _is_recorded(value) else _arguments.as_array(value, caller, name)
+    if type(value) in (list, tuple) and is_recorded(value):
+        return np.stack([_stacked(each, caller, name, convert) for each in value])
+    return convert(value[...] if is_recorded(value) else value, caller, name)
 
 
 def map_coordinates(
@@ -136,7 +129,8 @@ def map_coordinates(
     """
     caller = "map_coordinates"
     spline = _spline(order, mode, prefilter, caller, on=on, timeout=timeout)
-    x, points = _arguments.input_array(input, caller), _stacked(coordinates, caller, "coordinates")
+    x = _arguments.input_array(input, caller)
+    points = _stacked(coordinates, caller, "coordinates", _arguments.as_array)
     if points.dtype.kind == "c":
         raise TypeError(f"{caller}: coordinates is complex; it must be real")
     if x.ndim < 1 or points.ndim < 2:
@@ -156,7 +150,7 @@ def map_coordinates(
 
 def _require_none(is_wrong: Array, message: str) -> None:
     """Raises ValueError if any is true. In a gpud.function, that waits until the request runs."""
-    if _is_recorded(is_wrong):
+    if is_recorded(is_wrong):
         from .._recording import calling
 
         if recording := calling.current():
@@ -187,7 +181,8 @@ def _linear_part_and_offset(
         raise RuntimeError(
             f"{caller}: affine matrix has wrong number of rows: {len(linear)}; it must be {rank}"
         )
-    shift = _stacked(_arguments.per_axis(offset, rank, caller, "offset"), caller, "offset")
+    offsets = _arguments.per_axis(_stacked(offset, caller, "offset"), rank, caller, "offset")
+    shift = _stacked(offsets, caller, "offset")
     if shift.ndim != 1:
         raise RuntimeError(f"{caller}: no proper offset provided: its shape is {shift.shape}")
     return linear, shift.astype(np.float64)
@@ -197,7 +192,7 @@ def _kept_axes(x: Array, shape: Shape, linear: Array, offset: Array) -> list[int
     """The batch and channel axes, which a square map leaves alone."""
     candidates = [axis for axis in range(x.ndim) if x.shape[axis] == shape[axis]]
     if x.ndim <= _MAX_AXES:  # The operator can interpolate them all, so this is only for speed.
-        if _is_recorded([linear, offset]):
+        if is_recorded([linear, offset]):
             return []
         ends = (0, x.ndim - 1)
         candidates = [axis for axis in candidates if axis in ends and shape[axis] <= _MAX_CHANNELS]
@@ -230,7 +225,7 @@ def _affine_points(
     if is_diagonal:  # SciPy computes (index + offset / scale) * scale, which rounds otherwise.
         with np.errstate(all="ignore"):
             shifts, offset = [offset / linear], np.zeros(len(axes))
-    exact_from = _EXACT_REFLECT_LENGTH if spline.mode == "reflect" else 0
+    exact_from = _splines.EXACT_REFLECT_LENGTH if spline.mode == "reflect" else 0
     return _Points(
         [np.concatenate([square, offset[:, None]], 1), *shifts],
         tuple(axes),
@@ -279,12 +274,24 @@ def affine_transform(
     return _interpolate(x, points, spline, cval, out, caller)
 
 
+def _taylor_tail(square: float, first: int) -> float:
+    """x^2 / first! - x^4 / (first + 2)! + ..., for the square of an x of at most pi / 4."""
+    tail = 0.0
+    for power in range(first + 16, first - 1, -2):
+        tail = square * (1 / math.factorial(power) - tail)
+    return tail
+
+
 def _rotation(degrees: float) -> Array:
-    """Exact for quarter turns, so that they lose no edge."""
-    quarters, _ = divmod(abs(degrees) + 45, 90)
-    rest = math.radians(abs(degrees) - 90 * quarters)
-    cos, sin = math.cos(rest), math.sin(rest)
-    for _ in range(int(quarters) % 4):
+    """Exact for quarter turns, so that they lose no edge.
+
+    The centre often lies on a tie, which the matrix's last bits decide. These series round as
+    SciPy's do for 99% of angles, and the math module's functions for 90%.
+    """
+    quarters = (abs(degrees) % 360 + 45) // 90
+    rest = math.radians(abs(degrees) % 360 - 90 * quarters)
+    cos, sin = 1 - _taylor_tail(rest * rest, 2), rest - rest * _taylor_tail(rest * rest, 3)
+    for _ in range(int(quarters)):
         cos, sin = -sin, cos
     sin = -sin if degrees < 0 else sin
     return np.array([[cos, sin], [-sin, cos]])
@@ -324,7 +331,7 @@ def rotate(
     x = _arguments.input_array(input, "rotate")
     plane = _plane(axes, x.ndim)
     spline = _spline(order, mode, prefilter, "rotate", on=on, timeout=timeout)
-    if not math.isfinite(angle := float(angle)):
+    if not math.isfinite(angle := float(_stacked(angle, "rotate", "angle"))):
         raise ValueError(f"rotate: angle is {angle}; it must be finite")
     rotation = _rotation(angle)
     lengths = grid = np.array([x.shape[axis] for axis in plane])

@@ -16,6 +16,18 @@ Order: TypeAlias = int | Literal["label"]
 _PADDED_MODES = ("nearest", "grid-constant")
 _PAD = 12
 
+# On a shorter axis in the mode reflect, SciPy's prefilter is inexact, so interpolating changes the
+# values even along an axis that keeps its positions.
+EXACT_REFLECT_LENGTH = 20
+
+
+def is_recorded(value: object) -> bool:
+    """Whether gpud.function gave it, or something in it, in place of an array or a scalar."""
+    if type(value) in (list, tuple):
+        return any(map(is_recorded, value))  # type: ignore[call-overload]
+    kinds = (np.ndarray, np.generic)
+    return isinstance(value, kinds) and not issubclass(type(value), kinds)
+
 
 def checked_order(order: Any, caller: str, least: int = 0) -> int:
     """A spline's degree. The caller has dealt with "label", if it takes that."""
@@ -32,17 +44,18 @@ def coefficients(
     """What SciPy interpolates in place of a real `x`, and the padding at each end of `axes`.
 
     `result` is the dtype that the interpolation will give. The coefficients are float32 if that and
-    x are, and otherwise float64. `where` holds `on` and `timeout`.
+    x are, and otherwise float64. Above order 3 they are always float64, since they can be hundreds
+    of times the size of the samples. `where` holds `on` and `timeout`.
     """
     if order < 2 or not axes or not x.size:
         return x, 0
     pad = _PAD if mode in _PADDED_MODES else 0
-    dtype = "float32" if x.dtype == result == np.float32 else "float64"
+    dtype = "float32" if x.dtype == result == np.float32 and order <= 3 else "float64"
     if mode == "grid-constant":  # SciPy pads in the input's dtype.
         with np.errstate(all="ignore"):
             cval = float(np.array(cval).astype(x.dtype))
-    attrs = {"order": order, "axes": list(axes), "mode": mode, "pad": pad, "cval": float(cval)}
-    return _gpud.run("gpud.spline_filter", x, dtype=dtype, **attrs, **where), pad
+    attrs: dict[str, Any] = {"order": order, "axes": list(axes), "mode": mode, "cval": float(cval)}
+    return _gpud.run("gpud.spline_filter", x, pad=pad, dtype=dtype, **attrs, **where), pad
 
 
 def joined(real: Array, imaginary: Array) -> Array:
@@ -56,7 +69,7 @@ def _filter(x: Array, order: int, axes: Shape, mode: str, out: Output, **where: 
     is_single = x.dtype.char in "fF" and out.dtype.char in "fF"
 
     def run(part: Array, along: Shape) -> Array:
-        attrs = {"order": order, "axes": list(along), "mode": mode}
+        attrs: dict[str, Any] = {"order": order, "axes": list(along), "mode": mode}
         dtype = "float32" if is_single else "float64"
         values: Array = _gpud.run("gpud.spline_filter", part, dtype=dtype, **attrs, **where)
         return values
