@@ -150,7 +150,7 @@ static double cost(const gpud_call *call) {
         if (job.lengths[axis] < 2 || job.lengths[axis] <= job.order) /* It goes point by point. */
             return points * (12 * axes + 1.5 * taps * (double)job.channels);
     }
-    return points * (0.25 * axes + per_tap * taps * (double)job.channels);
+    return points * (0.33 * axes + per_tap * taps * (double)job.channels);
 }
 
 ISA_DISPATCHER(interpolate_cpu)
