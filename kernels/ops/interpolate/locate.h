@@ -63,8 +63,9 @@ SIMD_INLINE struct split split_coordinates(const struct run *run, int axis, int6
                                            bool has_floats, double pad) {
     const float *floats = (const float *)run->coordinates[axis] + at;
     const double *doubles = (const double *)run->coordinates[axis] + (has_floats ? 0 : at);
+    /* Coordinates are used once, so they are prefetched past the cache that keeps the samples. */
     if (has_floats)
-        PREFETCH(floats, run->coordinates_ahead, 0);
+        PREFETCH(floats, run->coordinates_ahead, 0, 0);
 #if REAL_BYTES == 4
     if (has_floats) {
         vf32 x = vf32_load(floats), cell = vf32_floor(x);
@@ -74,7 +75,7 @@ SIMD_INLINE struct split split_coordinates(const struct run *run, int axis, int6
     vf64 cells[8 / REAL_BYTES], fractions[8 / REAL_BYTES];
     for (int i = 0; i < 8 / REAL_BYTES; i++, doubles += DOUBLE_LANES) {
         if (!has_floats)
-            PREFETCH(doubles, run->coordinates_ahead, 0);
+            PREFETCH(doubles, run->coordinates_ahead, 0, 0);
         vf64 x =
             (has_floats ? vf64_load_floats(floats) : run->origins[axis] + vf64_load(doubles)) + pad;
         cells[i] = vf64_floor(x);
