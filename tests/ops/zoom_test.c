@@ -192,9 +192,10 @@ static void resize_averages_what_an_output_covers(void **state) {
 }
 
 static void resize_takes_every_method_shape_and_box(void **state) {
-    static const int64_t shapes[][6] = {
-        {2, 37, 90, 3, 11, 23}, {1, 9, 11, 1, 20, 70}, {1, 18, 700, 4, 18, 9}, {3, 10, 7, 2, 4, 7},
-        {1, 5, 9, 70, 7, 4},    {1, 3, 40, 1, 3, 40},  {1, 9, 30, 3, 2, 400},  {2, 3, 25, 1, 5, 6}};
+    static const int64_t shapes[][6] = {{2, 37, 90, 3, 11, 23},   {1, 19, 11, 1, 20, 70},
+                                        {1, 18, 700, 4, 18, 9},   {2, 21, 9, 2, 19, 7},
+                                        {1, 5, 9, 70, 7, 4},      {1, 3, 40, 1, 3, 40},
+                                        {1, 20, 431, 3, 19, 100}, {2, 13, 25, 5, 5, 60}};
     static const gpud_dtype kinds[] = {GPUD_U8, GPUD_F32, GPUD_U8, GPUD_F64};
     for (int i = 0; i < 8 * 3 * 4; i++) {
         const int64_t *s = shapes[i % 8];

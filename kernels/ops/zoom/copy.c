@@ -109,8 +109,10 @@ static gpud_status copy_job(gpud_call *call, const struct zoom_job *job) {
 gpud_status zoom_job_cpu(gpud_call *call, const struct zoom_job *job) {
     if (zoom_is_copy(job))
         return copy_job(call, job);
-    /* Bytes with few channels fill vectors only by taking many rows at once. */
-    if (job->is_fixed && (job->channels >= ZOOM_MANY_CHANNELS || job->axes[1].to >= 8))
+    /* Bytes with few channels fill vectors only by taking many rows at once. float64 gives the
+     * same. */
+    if (job->is_fixed &&
+        (job->channels >= ZOOM_MANY_CHANNELS || (job->channels <= 4 && job->axes[1].to >= 16)))
         return ISA_CHOOSE(call->isa, zoom_bytes)(call, job);
     if (zoom_is_single(job))
         return ISA_CHOOSE(call->isa, zoom_f32)(call, job);

@@ -11,6 +11,9 @@ ZOOM_DECLARE(zoom_f32);
 ZOOM_DECLARE(zoom_f64);
 ZOOM_DECLARE(zoom_bytes); /* For a job that `is_fixed`. */
 
+/* Keeps a step's loops from sharing registers with the code around it. */
+#define NOINLINE __attribute__((noinline))
+
 /* Fewer channels than this do not fill vectors, which then have to run along W. */
 enum { ZOOM_MANY_CHANNELS = 16 };
 

@@ -1,54 +1,43 @@
 /* One pass of `resize` over bytes, in Pillow's integer arithmetic.
  *
  * A tap's weight is the same for all rows and channels. So vectors run along the channels if there
- * are many, as in the vertical pass, and otherwise across rows, which are transposed for that. */
+ * are many, as in the vertical pass, and otherwise across rows, which are transposed for that. A
+ * lane holds two neighbouring pixels in 16 bits each, which one instruction weighs and adds. A
+ * weight has more bits than that, so its high and low parts are summed apart. */
 #include "kernels/common/simd/transpose.h"
 #include "kernels/common/stop.h"
+#include "kernels/ops/zoom/byte_vectors.h"
 #include "kernels/ops/zoom/cpu.h"
 
 enum {
-
+    LOW_BITS = 8,
+    HALF = 1 << (TAP_FIXED_BITS - 1),
     POLLED_BYTES = 4096,
-    HALF = 1 << (TAP_FIXED_BITS - 1)
+    BUFFER_VECTORS = (12 << 10) / SIMD_BYTES
+};
+
+/* The weights of two neighbouring pixels, in 16 bits each. */
+struct pair_weights {
+    uint32_t high, low;
+};
+
+/* The pairs that an output pixel reads. `first` counts pairs from the row's start. */
+struct pair_range {
+    uint32_t first, count;
 };
 
 struct pass {
     const gpud_call *call;
     const struct zoom_job *job;
-    int64_t ring, thread_vectors; /* The vectors in a thread's ring, and in all its scratch. */
+    int64_t pairs;                /* The most that an output pixel reads. */
+    struct pair_range *ranges;    /* For each output pixel. */
+    struct pair_weights *weights; /* [outputs, pairs]. */
+    int64_t capacity;             /* The vectors in a thread's buffer. */
     vu32 *scratch;
 };
 
-/* Byte `place` of each lane. */
-SIMD_INLINE vu32 byte_of(vu32 words, int place) {
-#if SIMD_BYTES > 16
-    if (place == 1 || place == 2) {
-        vi32 order = ((vi32_lane_numbers() & 3) * 4 + place) | ~0xff;
-        return (vu32)SIMD_X86(shuffle_epi8)((vbits)words, (vbits)order);
-    }
-#endif
-    return words >> 8 * place & 0xff;
-}
-
-/* The reverse, for four sums that started at HALF. */
-SIMD_INLINE vu32 words_of(const vu32 *sums) {
-#if SIMD_BYTES > 16
-    vbits values[4];
-    for (int place = 0; place < 4; place++)
-        values[place] = (vbits)((vi32)sums[place] >> TAP_FIXED_BITS);
-    /* Packing saturates, and leaves each 16 bytes as a 4 x 4 square to be transposed. */
-    vbits bytes = SIMD_X86(packus_epi16)(SIMD_X86(packs_epi32)(values[0], values[1]),
-                                         SIMD_X86(packs_epi32)(values[2], values[3]));
-    vi32 order = (vi32_lane_numbers() & 3) * 0x01010101 + 0x0c080400;
-    return (vu32)SIMD_X86(shuffle_epi8)(bytes, (vbits)order);
-#else
-    vu32 words = {0};
-    for (int place = 0; place < 4; place++) {
-        vi32 value = vi32_max((vi32)sums[place] >> TAP_FIXED_BITS, vi32_splat(0));
-        words |= (vu32)vi32_min(value, vi32_splat(255)) << 8 * place;
-    }
-    return words;
-#endif
+SIMD_INLINE vu32 joined(vu32 high, vu32 low) {
+    return (vu32)((vi32)((high << LOW_BITS) + low) >> TAP_FIXED_BITS);
 }
 
 static const uint8_t *input_row(const struct zoom_job *job, int64_t item, int64_t y) {
@@ -60,26 +49,34 @@ static const uint8_t *input_row(const struct zoom_job *job, int64_t item, int64_
 /* Taps read neighbouring pixels. Those that only pad the table come last. */
 static int64_t tap_count(const struct zoom_axis *axis, int64_t pixel) {
     int64_t count = axis->width;
-    while (axis->taps[pixel * axis->width + count - 1].index < 0)
+    while (zoom_index(axis, pixel, count - 1) < 0)
         count--;
     return count;
 }
 
 /* ---- Along the channels ---- */
 
-SIMD_INLINE void blend_channels(uint8_t *to, const uint8_t *from, int64_t stride,
-                                const struct zoom_tap *taps, int64_t count, int64_t bytes) {
-    vu32 sums[4] = {vu32_splat(HALF), vu32_splat(HALF), vu32_splat(HALF), vu32_splat(HALF)};
-    for (int64_t k = 0; k < count; k++) {
-        const uint8_t *row = from + k * stride;
-        vu32 words = (vu32)(bytes == SIMD_BYTES ? vu8_load(row) : vu8_load_part(row, bytes));
-        for (int place = 0; place < 4; place++)
-            sums[place] += byte_of(words, place) * (uint32_t)taps[k].fixed;
+/* `last` is the offset of the last pixel that has a weight. */
+SIMD_INLINE void blend_channels(uint8_t *to, const uint8_t *from, int64_t stride, int64_t last,
+                                const struct pair_weights *weights, int64_t bytes) {
+    vu32 high[4] = {0},
+         low[4] = {vu32_splat(HALF), vu32_splat(HALF), vu32_splat(HALF), vu32_splat(HALF)};
+    for (int64_t at = 0; at <= last; at += 2 * stride, weights++) {
+        const uint8_t *first = from + at, *second = from + zoom_min(at + stride, last);
+        vu8 a = bytes == SIMD_BYTES ? vu8_load(first) : vu8_load_part(first, bytes);
+        vu8 b = bytes == SIMD_BYTES ? vu8_load(second) : vu8_load_part(second, bytes);
+        for (int i = 0; i < 4; i++) {
+            vu32 pixels = (vu32)interleaved(interleaved(a, b, i / 2), (vu8){0}, i % 2);
+            high[i] += weigh_pairs(pixels, weights->high);
+            low[i] += weigh_pairs(pixels, weights->low);
+        }
     }
+    for (int i = 0; i < 4; i++)
+        high[i] = joined(high[i], low[i]);
     if (bytes == SIMD_BYTES)
-        vu8_store(to, (vu8)words_of(sums));
+        vu8_store(to, packed(high));
     else
-        vu8_store_part(to, (vu8)words_of(sums), bytes);
+        vu8_store_part(to, packed(high), bytes);
 }
 
 /* Items are pixels of the output. */
@@ -91,176 +88,267 @@ static void blend_pixels(void *context, int64_t begin, int64_t end, uint32_t thr
     int64_t channels = job->channels;
     struct stop_poll poll = {pass->call, 0};
     for (int64_t i = begin; i < end; i++) {
-        int64_t row = i / x->to, count = tap_count(x, i % x->to);
-        const struct zoom_tap *taps = x->taps + i % x->to * x->width;
-        const uint8_t *from =
-            input_row(job, row / job->axes[1].to, row % job->axes[1].to) + taps->index * channels;
+        int64_t row = i / x->to, pixel = i % x->to, count = tap_count(x, pixel);
+        const struct pair_weights *weights = pass->weights + pixel * pass->pairs;
+        const uint8_t *from = input_row(job, row / job->axes[1].to, row % job->axes[1].to) +
+                              zoom_index(x, pixel, 0) * channels;
         uint8_t *to = (uint8_t *)job->output + i * channels;
-        if (channels < SIMD_BYTES)
-            blend_channels(to, from, channels, taps, count, channels);
-        for (int64_t at = 0; at < channels && channels >= SIMD_BYTES; at += POLLED_BYTES) {
-            for (int64_t next = at, stop = zoom_min(at + POLLED_BYTES, channels); next < stop;
-                 next += SIMD_BYTES) {
-                int64_t first = zoom_min(next, channels - SIMD_BYTES);
-                blend_channels(to + first, from + first, channels, taps, count, SIMD_BYTES);
-            }
-            if (at && should_stop_after(&poll, count * POLLED_BYTES / SIMD_BYTES))
+        int64_t last = (count - 1) * channels;
+        for (int64_t at = 0; at < channels;) {
+            int64_t stop = zoom_min(at + POLLED_BYTES, channels);
+            if (should_stop_after(&poll, count * (1 + (stop - at) / SIMD_BYTES)))
                 return;
+            if (channels < SIMD_BYTES) {
+                blend_channels(to, from, channels, last, weights, channels);
+                break;
+            }
+            for (; at < stop; at += SIMD_BYTES) {
+                int64_t first = zoom_min(at, channels - SIMD_BYTES);
+                blend_channels(to + first, from + first, channels, last, weights, SIMD_BYTES);
+            }
         }
-        if (should_stop_after(&poll, count * (1 + zoom_min(channels, POLLED_BYTES) / SIMD_BYTES)))
-            return;
     }
 }
 
 /* ---- Across rows ---- */
 
-/* LANES rows, which are resampled together. */
+/* Runs `statement` with CHANNELS as a constant from 1 to 4. */
+#define WITH_CHANNELS(channels, statement) \
+    do {                                   \
+        if ((channels) == 1) {             \
+            enum { CHANNELS = 1 };         \
+            statement;                     \
+        } else if ((channels) == 2) {      \
+            enum { CHANNELS = 2 };         \
+            statement;                     \
+        } else if ((channels) == 3) {      \
+            enum { CHANNELS = 3 };         \
+            statement;                     \
+        } else {                           \
+            enum { CHANNELS = 4 };         \
+            statement;                     \
+        }                                  \
+    } while (0)
+
+/* LANES neighbouring rows, which are resampled together. */
 struct rows {
-    const uint8_t *from[LANES];
-    uint8_t *to[LANES];
+    const uint8_t *from;
+    uint8_t *to;
     int64_t from_length, to_length;
-    int64_t readable; /* How far all of `from` may be read before the tensor ends. */
+    int64_t readable; /* How far the last may be read before the tensor ends. */
 };
 
-/* Makes a vector of each of SIMD_BYTES bytes from `at` on, with a lane for each row. */
-static __attribute__((noinline)) void transpose_bytes(vu32 *to, const struct rows *rows,
-                                                      int64_t at) {
-    vf32 words[LANES];
-    if (at + SIMD_BYTES <= rows->readable) {
-        for (int r = 0; r < LANES; r++) {
-            const uint8_t *from = rows->from[r] + at;
-            words[r] = (vf32)vu8_load(from);
-            /* The CPU follows fewer streams than there are rows. These are the next rows' bytes. */
-            __builtin_prefetch((const void *)((uintptr_t)from + LANES * rows->from_length), 0, 2);
-        }
-    } else {
-        vf32 parts[LANES]; /* Calls to memcpy would keep `words` out of registers. */
-        for (int r = 0; r < LANES; r++)
-            parts[r] = (vf32)vu8_load_part(rows->from[r] + at, rows->readable - at);
-        for (int r = 0; r < LANES; r++)
-            words[r] = parts[r];
-    }
-    vf32_transpose(words);
-    for (int i = 0; i < LANES; i++) {
-        for (int place = 0; place < 4; place++)
-            to[4 * i + place] = byte_of((vu32)words[i], place);
+/* The bytes of a row that one step of transposing takes: whole quads of pixels, within 16 bytes. */
+SIMD_INLINE int step_bytes(int channels) {
+    return channels == 3 ? 12 : 16;
+}
+
+/* Makes a vector for each channel of each pair of pixels, with a lane for each row. */
+SIMD_INLINE void transpose_step(vu32 *to, const uint8_t *from, int64_t stride, int channels) {
+    /* A word takes one channel of a quad, in the order 0, 2, 1, 3. */
+    vi32 word = vi32_lane_numbers() & 3;
+    vi32 order = (word / channels * 4 * channels + word % channels) * 0x01010101;
+    order = (order + channels * 0x03010200) & 0x0f0f0f0f;
+    vf32 words[4];
+    for (int r = 0; r < 4; r++)
+        words[r] = (vf32)shuffled(load_blocks(from + r * stride, stride), (vu8)order);
+    vf32_transpose_blocks(words);
+    for (int i = 0; i < step_bytes(channels) / 4; i++) {
+        vu32 *quad = to + i / channels * 2 * channels + i % channels;
+        quad[0] = (vu32)words[i] & 0x00ff00ff;
+        quad[channels] = (vu32)((vu16)words[i] >> 8);
     }
 }
 
-/* The reverse, for sums. */
-static __attribute__((noinline)) void store_bytes(const struct rows *rows, const vu32 *sums,
-                                                  int64_t at) {
+/* Transposes the rows from byte `at` to `end`, in whole steps. Returns where it stopped. */
+SIMD_INLINE int64_t transpose_pairs(vu32 *to, const struct rows *rows, int64_t at, int64_t end,
+                                    int channels) {
+    int64_t stride = rows->from_length, step = step_bytes(channels);
+    const uint8_t *from = rows->from;
+    /* The CPU follows fewer streams than there are rows, so fetch the next rows meanwhile. */
+    uintptr_t next = (uintptr_t)from + LANES * (stride + at);
+    for (int64_t stop = zoom_min(end, rows->readable - 15); at < stop; at += step, to += step / 2) {
+        transpose_step(to, from + at, stride, channels);
+        for (int line = 0; line < LANES * step; line += 64)
+            __builtin_prefetch((const void *)(next + line), 0, 2);
+        next += LANES * step;
+    }
+    for (; at < end; at += step, to += step / 2) {
+        uint8_t copies[LANES][16] = {0};
+        for (int r = 0; r < LANES; r++)
+            memcpy(copies[r], from + r * stride + at, (size_t)zoom_min(16, stride - at));
+        transpose_step(to, (const uint8_t *)copies, 16, channels);
+    }
+    return at;
+}
+
+/* Stores SIMD_BYTES bytes of each row, or those that are left, given a vector for each. */
+static NOINLINE void store_bytes(const struct rows *rows, const vu32 *values, int64_t at) {
+    vi32 order = (vi32_lane_numbers() & 3) * 0x01010101 + 0x0c080400;
     vf32 words[LANES];
     for (int i = 0; i < LANES; i++)
-        words[i] = (vf32)words_of(sums + 4 * i);
+        words[i] = (vf32)shuffled(packed(values + 4 * i), (vu8)order);
     vf32_transpose(words);
-    if (at + SIMD_BYTES <= rows->to_length) {
+    uint8_t *to = rows->to + at;
+    int64_t stride = rows->to_length;
+    if (at + SIMD_BYTES <= stride) {
         for (int r = 0; r < LANES; r++)
-            vu8_store(rows->to[r] + at, (vu8)words[r]);
+            vu8_store(to + r * stride, (vu8)words[r]);
     } else {
         for (int r = 0; r < LANES; r++)
-            vu8_store_part(rows->to[r] + at, (vu8)words[r], rows->to_length - at);
+            vu8_store_part(to + r * stride, (vu8)words[r], stride - at);
     }
 }
 
-/* Makes `together` neighbouring channels of a pixel, whose first input is byte `at` of the rows. */
-SIMD_INLINE void blend_columns(vu32 *to, const vu32 *ring, int64_t ring_length, int64_t at,
-                               const struct zoom_tap *taps, int64_t width, int64_t channels,
-                               int together) {
-    vu32 sums[4] = {vu32_splat(HALF), vu32_splat(HALF), vu32_splat(HALF), vu32_splat(HALF)};
-    size_t offset = (size_t)at * SIMD_BYTES, mask = (size_t)ring_length * SIMD_BYTES - 1;
-    for (int64_t k = 0; k < width; k++, offset += (size_t)channels * SIMD_BYTES) {
-        const vu32 *columns = (const vu32 *)((const char *)ring + (offset & mask));
-        for (int c = 0; c < together; c++)
-            sums[c] += columns[c] * (uint32_t)taps[k].fixed;
+/* Makes `count` pixels. `columns` starts at pair `origin`. */
+SIMD_INLINE void blend_columns(vu32 *to, const vu32 *columns, int64_t origin,
+                               const struct pass *pass, int64_t pixel, int64_t count,
+                               int channels) {
+    const struct pair_range *range = pass->ranges + pixel, *end = range + count;
+    int64_t stride = pass->pairs;
+    const struct pair_weights *weights = pass->weights + pixel * stride;
+    for (; range < end; range++, weights += stride, to += channels) {
+        const vu32 *pair = columns + (range->first - origin) * channels;
+        vu32 high[4], low[4];
+        for (int c = 0; c < channels; c++) {
+            high[c] = weigh_pairs(pair[c], weights->high);
+            low[c] = weigh_pairs(pair[c], weights->low) + HALF;
+        }
+#pragma GCC unroll 2
+        for (const struct pair_weights *each = weights + 1; each < weights + range->count; each++) {
+            pair += channels;
+            for (int c = 0; c < channels; c++) {
+                vu32 pixels = pair[c];
+                high[c] += weigh_pairs(pixels, each->high);
+                low[c] += weigh_pairs(pixels, each->low);
+            }
+        }
+        for (int c = 0; c < channels; c++)
+            to[c] = joined(high[c], low[c]);
     }
-    for (int c = 0; c < together; c++)
-        to[c] = sums[c];
 }
 
-/* Each byte is transposed once, just before it is needed, into a ring that fits the L1 cache. Taps
- * that only pad the table read whatever is there, with a weight of 0. */
-SIMD_INLINE void resample_rows(const struct pass *pass, const struct rows *rows, vu32 *ring,
-                               struct stop_poll *poll, int64_t channels, int together) {
-    const struct zoom_axis x = pass->job->axes[2];
-    int64_t length = pass->ring, origin = x.taps->index * channels;
-    int64_t transposed = 0, stored = 0, pending = 0;
-    vu32 *sums = ring + length + 3;
-    for (const struct zoom_tap *taps = x.taps; taps < x.taps + x.to * x.width; taps += x.width) {
-        int64_t at = taps->index * channels - origin;
-        int64_t needed = zoom_min(at + x.width * channels, rows->from_length - origin);
-        for (transposed = zoom_max(transposed, at & -SIMD_BYTES); transposed < needed;
-             transposed += SIMD_BYTES) {
-            transpose_bytes(ring + (transposed & (length - 1)), rows, origin + transposed);
-            /* A pixel that wraps around finds its last channels after the ring's end. */
-            for (int c = 0; c < together - 1 && (transposed & (length - 1)) == 0; c++)
-                ring[length + c] = ring[c];
-            if (should_stop_after(poll, 4))
-                return;
+static NOINLINE void blend_piece(vu32 *to, const vu32 *columns, int64_t origin,
+                                 const struct pass *pass, int64_t pixel, int64_t count) {
+    WITH_CHANNELS(pass->job->channels,
+                  blend_columns(to, columns, origin, pass, pixel, count, CHANNELS));
+}
+
+static NOINLINE int64_t transpose_piece(vu32 *to, const struct rows *rows, int64_t at, int64_t end,
+                                        int64_t channels) {
+    WITH_CHANNELS(channels, at = transpose_pairs(to, rows, at, end, CHANNELS));
+    return at;
+}
+
+/* The rows are transposed a piece at a time, into a buffer that fits the L1 cache. It holds the
+ * pairs from `origin` to `filled` - 1. */
+static void resample_rows(const struct pass *pass, const struct rows *rows, vu32 *buffer,
+                          struct stop_poll *poll) {
+    const struct pair_range *ranges = pass->ranges;
+    int64_t channels = pass->job->channels, pixels = pass->job->axes[2].to;
+    int64_t room = pass->capacity / channels, last = ranges[pixels - 1].first + pass->pairs;
+    int64_t origin = 0, filled = 0, stored = 0, pending = 0, batch = SIMD_BYTES / channels + 1;
+    vu32 *values = buffer + pass->capacity + 16;
+    for (int64_t pixel = 0, count; pixel < pixels; pixel += count) {
+        int64_t first = ranges[pixel].first;
+        if (first + ranges[pixel].count > filled) {
+            for (int64_t i = 0; i < (filled - first) * channels; i++)
+                buffer[i] = buffer[i + (first - origin) * channels];
+            origin = first, filled = zoom_max(filled, first);
+            int64_t end = zoom_min(2 * channels * zoom_min(origin + room, last), rows->from_length);
+            filled = transpose_piece(buffer + (filled - origin) * channels, rows,
+                                     2 * channels * filled, end, channels) /
+                     (2 * channels);
         }
-        for (int64_t c = 0; c < channels; c += together)
-            blend_columns(sums + pending + c, ring, length, at + c, taps, x.width, channels,
-                          together);
-        if ((pending += channels) >= SIMD_BYTES) {
-            store_bytes(rows, sums, stored);
-            stored += SIMD_BYTES, pending -= SIMD_BYTES;
-            for (int64_t c = 0; c < channels - 1; c++)
-                sums[c] = sums[SIMD_BYTES + c];
-            if (should_stop_after(poll, 4))
-                return;
+        count = zoom_min(batch, pixels - pixel);
+        while (count > 1 &&
+               ranges[pixel + count - 1].first + ranges[pixel + count - 1].count > filled)
+            count--;
+        blend_piece(values + pending, buffer, origin, pass, pixel, count);
+        for (pending += count * channels; pending >= SIMD_BYTES; stored += SIMD_BYTES) {
+            store_bytes(rows, values, stored);
+            pending -= SIMD_BYTES;
+            for (int64_t i = 0; i < pending; i++)
+                values[i] = values[SIMD_BYTES + i];
         }
+        batch = (uint32_t)(SIMD_BYTES - pending + channels - 1) / (uint32_t)channels;
+        if (should_stop_after(poll, count * pass->pairs))
+            return;
     }
     if (pending)
-        store_bytes(rows, sums, stored);
+        store_bytes(rows, values, stored);
 }
 
-/* Items are groups of LANES rows. The last group repeats the last row. */
+/* Items are groups of LANES rows. The rows that an image has left over go with its last group, in
+ * one more that overlaps it. */
 static void blend_rows(void *context, int64_t begin, int64_t end, uint32_t thread) {
     const struct pass *pass = context;
     const struct zoom_job *job = pass->job;
-    int64_t channels = job->channels, height = job->axes[1].to;
-    vu32 *ring = pass->scratch + thread * pass->thread_vectors;
+    int64_t channels = job->channels, height = job->axes[1].to, groups = height / LANES;
+    vu32 *buffer = pass->scratch + thread * (pass->capacity + 32 + SIMD_BYTES);
     struct rows rows = {.from_length = job->axes[2].from * channels,
                         .to_length = job->axes[2].to * channels};
     const uint8_t *input_end =
         (const uint8_t *)job->x + job->batch * job->axes[1].from * rows.from_length;
     struct stop_poll poll = {pass->call, 0};
-    for (int64_t group = begin; group < end && !should_stop_after(&poll, 1); group++) {
-        int64_t item = group * LANES / height, y = group * LANES % height;
-        for (int r = 0; r < LANES; r++) {
-            rows.from[r] = input_row(job, item, y);
-            rows.to[r] = (uint8_t *)job->output + (item * height + y) * rows.to_length;
-            if (y + 1 < height)
-                y++;
-            else if (item + 1 < job->batch)
-                item++, y = 0;
+    for (int64_t i = begin; i < end && !should_stop_after(&poll, 1); i++) {
+        int64_t item = i / groups, first = i % groups * LANES;
+        int64_t stop = first + 2 * LANES > height ? height : first + LANES;
+        for (; first < stop; first += LANES) {
+            int64_t y = zoom_min(first, height - LANES);
+            rows.from = input_row(job, item, y);
+            rows.to = (uint8_t *)job->output + (item * height + y) * rows.to_length;
+            rows.readable = input_end - (rows.from + (LANES - 1) * rows.from_length);
+            resample_rows(pass, &rows, buffer, &poll);
         }
-        rows.readable = input_end - rows.from[LANES - 1];
-        if (channels == 3)
-            resample_rows(pass, &rows, ring, &poll, 3, 3);
-        else if (channels == 4)
-            resample_rows(pass, &rows, ring, &poll, 4, 4);
-        else
-            resample_rows(pass, &rows, ring, &poll, channels, 1);
     }
+}
+
+/* Across rows, pairs start at even pixels. Along the channels, they start at the first tap. */
+static gpud_status pair_up(gpud_call *call, struct pass *pass, bool is_across_rows) {
+    const struct zoom_axis *x = &pass->job->axes[2];
+    pass->pairs = (x->width + 1 + is_across_rows) / 2;
+    size_t bytes = (size_t)(x->to * pass->pairs) * sizeof(struct pair_weights);
+    pass->weights = call->host->scratch(call, bytes);
+    pass->ranges = call->host->scratch(call, (size_t)x->to * sizeof(struct pair_range));
+    if (!pass->weights || !pass->ranges)
+        return GPUD_NO_MEMORY;
+    struct stop_poll poll = {call, 0};
+    for (int64_t i = 0; i < x->to && !should_stop_after(&poll, x->width); i++) {
+        const struct zoom_tap *taps = x->taps + i * x->width;
+        uint32_t first = (uint32_t)taps->index, count = (uint32_t)tap_count(x, i);
+        pass->ranges[i] = (struct pair_range){first / 2, (first % 2 + count + 1) / 2};
+        for (int64_t pair = 0, k = -(is_across_rows & taps->index); pair < pass->pairs;
+             pair++, k += 2) {
+            uint32_t a = k >= 0 && k < x->width ? (uint32_t)taps[k].fixed : 0;
+            uint32_t b = k + 1 < x->width ? (uint32_t)taps[k + 1].fixed : 0,
+                     mask = (1 << LOW_BITS) - 1;
+            pass->weights[i * pass->pairs + pair] =
+                (struct pair_weights){(a >> LOW_BITS & 0xffff) | (b >> LOW_BITS & 0xffff) << 16,
+                                      (a & mask) | (b & mask) << 16};
+        }
+    }
+    return should_stop(call) ? GPUD_CANCELLED : GPUD_OK;
 }
 
 gpud_status ISA_NAME(zoom_bytes)(gpud_call *call, const struct zoom_job *job) {
     const struct zoom_axis *x = &job->axes[2];
-    int64_t channels = job->channels, rows = job->batch * job->axes[1].to;
+    int64_t channels = job->channels, height = job->axes[1].to;
     double products = 2 * (double)channels * (double)x->width;
-    struct pass pass = {call, job, SIMD_BYTES};
-    if (channels >= ZOOM_MANY_CHANNELS) {
-        call->host->parallel(call, rows * x->to, zoom_grain(products), blend_pixels, &pass);
+    struct pass pass = {call, job};
+    gpud_status status = pair_up(call, &pass, channels <= 4);
+    if (status)
+        return status;
+    if (channels > 4) {
+        call->host->parallel(call, job->batch * height * x->to, zoom_grain(products), blend_pixels,
+                             &pass);
         return GPUD_OK;
     }
-    while (pass.ring < x->width * channels + SIMD_BYTES)
-        pass.ring *= 2;
-    pass.thread_vectors = pass.ring + 3 + SIMD_BYTES + channels;
-    size_t vectors = (size_t)pass.thread_vectors * call->threads;
+    pass.capacity = zoom_max(BUFFER_VECTORS, 2 * pass.pairs * channels);
+    size_t vectors = (size_t)(pass.capacity + 32 + SIMD_BYTES) * call->threads;
     if (!(pass.scratch = call->host->scratch(call, vectors * SIMD_BYTES)))
         return GPUD_NO_MEMORY;
-    call->host->parallel(call, zoom_pieces(rows, LANES),
+    call->host->parallel(call, job->batch * (height / LANES),
                          zoom_grain(products * LANES * (double)x->to), blend_rows, &pass);
     return GPUD_OK;
 }
