@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import _convert, _gpud
+from ._bfloat16 import is_bfloat16
 from ._errors import InvalidError
 from ._types import Array, Input, Place
 
@@ -52,15 +53,18 @@ def resize(
     pixels that an output covers, as Pillow always does. `box` is the part to resize, as (top, left,
     bottom, right) in pixels, which may have fractions. A bool image always takes the nearest pixel.
     """
-    x = _convert.input_array("resize", 0, image)
-    attrs: dict[str, Any] = {} if box is None else _box(box)
-    attrs.update(size=_size(size), method=str(method).lower(), antialias=bool(antialias))
+    x = image if type(image) is np.ndarray else _convert.input_array("resize", 0, image)
+    attrs: dict[str, Any] = {"size": _size(size), "method": str(method).lower()}
+    if box is not None:
+        attrs.update(_box(box))
+    if not antialias:
+        attrs["antialias"] = False
     dtype = x.dtype
     if dtype.kind == "b":
         x = x.astype(np.uint8)
         if attrs["method"] in ("bilinear", "bicubic"):
             attrs["method"] = "nearest"
-    elif dtype.itemsize == 2 and dtype.kind not in "iu":
+    elif dtype.char == "e" or (dtype.kind == "V" and is_bfloat16(dtype)):
         x = x.astype(np.float32)
     output: Array = _gpud.run("gpud.resize", x, on=on, timeout=timeout, **attrs)
     return output if x.dtype == dtype else output.astype(dtype)

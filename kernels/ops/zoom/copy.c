@@ -46,6 +46,8 @@ static void copy_row(const struct copying *copying, char *to, const char *from) 
         pick(copying, to, from, 4);
     else if (bytes == 8)
         pick(copying, to, from, 8);
+    else if (bytes == 12)
+        pick(copying, to, from, 12);
     else
         pick(copying, to, from, bytes);
     if (copying->begin)

@@ -12,8 +12,10 @@ double zoom_job_cost(const struct zoom_job *job) {
     double planes = items * (double)z->to, rows = planes * (double)y->to;
     double outputs = rows * (double)x->to * channels, taps = fmax((double)x->width, 1);
     if (widest <= 1 && job->x_dtype == job->dtype && !job->classes) {
+        double pixel_bytes = channels * (double)gpud_dtype_bytes(job->dtype);
+        double per_pixel = pixel_bytes <= 4 ? 0.6 : pixel_bytes <= 12 ? 1 : 4;
         double picked = items * (double)zoom_min(z->from, z->to) * (double)zoom_min(y->from, y->to);
-        return tables + 8 * rows + 0.4 * picked * (double)x->to +
+        return tables + 8 * rows + per_pixel * picked * (double)x->to +
                0.02 * outputs * (double)gpud_dtype_bytes(job->dtype);
     }
     double row_length = (double)x->from * channels;
@@ -23,10 +25,10 @@ double zoom_job_cost(const struct zoom_job *job) {
 
     double staged = planes * fmin((double)y->from, (double)y->to * fmax((double)y->width, 1));
     bool gathers = channels < ZOOM_MANY_CHANNELS && (x->from > 2 * x->to || x->width > 6);
-    double product = zoom_is_single(job) ? 0.02 : 0.04;
+    double product = zoom_is_single(job) ? 0.036 : 0.09;
     double conversion = job->x_dtype == job->dtype && dtype_is_float(job->dtype) ? 0 : 0.08;
     double cost = staged * row_length * fmax((double)z->width, 1) * (product + conversion) +
-                  rows * (10 + row_length * (double)y->width * product) +
+                  rows * (14 + row_length * (double)y->width * product) +
                   outputs * (taps * (gathers ? 0.35 : product) + product + 2 * conversion);
     if (job->classes)
         cost += outputs * (job->are_classes_in_batch ? 2 * product : 0.8);

@@ -56,13 +56,13 @@ static int64_t tap_count(const struct zoom_axis *axis, int64_t pixel) {
 
 /* ---- Along the channels ---- */
 
-/* `last` is the offset of the last pixel that has a weight. */
+/* `last` is the offset of the last pixel that has a weight, which is in the last of the `pairs`. */
 SIMD_INLINE void blend_channels(uint8_t *to, const uint8_t *from, int64_t stride, int64_t last,
-                                const struct pair_weights *weights, int64_t bytes) {
-    vu32 high[4] = {0},
-         low[4] = {vu32_splat(HALF), vu32_splat(HALF), vu32_splat(HALF), vu32_splat(HALF)};
-    for (int64_t at = 0; at <= last; at += 2 * stride, weights++) {
-        const uint8_t *first = from + at, *second = from + zoom_min(at + stride, last);
+                                const struct pair_weights *weights, int64_t pairs, int64_t bytes) {
+    vu32 high[4] = {0}, half = vu32_splat(HALF), low[4] = {half, half, half, half};
+    for (int64_t k = 0; k < pairs; k++, weights++) {
+        const uint8_t *first = from + 2 * k * stride;
+        const uint8_t *second = k + 1 < pairs ? first + stride : from + last;
         vu8 a = bytes == SIMD_BYTES ? vu8_load(first) : vu8_load_part(first, bytes);
         vu8 b = bytes == SIMD_BYTES ? vu8_load(second) : vu8_load_part(second, bytes);
         for (int i = 0; i < 4; i++) {
@@ -79,6 +79,16 @@ SIMD_INLINE void blend_channels(uint8_t *to, const uint8_t *from, int64_t stride
         vu8_store_part(to, packed(high), bytes);
 }
 
+/* Makes the channels from `at` to `stop` - 1 of one pixel. The last vector may overlap others. */
+SIMD_INLINE void blend_run(uint8_t *restrict to, const uint8_t *from, int64_t channels,
+                           int64_t last, const struct pair_weights *weights, int64_t pairs,
+                           int64_t at, int64_t stop) {
+    for (; at < stop; at += SIMD_BYTES) {
+        int64_t first = zoom_min(at, channels - SIMD_BYTES);
+        blend_channels(to + first, from + first, channels, last, weights, pairs, SIMD_BYTES);
+    }
+}
+
 /* Items are pixels of the output. */
 static void blend_pixels(void *context, int64_t begin, int64_t end, uint32_t thread) {
     (void)thread;
@@ -93,19 +103,19 @@ static void blend_pixels(void *context, int64_t begin, int64_t end, uint32_t thr
         const uint8_t *from = input_row(job, row / job->axes[1].to, row % job->axes[1].to) +
                               zoom_index(x, pixel, 0) * channels;
         uint8_t *to = (uint8_t *)job->output + i * channels;
-        int64_t last = (count - 1) * channels;
-        for (int64_t at = 0; at < channels;) {
+        int64_t last = (count - 1) * channels, pairs = (count + 1) / 2;
+        for (int64_t at = 0; at < channels; at += POLLED_BYTES) {
             int64_t stop = zoom_min(at + POLLED_BYTES, channels);
             if (should_stop_after(&poll, count * (1 + (stop - at) / SIMD_BYTES)))
                 return;
-            if (channels < SIMD_BYTES) {
-                blend_channels(to, from, channels, last, weights, channels);
-                break;
-            }
-            for (; at < stop; at += SIMD_BYTES) {
-                int64_t first = zoom_min(at, channels - SIMD_BYTES);
-                blend_channels(to + first, from + first, channels, last, weights, SIMD_BYTES);
-            }
+            if (channels < SIMD_BYTES)
+                blend_channels(to, from, channels, last, weights, pairs, channels);
+            else if (pairs == 1)
+                blend_run(to, from, channels, last, weights, 1, at, stop);
+            else if (pairs == 2)
+                blend_run(to, from, channels, last, weights, 2, at, stop);
+            else
+                blend_run(to, from, channels, last, weights, pairs, at, stop);
         }
     }
 }
@@ -214,7 +224,6 @@ SIMD_INLINE void blend_columns(vu32 *to, const vu32 *columns, int64_t origin,
             high[c] = weigh_pairs(pair[c], weights->high);
             low[c] = weigh_pairs(pair[c], weights->low) + HALF;
         }
-#pragma GCC unroll 2
         for (const struct pair_weights *each = weights + 1; each < weights + range->count; each++) {
             pair += channels;
             for (int c = 0; c < channels; c++) {

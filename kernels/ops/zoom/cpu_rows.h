@@ -305,8 +305,8 @@ static void keep_best(real *best, real_bits *winners, const real *values, int64_
                       int64_t count) {
     for (int64_t at = 0; at < count; at += REAL_LANES) {
         reals value = VREAL(load)(values + at), old = VREAL(load)(best + at);
-        real_mask wins = (real_mask)(~(value <= old) & (old == old)),
-                  winner; /* NOLINT(misc-redundant-*) */
+        real_mask is_number = (real_mask)(old == old); /* NOLINT(misc-redundant-expression) */
+        real_mask wins = is_number & ~(real_mask)(value <= old), winner;
         memcpy(&winner, winners + at, sizeof winner);
         winner = (wins & (real_bits) class) | (~wins & winner);
         memcpy(winners + at, &winner, sizeof winner);

@@ -182,8 +182,8 @@ static const gpud_attr_schema attrs[] = {
 
 /* Where the outputs are integers, the weights are exact, so that all devices round alike. */
 static const char *const examples[] = {
-    "x={float32|float32|float64}[N+1,N+2,40] shape=2N+1,N+9,64 order={1|3|5} grid_mode=true "
-    "mode={nearest|mirror|grid-constant} cval=2",
+    ("x={float32|float32|float64}[N+1,N+2,40] shape=2N+1,N+9,64 order={1|3|5} grid_mode=true "
+     "mode={nearest|mirror|grid-constant} cval=2"),
     "x={uint8|int16}[2N,2N,3] shape=4N,4N order={0|1} grid_mode=true mode=reflect",
     "x=float32[N+4,N+30] shift=float64[2]:-3..3 shape=N+4,N+30 cval=-1",
     "x=uint8[5,N,16] shape=2N,32 axis=1 grid_mode=true mode=nearest dtype=float32 argmax=0", NULL};

@@ -157,7 +157,7 @@ static double cost(const gpud_call *call) {
         each->from = (int64_t)ceil((double)rule.end - rule.begin);
         each->width = (int64_t)ceil(filter_width(&rule, each->to));
     }
-    double memory = 0.05 * uncached_bytes(call, 1);
+    double memory = 0.12 * uncached_bytes(call, 1);
     if (takes_one_pass(call, true))
         return zoom_job_cost(&job) + memory;
     split(&job, starts_vertically(&job), zoom_unchanged(job.axes[1].from), passes);

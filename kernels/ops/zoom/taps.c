@@ -2,7 +2,7 @@
 
 #include "kernels/common/stop.h"
 
-enum { BUFFERED_TAPS = 1024 };
+enum { BUFFERED_TAPS = 1024, KEPT_WEIGHTS = 64 };
 
 /* Sends taps to the call's device in pieces, since a call on a GPU has no scratch on the host. */
 struct table_writer {
@@ -127,13 +127,17 @@ static inline double weight_of(const struct filter *filter, struct window window
 
 static void add_window(struct table_writer *writer, const struct filter *filter,
                        struct window window, int64_t width, int64_t skipped) {
-    double sum = 0;
-    for (int64_t k = 0; k < window.count && !should_stop_at(writer->call, k); k++)
+    double sum = 0, kept[KEPT_WEIGHTS];
+    int64_t kept_count = window.count < KEPT_WEIGHTS ? window.count : KEPT_WEIGHTS;
+    for (int64_t k = 0; k < kept_count; k++)
+        sum += kept[k] = weight_of(filter, window, k);
+    for (int64_t k = kept_count; k < window.count && !should_stop_at(writer->call, k); k++)
         sum += weight_of(filter, window, k);
-    /* Only a box that float32 has rounded past the image leaves a sum near zero. */
-    for (int64_t k = 0; k < window.count && !writer->status; k++)
-        add_tap(writer, window.first + k - skipped,
-                sum > 0.25 ? weight_of(filter, window, k) / sum : k == 0);
+    for (int64_t k = 0; k < window.count && !writer->status; k++) {
+        double weight = k < kept_count ? kept[k] : weight_of(filter, window, k);
+        /* Only a box that float32 has rounded past the image leaves a sum near zero. */
+        add_tap(writer, window.first + k - skipped, sum > 0.25 ? weight / sum : k == 0);
+    }
     for (int64_t k = window.count; k < width && !writer->status; k++)
         add_tap(writer, TAP_CONSTANT, 0);
 }
