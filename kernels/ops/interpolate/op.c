@@ -143,14 +143,14 @@ static double cost(const gpud_call *call) {
                     (job.order == 1 || job.order == 3);
     double per_tap = job.method == METHOD_VOTE ? 0.25
                      : job.channels >= 12      ? (is_single ? 0.08 : 0.2)
-                     : is_tuned ? (job.order == 1 ? 0.15 : 0.075) * (is_single ? 1 : 1.6)
+                     : is_tuned ? (job.order == 1 ? 0.16 : 0.085) * (is_single ? 1 : 1.6)
                      : job.method == METHOD_COPY ? 0.25
                                                  : 0.6;
     for (int axis = job.first_axis; axis < 3; axis++) {
         if (job.lengths[axis] < 2 || job.lengths[axis] <= job.order) /* It goes point by point. */
             return points * (12 * axes + 1.5 * taps * (double)job.channels);
     }
-    return points * (0.33 * axes + per_tap * taps * (double)job.channels);
+    return points * (0.45 * axes + per_tap * taps * (double)job.channels);
 }
 
 ISA_DISPATCHER(interpolate_cpu)
