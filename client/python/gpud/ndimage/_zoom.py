@@ -102,8 +102,8 @@ def _vote(x: Array, request: _Request, cval: Any, out: Output) -> Array:
         matrix[i, -1] = (step - 1) / 2 if request.grid_mode else 0
     for shifts in _shift_inputs(request.shifts[axes]):
         matrix = np.where(np.arange(len(shape) + 1) < len(shape), matrix, -shifts[:, None])
-    attrs = {"shape": shape, "axis": axes.start, "mode": request.mode, "cval": float(cval)}
-    labels = _gpud.run("gpud.interpolate", x, matrix, label=True, **attrs, **request.where)
+    attrs = request.where | {"shape": shape, "axis": axes.start, "mode": request.mode}
+    labels = _gpud.run("gpud.interpolate", x, matrix, label=True, cval=float(cval), **attrs)
     return out.deliver(_arguments.rounded(labels, out.dtype))
 
 
