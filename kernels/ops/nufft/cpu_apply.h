@@ -221,7 +221,7 @@ static double point_time(gpud_dtype dtype, int rank, int width) {
     (void)dtype;
     double rows = rank == 1 ? 1 : rank == 2 ? width : width * width;
     double vectors = (double)pieces(width, CELL_LANES);
-    return 2 + 0.15 * rank * width * width / REAL_LANES + 0.3 * rows * vectors;
+    return 2 + 0.15 * rank * width * width / (2.0 * CELL_LANES) + 0.3 * rows * vectors;
 }
 
 static bool prepare_spreading(struct nufft_run *run, struct work *work) {
