@@ -52,7 +52,7 @@ CASES = {
     "interp": lambda: ((cube, crowd(3_000_000)[1]), dict(tol=1e-13)),
     "spread": lambda: (crowd(3_000_000), dict(grid_shape=[64] * 3, tol=1e-13)),
     "sense": lambda: (
-        (zeros(2, 2000, 2000, dtype="c16"), crowd(1000)[1], zeros(1, 2, 2000, 2000, dtype="c16")),
+        (zeros(16, 500, 500, dtype="c16"), crowd(1000)[1], zeros(1, 16, 500, 500, dtype="c16")),
         dict(mode="normal", method="toeplitz")),
     "sense_solve": lambda: (
         (zeros(4, 30_000, dtype="c16") + 1, line, zeros(4, 64, 64, 64, dtype="c16") + 1),
