@@ -102,8 +102,9 @@ def _vote(x: Array, request: _Request, cval: Any, out: Output) -> Array:
         matrix[i, -1] = (step - 1) / 2 if request.grid_mode else 0
     for shifts in _shift_inputs(request.shifts[axes]):
         matrix = np.where(np.arange(len(shape) + 1) < len(shape), matrix, -shifts[:, None])
-    attrs = request.where | {"shape": shape, "axis": axes.start, "mode": request.mode}
-    labels = _gpud.run("gpud.interpolate", x, matrix, label=True, cval=float(cval), **attrs)
+    attrs: dict[str, Any] = {"shape": shape, "axis": axes.start, "mode": request.mode}
+    attrs.update(request.where, label=True, cval=float(cval))
+    labels = _gpud.run("gpud.interpolate", x, matrix, **attrs)
     return out.deliver(_arguments.rounded(labels, out.dtype))
 
 
