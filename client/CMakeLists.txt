@@ -38,4 +38,5 @@ install(FILES "${CMAKE_CURRENT_BINARY_DIR}/gpud-client.pc"
         DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 
 add_subdirectory(cli)
+add_subdirectory(tensorflow)
 add_subdirectory(python)

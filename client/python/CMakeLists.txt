@@ -27,9 +27,9 @@ foreach(file IN LISTS files)
     VERBATIM)
 endforeach()
 
-# The build has links where a wheel has the programs and the library themselves.
+# The build has links where a wheel has the programs and the libraries themselves.
 file(MAKE_DIRECTORY "${package}/bin" "${package}/lib")
-foreach(file bin/gpud bin/gpudctl lib/libgpud-client.so.0)
+foreach(file bin/gpud bin/gpudctl lib/libgpud-client.so.0 lib/libgpud-tensorflow.so)
   file(CREATE_LINK "../../../${file}" "${package}/${file}" SYMBOLIC)
 endforeach()
 
@@ -48,6 +48,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(gpud-python MODULE ${sources} ${copies} "${stubs}")
 target_compile_definitions(gpud-python PRIVATE Py_LIMITED_API=0x030B0000)
 target_link_libraries(gpud-python PRIVATE gpud-client Python3::Module)
+add_dependencies(gpud-python gpud-tensorflow)
 
 set(destination "${GPUD_PYTHON_INSTALL_DIR}")
 if(NOT destination)
@@ -62,6 +63,10 @@ gpud_find_library_from(gpud-python "${full_destination}/gpud" lib)
 install(TARGETS gpud-python DESTINATION "${destination}/gpud" COMPONENT python)
 install(DIRECTORY gpud DESTINATION "${destination}" COMPONENT python PATTERN __pycache__ EXCLUDE)
 install(FILES "${stubs}" DESTINATION "${destination}/gpud" COMPONENT python)
+file(RELATIVE_PATH to_libraries "${full_destination}/gpud/lib" "${CMAKE_INSTALL_FULL_LIBDIR}")
+set(link "${CMAKE_CURRENT_BINARY_DIR}/libgpud-tensorflow.so")
+file(CREATE_LINK "${to_libraries}/libgpud-tensorflow.so" "${link}" SYMBOLIC)
+install(FILES "${link}" DESTINATION "${destination}/gpud/lib" COMPONENT python)
 # serve() starts the daemon that belongs to the package, whatever PATH holds.
 if(GPUD_DAEMON)
   file(RELATIVE_PATH to_programs "${full_destination}/gpud/bin" "${CMAKE_INSTALL_FULL_BINDIR}")
@@ -78,5 +83,7 @@ install(FILES "${stubs}" DESTINATION gpud COMPONENT wheel EXCLUDE_FROM_ALL)
 # A wheel cannot hold links, so the library goes in under the name that programs ask for.
 install(PROGRAMS "$<TARGET_FILE:gpud-client>" RENAME "$<TARGET_SONAME_FILE_NAME:gpud-client>"
         DESTINATION gpud/lib COMPONENT wheel EXCLUDE_FROM_ALL)
+install(PROGRAMS "$<TARGET_FILE:gpud-tensorflow>" DESTINATION gpud/lib COMPONENT wheel
+        EXCLUDE_FROM_ALL)
 install(FILES "${PROJECT_SOURCE_DIR}/packaging/wheel/_gpud_launch.py" DESTINATION .
         COMPONENT wheel EXCLUDE_FROM_ALL)

@@ -66,6 +66,7 @@ def test_the_wheel_is_small_portable_and_complete(wheel, release_tree):
     package = ROOT / "client/python"
     sources = [path for path in package.glob("gpud/**/*.py*") if path.suffix != ".pyc"]
     assert {str(path.relative_to(package)) for path in sources} | {"gpud/py.typed"} <= names
+    assert "gpud/lib/libgpud-tensorflow.so" in names
     for library in ("libuv", "protobuf-c", "libpng"):
         assert any(re.match(rf"gpud\.libs/(lib)?{library}", name) for name in names)
         assert any(f".dist-info/licenses/{library}/" in name for name in names)

@@ -22,6 +22,7 @@ def test_no_installed_file_needs_cuda(prefix, library):
     files = [path for path in prefix.rglob("*") if path.is_file()]
     needs = {path.name: needed_by(path) for path in files if path.read_bytes()[:4] == b"\x7fELF"}
     assert {"gpud", "gpudctl", "_gpud.abi3.so", library.name} <= set(needs)
+    assert not [x for x in needs["libgpud-tensorflow.so"] if "tensorflow" in x]
     for name, libraries in needs.items():
         assert not [x for x in libraries if re.match("lib(cu|nv|npp|nccl)", x)], name
         assert any(x.startswith("libpng") for x in libraries) == (name == "gpudctl")

@@ -57,7 +57,8 @@ def test_partly_known_shapes_stay_so():
         [None, 4, None],
     ]
     for actual, expected in zip(function(IMAGES), outputs(IMAGES), strict=True):
-        np.testing.assert_array_equal(actual, expected)
+        # dense_image_warp blends in stock ops in a graph, and those round differently.
+        np.testing.assert_allclose(actual, expected, 0, 3e-7 if actual.shape == IMAGES.shape else 0)
 
 
 def test_gradients_through_branches_and_loops_from_a_tape_outside():
@@ -167,19 +168,16 @@ def test_empty_batches():
     assert output.shape == tape.gradient(output, none).shape == none.shape
 
 
-@pytest.mark.parametrize("is_graph", [False, True])
-def test_nothing_is_copied(is_graph):
-    addresses = []
+def test_an_eager_call_copies_nothing(monkeypatch):
+    addresses, run = [], gpud.run
 
-    def operate(array):
-        output = gpud.gelu(array)
+    def operate(op, array):
+        output = run(op, array)
         addresses.extend([array.ctypes.data, output.ctypes.data])
         return output
 
-    def call(x):
-        return _bridge.call("gelu", operate, [x], x.dtype, x.shape)
-
-    output = (tf.function(call, autograph=False) if is_graph else call)(IMAGES)
+    monkeypatch.setattr(_bridge._gpud, "run", operate)
+    output = _bridge.run("gelu", [IMAGES], IMAGES.dtype, IMAGES.shape)
     assert addresses == [np.asarray(x).ctypes.data for x in (IMAGES, output)]
 
 
@@ -194,24 +192,25 @@ def test_refusals_are_readable():
 
 
 @pytest.mark.parametrize("kind", [getattr(gpud, x) for x in gpud.__all__ if x.endswith("Error")])
-def test_each_error_keeps_its_class_and_words(kind):
-    def fail(_):
+def test_each_error_keeps_its_class_and_words(kind, monkeypatch):
+    def fail(*_):
         raise kind("the reason")
 
-    def operate(x):
-        return _bridge.call("gelu", fail, [x], x.dtype, x.shape)
-
+    monkeypatch.setattr(_bridge._gpud, "run", fail)
     with pytest.raises(kind, match=r"^the reason$") as caught:
-        operate(IMAGES)
+        tfa.image.connected_components(IMAGES[0])
     assert isinstance(caught.value, tf.errors.OpError)
-    with pytest.raises(tf.errors.OpError, match=f"{kind.__name__}: the reason"):
-        tf.function(operate, autograph=False)(IMAGES)
 
 
 @pytest.mark.parametrize(
     "mistake",
     [
         lambda x: tfa.image.rotate(x[None], 1.0),
+        lambda x: tfa.image.rotate(x, [1.0, 2.0]),
+        lambda x: tfa.image.rotate(x, 1.0, fill_mode="mirror"),
+        lambda x: tfa.image.translate(x, x[0, 0, 0]),
+        lambda x: tfa.image.shear_x(x, 1.0, [1, 2]),
+        lambda x: tfa.image.dense_image_warp(x, x),
         lambda x: tfa.image.adjust_hsv_in_yiq(x[..., :2]),
         lambda x: tfa.image.random_hsv_in_yiq(x, -1),
         lambda x: tfa.image.resampler(x[0], x),
@@ -219,5 +218,7 @@ def test_each_error_keeps_its_class_and_words(kind):
     ],
 )
 def test_wrong_static_shapes_are_found_when_tracing(mistake):
-    with pytest.raises(ValueError, match=r"(rotate|hsv_in_yiq|resampler|nufft): "):
+    with pytest.raises(
+        ValueError, match=r"(rotate|translate|shear_x|warp|hsv_in_yiq|resampler|nufft): "
+    ):
         graph(mistake, IMAGES.shape)

@@ -87,9 +87,10 @@ def stock_model():
 @pytest.mark.parametrize(
     "layer", [Turn, lambda: keras.layers.Lambda(lambda x: tfa.image.translate(x, [1, 1]))]
 )
-def test_users_layers_are_kept_from_xla(visible_gpu, layer):
+def test_users_layers_that_warp_train_under_xla(visible_gpu, layer):
     model = keras.Sequential([keras.Input((6, 6, 3)), keras.layers.Dense(3), layer()])
     model.compile("sgd", "mse")
+    assert model.jit_compile is True
     assert np.isfinite(model.train_on_batch(IMAGES, IMAGES))
 
 
@@ -133,52 +134,9 @@ def test_stock_parts_compile_and_export(visible_gpu, tmp_path):
     assert tf.lite.TFLiteConverter.from_saved_model(str(tmp_path)).convert()
 
 
-def module_of(function):
-    module = tf.Module()
-    module.serve = tf.function(function, input_signature=[tf.TensorSpec(IMAGES.shape)])
-    return module
-
-
-def in_a_branch(x):
-    return tf.cond(x[0, 0, 0, 0] > 0, lambda: tfa.image.rotate(x, 0.3), lambda: x)
-
-
-def in_a_dataset(x):
-    return tf.data.Dataset.from_tensors(x).map(Turn().call).get_single_element()
-
-
-@pytest.mark.parametrize("function", [Turn().call, in_a_branch, in_a_dataset])
-def test_saved_models_are_refused_by_name(function, tmp_path):
-    module = module_of(function)
-    traced = module.serve.get_concrete_function()
-    for saved, signatures in [(module, None), (tf.Module(), traced)]:
-        with pytest.raises(ValueError, match=r"gpud's rotate .* cannot be exported"):
-            tf.saved_model.save(saved, tmp_path, signatures)
-    assert not (tmp_path / "saved_model.pb").exists()
-    np.testing.assert_array_equal(module.serve(IMAGES), tfa.image.rotate(IMAGES, 0.3))
-
-
-def test_keras_exports_are_refused_by_name(tmp_path):
-    model = keras.Sequential([keras.Input((4,), dtype="int32"), tfa.layers.EmbeddingBag(10, 2)])
-    with pytest.raises(ValueError, match=r"gpud's EmbeddingBag .* cannot be exported"):
-        model.export(tmp_path)
-    with pytest.raises(Exception, match=r"gpud.*EmbeddingBag.*cannot.be.exported"):
-        tf.lite.TFLiteConverter.from_keras_model(model).convert()
-
-
-@pytest.mark.parametrize("ops", [[], [tf.lite.OpsSet.SELECT_TF_OPS]], ids=["builtin", "select"])
-def test_tflite_is_refused_by_name(ops):
-    module = module_of(Turn().call)
-    traced = module.serve.get_concrete_function()
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([traced], module)
-    converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS, *ops]
-    with pytest.raises(Exception, match=r"gpud.*rotate.*cannot.be.exported"):
-        converter.convert()
-
-
-def test_xla_is_refused_by_name():
-    with pytest.raises(NotImplementedError, match=r"gpud's rotate .* XLA cannot compile"):
-        tf.function(in_a_branch, jit_compile=True)(IMAGES)
-    traced = module_of(Turn().call).serve.get_concrete_function()
-    with pytest.raises(tf.errors.InvalidArgumentError, match="gpud_rotate_cannot_be"):
-        tf.function(lambda x: traced(x), jit_compile=True)(IMAGES)
+def test_keras_exports_custom_ops(tmp_path):
+    model = keras.Sequential([keras.Input((4,), dtype="int64"), tfa.layers.EmbeddingBag(10, 2)])
+    model.export(tmp_path, verbose=False)
+    loaded = tf.saved_model.load(tmp_path)
+    np.testing.assert_array_equal(loaded.serve(INDICES), model(INDICES))
+    assert loaded.signatures["serve"].outputs[0].shape.as_list() == [None, 2]

@@ -2,9 +2,15 @@
 
 import json
 import os
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 from . import _gpud
+
+Totals: TypeAlias = dict[tuple[str, str | None], int]
+
+# By its name, what counts the calls that another library makes without Python.
+other_totals: dict[str, Callable[[], Totals]] = {}
 
 os.register_at_fork(after_in_child=_gpud.forget_calls)
 
@@ -29,9 +35,13 @@ def last_call() -> Call | None:
     return None if fields is None else Call(*fields)
 
 
-def totals() -> dict[tuple[str, str | None], int]:
+def totals() -> Totals:
     """The calls that this process has completed, by (device, reason). A forked child has none."""
-    return _gpud.totals()
+    counts = _gpud.totals()
+    for other in other_totals.values():
+        for key, count in other().items():
+            counts[key] = counts.get(key, 0) + count
+    return counts
 
 
 def status() -> dict[str, Any]:

@@ -6,6 +6,7 @@
 docs/migrating.md lists what is covered, what differs and what is absent.
 """
 
+from . import _derivatives as _derivatives  # Importing it registers gradients.
 from . import _names, activations, image, layers, seq2seq, text
 from ._fourier import interp, nudft, nufft, spread
 from ._names import install_aliases

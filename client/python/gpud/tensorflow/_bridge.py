@@ -1,23 +1,33 @@
-"""Calls a function of NumPy arrays on tensors, eagerly or from a graph, without copying them."""
+"""Runs gpud's operators on tensors, and registers their gradients.
 
-# TensorFlow is optional, so the checker takes its classes and decorators for Any.
-# mypy: disable-error-code="misc, untyped-decorator"
+In a graph a call is a node of the op GpudRun, which client/tensorflow defines. An eager call goes
+through gpud.run instead, for the sake of Ctrl-C, gpud.last_call() and gpud's exceptions, and is
+recorded on tapes as the same op. So one rule serves for eager calls, graphs and loaded models.
+"""
 
-import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import FrameType
-from typing import Any, TypeAlias
+# TensorFlow is optional, so the checker takes its classes for Any.
+# mypy: disable-error-code=misc
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
-from .. import _errors, _gpud, _gradients
+from .. import _errors, _gpud
 from .._types import Array
+from . import _contexts, _library
 
 Tensor: TypeAlias = Any
 # In a graph: the static shape of every output, or a function that works it out.
 Shape: TypeAlias = Any
 
+# By the position of an input or the name of an attribute. Those that are left out have none.
+Gradients: TypeAlias = dict[int | str, Tensor]
+
+_OP = "GpudRun"
+_BUILT_IN = "gpud."  # No pack can take a name that starts so.
 _ALIGNMENT = 64  # TensorFlow's kernels abort on less.
 
 
@@ -56,115 +66,160 @@ _TF_ERRORS = {
 }
 
 
+@contextlib.contextmanager
+def errors_for_tensorflow() -> Iterator[None]:
+    """Makes gpud's exceptions TensorFlow's too."""
+    try:
+        yield
+    except _errors.Error as error:
+        raise _TF_ERRORS.get(type(error), Error)(None, None, str(error)) from None
+
+
+def invalid(message: str) -> Exception:
+    """The error for a mistake that TensorFlow finds in a kernel if eager, and else when tracing."""
+    return InvalidError(None, None, message) if tf.executing_eagerly() else ValueError(message)
+
+
+# ---- Running ----
+
+
 def _tensor_over(array: Array) -> Tensor:
-    if array.size and array.flags.c_contiguous and array.ctypes.data % _ALIGNMENT == 0:
-        return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
-    return tf.convert_to_tensor(array)
+    if not array.size or array.ctypes.data % _ALIGNMENT:
+        return tf.convert_to_tensor(array)
+    if array.dtype == tf.bfloat16.as_numpy_dtype:  # NumPy's DLPack lacks it.
+        return tf.bitcast(_tensor_over(array.view(np.uint16)), tf.bfloat16)
+    return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
 
 
-def _keep_callers_from_xla() -> None:
-    """Keras compiles a model with XLA unless a layer objects, and users' layers do not know to."""
-    layer_class = tf.keras.layers.Layer
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        if frame.f_code.co_name in ("call", "__call__"):
-            caller = frame.f_locals.get("self")
-            if isinstance(caller, layer_class) and getattr(caller, "supports_jit", False):
-                caller.supports_jit = False
-        frame = frame.f_back
+def _run_eagerly(op: str, inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> list[Tensor]:
+    values: Any = {name: np.asarray(x) if tf.is_tensor(x) else x for name, x in attrs.items()}
+    with errors_for_tensorflow():
+        found = _gpud.run(_BUILT_IN + op, *map(np.asarray, inputs), **values)
+    return list(map(_tensor_over, found if isinstance(found, tuple) else [found]))
 
 
-def _not_exportable(name: str) -> str:
-    return (
-        f"gpud's {name} runs outside TensorFlow, so it cannot be exported. Save the model in the "
-        ".keras format, or export the parts around it; see gpud's docs/migrating.md"
-    )
+def _number(value: Any) -> Tensor:
+    """An attribute as the op takes it: as bool, float64 or int64."""
+    tensor = tf.convert_to_tensor(value if tf.is_tensor(value) else np.asarray(value))
+    if tensor.dtype == tf.bool:
+        return tensor
+    return cast(tensor, tf.float64 if tensor.dtype.is_floating else tf.int64)
 
 
-def _keep_graph_in_process(name: str) -> None:
-    if tf.__internal__.get_enclosing_xla_context() is not None:
+def _node_of(op: str, attrs: Mapping[str, Any]) -> tuple[dict[str, Any], list[Tensor]]:
+    """The node's attributes, apart from its dtypes, and the numbers that follow its inputs."""
+    numbers = {name: _number(x) for name, x in attrs.items() if not isinstance(x, str)}
+    node = {
+        "operator": (_BUILT_IN + op).encode(),
+        "texts": [f"{name}={x}".encode() for name, x in attrs.items() if isinstance(x, str)],
+        "number_names": [name.encode() for name in numbers],
+    }
+    return node, list(numbers.values())
+
+
+def _add_to_graph(
+    op: str, node: Mapping[str, Any], inputs: list[Tensor], numbers: list[Tensor], dtypes: list[Any]
+) -> list[Tensor]:
+    if _contexts.is_for_xla():
         raise NotImplementedError(
-            f"gpud's {name} runs outside TensorFlow, so XLA cannot compile it. Pass "
-            "jit_compile=False to tf.function or to model.compile; see gpud's docs/migrating.md"
+            f"gpud's {op} is a custom op, so XLA cannot compile it. Pass jit_compile=False to "
+            "tf.function or to model.compile; see gpud's docs/migrating.md"
         )
+    value = tf.compat.v1.AttrValue
+    attrs = {"operator": value(s=node["operator"])}
+    for name in ("texts", "number_names"):
+        attrs[name] = value(list=value.ListValue(s=node[name]))
+    for name, types in (
+        ("Tinputs", [x.dtype for x in inputs]),
+        ("Tnumbers", [x.dtype for x in numbers]),
+        ("Toutputs", dtypes),
+    ):
+        attrs[name] = value(list=value.ListValue(type=[x.as_datatype_enum for x in types]))
     graph = tf.compat.v1.get_default_graph()
-    while hasattr(graph, "mark_as_unsaveable"):
-        graph.mark_as_unsaveable(_not_exportable(name))
-        graph = graph.outer_graph
+    # When XLA rejects a finished graph, it quotes this name.
+    made = graph.create_op(_OP, inputs + numbers, dtypes, name=f"gpud_{op}", attrs=attrs)
+    return list(made.outputs)
 
 
-def call(
-    name: str, function: Callable[..., Any], tensors: Sequence[Tensor], dtype: Any, shape: Shape
-) -> Any:
-    """function(*arrays), which must be pure. For several outputs, give lists of dtypes and shapes.
+def run(op: str, inputs: Sequence[Tensor], dtype: Any, shape: Shape, /, **attrs: Any) -> Any:
+    """A built-in operator's output. For several outputs, give lists of dtypes and of shapes.
 
-    `name` is the one that the user knows.
+    An attribute is a string, None for its default, or numbers, which may be a tensor.
     """
     is_single = not isinstance(dtype, list)
-    _keep_callers_from_xla()
+    dtypes = [dtype] if is_single else dtype
+    attrs = {name: value for name, value in attrs.items() if value is not None}
+    is_recorded = _contexts.is_recording() and any(x.is_floating or x.is_complex for x in dtypes)
+    if is_recorded or not tf.executing_eagerly():
+        node, numbers = _node_of(op, attrs)
     if tf.executing_eagerly():
-        try:
-            found = function(*map(np.asarray, tensors))
-        except _errors.Error as error:
-            raise _TF_ERRORS.get(type(error), Error)(None, None, str(error)) from None
-        return _tensor_over(found) if is_single else list(map(_tensor_over, found))
-
-    _keep_graph_in_process(name)
-    shapes = shape() if callable(shape) else shape
-    outputs = tf.numpy_function(
-        function,
-        [tf.stop_gradient(tensor) for tensor in tensors],
-        [dtype] if is_single else dtype,
-        stateful=False,
-        name=f"gpud_{name}_cannot_be_exported_or_compiled",
-    )
-    # When they reject a finished graph, XLA quotes the node's name and TFLite its attributes.
-    outputs[0].op._set_attr("_why", tf.compat.v1.AttrValue(s=_not_exportable(name).encode()))
-    for output, known in zip(outputs, [shapes] if is_single else shapes, strict=True):
-        output.set_shape(known)
+        outputs = _run_eagerly(op, inputs, attrs)
+    else:
+        shapes = shape() if callable(shape) else shape
+        outputs = _add_to_graph(op, node, list(inputs), numbers, dtypes)
+        for output, known in zip(outputs, [shapes] if is_single else shapes, strict=True):
+            output.set_shape(known)
+    if is_recorded:
+        flat = tuple(item for pair in node.items() for item in pair)
+        tf.__internal__.record_gradient(_OP, [*inputs, *numbers], flat, outputs)
     return outputs[0] if is_single else outputs
 
 
-def with_gradient(output: Tensor, inputs: Sequence[Tensor], rule: Callable[[Tensor], Any]) -> Any:
-    """The same output, for which rule(grad) lists the gradients of `inputs`.
+# ---- Gradients ----
 
-    Rules add up when this is applied again, and a tape skips one that was applied before any of the
-    inputs that it watches. So give the rarely wanted gradients first.
+
+class Call(NamedTuple):
+    """What a rule for gradients is told about the call."""
+
+    inputs: list[Tensor]
+    attrs: dict[str, Any]  # Strings, and tensors for numbers.
+    # The inputs and attributes that a tape watches. Gradients of a whole graph do not say.
+    watched: set[int | str] | None
+
+    def needs(self, key: int | str) -> bool:
+        return self.watched is None or key in self.watched
+
+
+_Rule = TypeVar("_Rule", bound=Callable[..., Gradients])
+_rules: dict[str, Callable[..., Gradients]] = {}
+
+
+def gradient_of(op: str) -> Callable[[_Rule], _Rule]:
+    """Registers rule(call, *grads), which gives a built-in operator's gradients as tensors.
+
+    It also serves models that another release saved, so it may use nothing but its arguments.
     """
 
-    @tf.custom_gradient
-    def attach(value: Tensor, *_: Tensor) -> Any:
-        def backward(grad: Tensor) -> list[Tensor]:
-            grad = tf.convert_to_tensor(grad)
-            return [grad, *rule(grad)]
+    def register(rule: _Rule) -> _Rule:
+        _rules[_BUILT_IN + op] = rule
+        return rule
 
-        return value, backward
-
-    return (
-        attach(output, *inputs) if output.dtype.is_floating or output.dtype.is_complex else output
-    )
+    return register
 
 
-def differentiable(
-    name: str, op: str, tensors: Sequence[Tensor], attrs: Mapping[str, Any], shape: Shape
-) -> Tensor:
-    """An operator whose output has the dtype of its last input, with the operator's gradients."""
-    needed = [index in _gradients.differentiable_inputs(op) for index in range(len(tensors))]
-    inputs = [tensor for tensor, is_needed in zip(tensors, needed, strict=True) if is_needed]
+def _gradients(node: Any, *grads: Tensor) -> list[Tensor | None]:
+    op = node.get_attr("operator").decode()
+    names = [name.decode() for name in node.get_attr("number_names")]
+    tensors = list(node.inputs)
+    count = len(tensors) - len(names)
+    if op not in _rules:
+        if any(x.dtype.is_floating or x.dtype.is_complex for x in tensors):
+            raise NotImplementedError(f"gpud's {op.removeprefix(_BUILT_IN)} has no gradient here")
+        return [None] * len(tensors)
 
-    def backward(grad: Array, *arrays: Array) -> list[Array]:
-        return [x for x in _gradients.gradients(op, arrays, grad, attrs, needed) if x is not None]
+    keys: list[int | str] = [*range(count), *names]
+    attrs = dict(text.decode().split("=", 1) for text in node.get_attr("texts"))
+    attrs.update(zip(names, tensors[count:], strict=True))
+    watched = None
+    if not isinstance(node, tf.Operation):
+        watched = {key for i, key in enumerate(keys) if i not in (node.skip_input_indices or ())}
+    found = _rules[op](Call(tensors[:count], attrs, watched), *map(tf.convert_to_tensor, grads))
+    return [found.get(key) for key in keys]
 
-    def refuse(_: Tensor) -> None:
-        raise NotImplementedError(f"gpud's {name} has no second derivative")
 
-    def rule(grad: Tensor) -> list[Tensor]:
-        operands = [grad, *tensors]
-        found = call(name, backward, operands, [x.dtype for x in inputs], [x.shape for x in inputs])
-        return [with_gradient(gradient, operands, refuse) for gradient in found]
-
-    output = call(name, lambda *x: _gpud.run(op, *x, **attrs), tensors, tensors[-1].dtype, shape)
-    return with_gradient(output, inputs, rule)
+_library.load()
+with contextlib.suppress(KeyError):  # Another copy of this package has registered its own.
+    tf.RegisterGradient(_OP)(_gradients)
 
 
 # ---- Arguments ----
@@ -201,6 +256,11 @@ def check_rank(what: str, tensor: Tensor, *ranks: int, error: type[Exception] = 
 def check_choice(what: str, value: object, *choices: str) -> None:
     if value not in choices:
         raise ValueError(f"{what} is {value!r}; it must be one of {', '.join(choices)}")
+
+
+def lengths_of(tensor: Tensor) -> list[int | None] | None:
+    """What a graph knows of a shape, as plain numbers, which TensorFlow 1's shapes do not hold."""
+    return None if tensor.shape.rank is None else list(tensor.shape.as_list())
 
 
 def known_lengths(lengths: Tensor) -> Any:

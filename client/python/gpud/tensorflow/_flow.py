@@ -1,63 +1,77 @@
-"""gpud.image.dense_image_warp on tensors, with gradients that have gradients of their own."""
+"""dense_image_warp: by gpud's resampler, or in stock ops where it may be exported or derived."""
 
-from collections.abc import Callable
+import math
 
 import tensorflow as tf
 
-from .. import _warps
-from .._types import Array
-from ..image import dense_image_warp
-from . import _bridge
+from . import _bridge, _contexts
 from ._bridge import Tensor
 
 
-def _change(image: Tensor, flow: Tensor, step: Tensor) -> Tensor:
-    """The derivative of the warp along a step of the flow, as differences of warps."""
-    shape = tf.shape(image)
-    flow = tf.broadcast_to(flow, tf.concat([shape[:3], [2]], 0))
-    places = tf.cast(tf.meshgrid(tf.range(shape[1]), tf.range(shape[2]), indexing="ij"), flow.dtype)
-    change = 0
-    for axis in (0, 1):
-        wanted = tf.stop_gradient(places[axis] - flow[..., axis])
-        cell = tf.maximum(tf.minimum(tf.floor(wanted), tf.cast(shape[1 + axis] - 2, flow.dtype)), 0)
-        near, far = (
-            warp(image, tf.where([axis == 0, axis == 1], (places[axis] - side)[..., None], flow))
-            for side in (cell, cell + 1)
+def _by_resampler(image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    wanted = tf.stack([columns, rows], -1)
+    last = tf.cast(tf.shape(image)[2:0:-1] - 1, wanted.dtype)
+    clamped = tf.stop_gradient(tf.clip_by_value(wanted, tf.zeros_like(last), last))
+    points = tf.where((wanted > 0) & (wanted < last), wanted, clamped)
+    output = _bridge.run("resampler", [image, points], image.dtype, image.shape)
+    # The resampler gives 0 for these, which would hide a network that has diverged.
+    is_nan = tf.math.is_nan(rows) | tf.math.is_nan(columns)
+    return tf.where(is_nan[..., None], tf.constant(math.nan, output.dtype), output)
+
+
+def _cell(wanted: Tensor, length: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The two pixels around each place along an axis, and the weight of the second."""
+    last = tf.cast(length - 1, wanted.dtype)
+    first = tf.where(wanted > 0, tf.floor(wanted), tf.zeros_like(wanted))  # Also for a NaN.
+    first = tf.stop_gradient(tf.maximum(tf.minimum(first, last - 1), 0))
+    # In a tie the gradient goes to the first argument. So, as in Addons, there is no slope at a
+    # whole pixel, except at the last.
+    weight = tf.minimum(tf.maximum(tf.zeros_like(wanted), wanted - first), 1)
+    near = tf.cast(first, tf.int64)
+    return near, tf.minimum(near + 1, length - 1), weight[..., None]
+
+
+def _by_gathering(image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    count, height, width, channels = tf.unstack(tf.shape(image, tf.int64), 4)
+    pixels = tf.reshape(image, [count * height * width, channels])
+    top, bottom, down = _cell(rows, height)
+    left, right, across = _cell(columns, width)
+
+    def blend(row: Tensor) -> Tensor:
+        start = (tf.range(count)[:, None, None] * height + row) * width
+        near, far = tf.gather(pixels, start + left), tf.gather(pixels, start + right)
+        return near + across * (far - near)
+
+    above = blend(top)
+    return above + down * (blend(bottom) - above)
+
+
+def _check(image: Tensor, flow: Tensor) -> None:
+    for name, tensor in (("image", image), ("flow", flow)):
+        if not tensor.dtype.is_floating:
+            raise _bridge.invalid(
+                f"dense_image_warp: {name} has dtype {tensor.dtype.name}; it must be float"
+            )
+    _bridge.check_rank("dense_image_warp: image", image, 4)
+    wanted = [*image.shape.with_rank(4).as_list()[:3], 2]
+    given = _bridge.lengths_of(flow) or []
+    pairs = zip(reversed(given), reversed(wanted), strict=False)
+    if len(given) > 4 or any(b is not None and a not in (None, 1, b) for a, b in pairs):
+        raise _bridge.invalid(
+            f"dense_image_warp: flow has shape {flow.shape}; for this image it must be "
+            f"{tuple(wanted)}"
         )
-        has_slope = tf.cast((wanted > cell) & (wanted <= cell + 1), flow.dtype)
-        change += (near - far) * tf.cast(has_slope * step[..., axis], image.dtype)[..., None]
-    return change
-
-
-def _gradients(image: Tensor, flow: Tensor, grad: Tensor) -> list[Tensor]:
-    def compute(image: Array, flow: Array, grad: Array) -> tuple[Array, Array]:
-        return _warps.Flow(image, flow).gradients(grad)
-
-    # Distinct tensors, so that the tape below tells them apart even if the caller's are one.
-    image, flow, grad = inputs = list(map(tf.identity, (image, flow, grad)))
-
-    def rule_from(change: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-        """A gradient's product with a step is grad's product with the change that it makes."""
-
-        def rule(step: Tensor) -> Tensor:
-            with tf.GradientTape() as tape:
-                tape.watch(inputs)
-                product = grad * change(step)
-            return tape.gradient(product, inputs)
-
-        return rule
-
-    for_image, for_flow = _bridge.call(
-        "dense_image_warp", compute, inputs, [image.dtype, flow.dtype], [image.shape, flow.shape]
-    )
-    return [
-        _bridge.with_gradient(for_image, inputs, rule_from(lambda step: warp(step, flow))),
-        _bridge.with_gradient(for_flow, inputs, rule_from(lambda step: _change(image, flow, step))),
-    ]
 
 
 def warp(image: Tensor, flow: Tensor) -> Tensor:
-    output = _bridge.call(
-        "dense_image_warp", dense_image_warp, [image, flow], image.dtype, image.shape.with_rank(4)
-    )
-    return _bridge.with_gradient(output, [image, flow], lambda grad: _gradients(image, flow, grad))
+    _check(image, flow)
+    dtype = tf.float64 if tf.float64 in (image.dtype, flow.dtype) else tf.float32
+    count, height, width, _ = tf.unstack(tf.shape(image), 4)
+    moves = tf.broadcast_to(tf.cast(flow, dtype), [count, height, width, 2])
+    rows = tf.cast(tf.range(height), dtype)[:, None] - moves[..., 0]
+    columns = tf.cast(tf.range(width), dtype) - moves[..., 1]
+    is_on_gpud = _contexts.is_never_exported() and not _contexts.is_recording()
+    sample = _by_resampler if is_on_gpud else _by_gathering
+    output = tf.cast(sample(tf.cast(image, dtype), rows, columns), image.dtype)
+    output.set_shape(image.shape.with_rank(4))
+    return output

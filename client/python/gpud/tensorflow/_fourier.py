@@ -1,13 +1,12 @@
 """tensorflow-nufft's functions."""
 
+import math
 from typing import Any
 
 import tensorflow as tf
 
-from .. import _gpud
-from .._types import Array
 from . import _bridge, _symbolic
-from ._bridge import Tensor
+from ._bridge import Call, Gradients, Tensor
 from ._options import Options
 
 _OPPOSITE = {"forward": "backward", "backward": "forward"}
@@ -34,11 +33,11 @@ def _grid_of(name: str, transform_type: str, fft_direction: str, grid_shape: Any
 
 
 def _target_shape(name: str, source: Tensor, points: Tensor, grid_shape: Tensor | None) -> Any:
-    if points.shape.rank is None:
+    if (lengths := _bridge.lengths_of(points)) is None:
         return None
-    if points.shape.rank < 2 or points.shape[-1] not in (None, 1, 2, 3):
+    if len(lengths) < 2 or lengths[-1] not in (None, 1, 2, 3):
         raise ValueError(f"{name}: points is {points.shape}; it must be [..., M, d], d at most 3")
-    count, rank = points.shape[-2:]
+    count, rank = lengths[-2:]
     if grid_shape is None:
         source_axes, element = rank, tf.TensorShape([count])
     else:
@@ -76,14 +75,68 @@ def _frequencies(lengths: Tensor, dtype: Any) -> Tensor:
 
 
 def _run(op: str, source: Tensor, points: Tensor, grid_shape: Tensor | None, **attrs: Any) -> Any:
-    def forward(source: Array, points: Array, *grid: Array) -> Any:
-        keywords = {**attrs, "grid_shape": grid[0]} if grid else attrs
-        return _gpud.run(op, source, points, **keywords)
-
-    tensors = [source, points] if grid_shape is None else [source, points, grid_shape]
-    return _bridge.call(
-        op, forward, tensors, source.dtype, lambda: _target_shape(op, source, points, grid_shape)
+    if op == "nufft":
+        attrs["transform_type"] = "type_2" if grid_shape is None else "type_1"
+    return _bridge.run(
+        op,
+        [source, points],
+        source.dtype,
+        lambda: _target_shape(op, source, points, grid_shape),
+        grid_shape=grid_shape,
+        **attrs,
     )
+
+
+@_bridge.gradient_of("nufft")
+def _nufft_gradients(call: Call, grad: Tensor) -> Gradients:
+    """They are transforms too, so they have their own."""
+    source, points = call.inputs
+    is_type_1 = call.attrs["transform_type"] == "type_1"
+    direction, tol = call.attrs["fft_direction"], call.attrs["tol"]
+    found: Gradients = {}
+    if call.needs(0):
+        grid_shape = None if is_type_1 else _grid_under(source, points)
+        back = _run("nufft", grad, points, grid_shape, fft_direction=_OPPOSITE[direction], tol=tol)
+        found[0] = _sum_to(back, source)
+    if call.needs(1):
+        conjugate = tf.math.conj(grad)
+        grid, values = (conjugate, source) if is_type_1 else (source, conjugate)
+        lengths = _grid_under(grid, points)
+        stacked = tf.expand_dims(grid, -1 - tf.size(lengths))
+        moments = stacked * tf.cast(_frequencies(lengths, points.dtype), grid.dtype)
+        each = tf.expand_dims(points, -3)
+        sums = _run("nufft", moments, each, None, fft_direction=direction, tol=tol)
+        slopes = tf.einsum("...dm->...md", tf.math.imag(sums * tf.expand_dims(values, -2)))
+        found[1] = _sum_to(slopes if direction == "forward" else -slopes, points)
+    return found
+
+
+def _without_slopes(op: str, call: Call, for_source: Tensor) -> Gradients:
+    """interp and spread have no gradient for their points."""
+    source, points = call.inputs
+    found: Gradients = {0: _sum_to(for_source, source)}
+    if call.watched is None:
+        # A graph asks for every gradient, wanted or not. Leaving this one out would make it 0.
+        found[1] = tf.fill(tf.shape(points), tf.constant(math.nan, points.dtype))
+    elif call.needs(1):
+        raise NotImplementedError(
+            f"gpud's {op} has no gradient for input 2, points, and so no forward mode; "
+            "use tf.stop_gradient on them for the gradient of source"
+        )
+    return found
+
+
+@_bridge.gradient_of("interp")
+def _interp_gradients(call: Call, grad: Tensor) -> Gradients:
+    source, points = call.inputs
+    back = _run("spread", grad, points, _grid_under(source, points), tol=call.attrs["tol"])
+    return _without_slopes("interp", call, back)
+
+
+@_bridge.gradient_of("spread")
+def _spread_gradients(call: Call, grad: Tensor) -> Gradients:
+    back = _run("interp", grad, call.inputs[1], None, tol=call.attrs["tol"])
+    return _without_slopes("spread", call, back)
 
 
 @_symbolic.on_gpud
@@ -96,37 +149,15 @@ def _nufft(
     points_range: str = "infinite",
     check_points_range: bool = False,
 ) -> Tensor:
-    """Type 1 if there is a grid_shape. Its gradients are transforms too, so they have their own."""
-    source, points, grid_shape = _operands("nufft", source, points, grid_shape)
-    is_type_1 = grid_shape is not None
-
-    def for_source(grad: Tensor) -> list[Tensor]:
-        grid = None if is_type_1 else _grid_under(source, points)
-        return [_sum_to(_nufft(grad, points, grid, _OPPOSITE[fft_direction], tol), source)]
-
-    def for_points(grad: Tensor) -> list[Tensor]:
-        conjugate = tf.math.conj(grad)
-        grid, values = (conjugate, source) if is_type_1 else (source, conjugate)
-        lengths = _grid_under(grid, points)
-        stacked = tf.expand_dims(grid, -1 - tf.size(lengths))
-        moments = stacked * tf.cast(_frequencies(lengths, points.dtype), grid.dtype)
-        sums = _nufft(moments, tf.expand_dims(points, -3), None, fft_direction, tol)
-        slopes = tf.einsum("...dm->...md", tf.math.imag(sums * tf.expand_dims(values, -2)))
-        return [_sum_to(slopes if fft_direction == "forward" else -slopes, points)]
-
-    target = _run(
+    """Type 1 if there is a grid_shape."""
+    return _run(
         "nufft",
-        source,
-        points,
-        grid_shape,
-        transform_type="type_1" if is_type_1 else "type_2",
+        *_operands("nufft", source, points, grid_shape),
         fft_direction=fft_direction,
         tol=tol,
         points_range=points_range,
         check_points_range=check_points_range,
     )
-    target = _bridge.with_gradient(target, [points], for_points)
-    return _bridge.with_gradient(target, [source], for_source)
 
 
 def _tolerance(name: str, tol: Any) -> Any:
@@ -189,14 +220,9 @@ def nudft(
 @_symbolic.on_gpud
 def interp(source: Tensor, points: Tensor, tol: float = 1e-6, name: str | None = None) -> Tensor:
     """Interpolates a periodic grid at [..., M, d] points in radians. See gpud.interp."""
-
-    def rule(grad: Tensor) -> list[Tensor]:
-        return [_sum_to(spread(grad, points, _grid_under(source, points), tol), source)]
-
     with tf.name_scope(name or "interp"):
         source, points, _ = _operands("interp", source, points, None)
-        tol = _tolerance("interp", tol)
-        return _bridge.with_gradient(_run("interp", source, points, None, tol=tol), [source], rule)
+        return _run("interp", source, points, None, tol=_tolerance("interp", tol))
 
 
 @_symbolic.on_gpud
@@ -206,8 +232,4 @@ def spread(
     """Spreads values at [..., M, d] points on a periodic grid: the adjoint of interp."""
     with tf.name_scope(name or "spread"):
         source, points, grid_shape = _operands("spread", source, points, grid_shape)
-        tol = _tolerance("spread", tol)
-        target = _run("spread", source, points, grid_shape, tol=tol)
-        return _bridge.with_gradient(
-            target, [source], lambda grad: [_sum_to(interp(grad, points, tol), source)]
-        )
+        return _run("spread", source, points, grid_shape, tol=_tolerance("spread", tol))

@@ -12,8 +12,9 @@ import tensorflow as tf
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-# By the names that saved models hold: the function, and whether it is stock TensorFlow.
-_functions: dict[str, tuple[Callable[..., Any], bool]] = {}
+# By the names that saved models hold: the function, whether XLA compiles it, and whether it keeps
+# Keras's masks.
+_functions: dict[str, tuple[Callable[..., Any], bool, bool]] = {}
 
 
 def _is_symbolic(value: Any) -> bool:
@@ -44,8 +45,7 @@ class Function(tf.keras.layers.Layer):
 
     def __init__(self, function: str, arguments: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**{"autocast": False, **kwargs})
-        implementation, is_stock = _functions[function]
-        self.supports_jit = self.supports_masking = is_stock
+        implementation, self.supports_jit, self.supports_masking = _functions[function]
         self._function_name = function
         # In a partial, where Keras does not wrap and track their lists.
         self._bound = functools.partial(implementation, **arguments)
@@ -71,9 +71,9 @@ def plain_python(function: _Function) -> _Function:
     return cast(_Function, wrapper)
 
 
-def _entry_point(function: _Function, is_stock: bool) -> _Function:
+def _entry_point(function: _Function, compiles: bool, keeps_masks: bool = False) -> _Function:
     name = function.__name__.lstrip("_")
-    _functions[name] = function, is_stock
+    _functions[name] = function, compiles, keeps_masks
 
     @functools.wraps(function)
     def enter(*args: Any, **kwargs: Any) -> Any:
@@ -88,9 +88,43 @@ def _entry_point(function: _Function, is_stock: bool) -> _Function:
 
 def on_gpud(function: _Function) -> _Function:
     """Marks a function that stands on gpud's operators."""
-    return _entry_point(function, is_stock=False)
+    return _entry_point(function, compiles=False)
+
+
+def portable(function: _Function) -> _Function:
+    """Marks a function that is plain TensorFlow in any graph that may be exported or compiled."""
+    return _entry_point(function, compiles=True)
 
 
 def stock(function: _Function) -> _Function:
     """Marks a function that is plain TensorFlow, and so exports and compiles."""
-    return _entry_point(function, is_stock=True)
+    return _entry_point(function, compiles=True, keeps_masks=True)
+
+
+class _Traceable:
+    """A class, because a decorator would copy a function's own attributes over those of its
+    wrapper, and so replace the get_concrete_function of a real tf.function."""
+
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function)
+        self._name = function.__name__
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__(*args, **kwargs)
+
+    def __reduce__(self) -> str:
+        return self._name
+
+    @property
+    def python_function(self) -> Callable[..., Any]:
+        return self.__wrapped__
+
+    def get_concrete_function(self, *args: Any, **kwargs: Any) -> Any:
+        return tf.function(self.__wrapped__).get_concrete_function(*args, **kwargs)
+
+
+def traceable(function: _Function) -> _Function:
+    """Marks a function that was a tf.function in Addons. Calling it still traces nothing."""
+    return cast(_Function, _Traceable(function))

@@ -1,10 +1,7 @@
 """Addons' image functions. Images are [H, W], [H, W, C] or [N, H, W, C] unless stated."""
 
-import functools as _functools
-
 import tensorflow as _tf
 
-from .. import _gpud
 from .. import image as _on_arrays
 from . import _bridge, _colour, _flow, _symbolic, _warping
 from ._bridge import Tensor as _Tensor
@@ -26,7 +23,7 @@ __all__ = [
 _FLOATS = (_tf.float16, _tf.float32, _tf.float64)
 
 
-@_symbolic.on_gpud
+@_symbolic.portable
 def transform(
     images: _Tensor,
     transforms: _Tensor,
@@ -55,7 +52,7 @@ def transform(
         return _warping.warp("transform", images, transforms, fill_value, output_shape, **modes)
 
 
-@_symbolic.on_gpud
+@_symbolic.portable
 def rotate(
     images: _Tensor,
     angles: _Tensor,
@@ -73,7 +70,7 @@ def rotate(
         )
 
 
-@_symbolic.on_gpud
+@_symbolic.portable
 def translate(
     images: _Tensor,
     translations: _Tensor,
@@ -92,13 +89,13 @@ def translate(
         )
 
 
-@_symbolic.on_gpud
+@_symbolic.portable
 def shear_x(image: _Tensor, level: _Tensor, replace: _Tensor) -> _Tensor:
     """Moves row y left by level * y. `replace` fills the gap: a number, or one for each channel."""
     return _warping.shear("shear_x", image, level, replace)
 
 
-@_symbolic.on_gpud
+@_symbolic.portable
 def shear_y(image: _Tensor, level: _Tensor, replace: _Tensor) -> _Tensor:
     """Moves column x up by level * x. `replace` is as for shear_x."""
     return _warping.shear("shear_y", image, level, replace)
@@ -114,8 +111,9 @@ def euclidean_dist_transform(
         _bridge.check_dtype("euclidean_dist_transform: images", images.dtype, [_tf.uint8])
         _bridge.check_dtype("euclidean_dist_transform: the output", dtype, _FLOATS)
         _bridge.check_rank("euclidean_dist_transform: images", images, 2, 3, 4)
-        run = _functools.partial(_gpud.run, "euclidean_distance_transform", dtype=dtype.name)
-        return _bridge.call("euclidean_dist_transform", run, [images], dtype, images.shape)
+        return _bridge.run(
+            "euclidean_distance_transform", [images], dtype, images.shape, dtype=dtype.name
+        )
 
 
 def _comparable(images: _Tensor) -> _Tensor:
@@ -126,6 +124,7 @@ def _comparable(images: _Tensor) -> _Tensor:
     return images
 
 
+@_symbolic.traceable
 @_symbolic.on_gpud
 def connected_components(images: _Tensor, name: str | None = None) -> _Tensor:
     """Numbers the 4-connected regions of equal pixels in [H, W] or [N, H, W] images, from 1 on
@@ -133,9 +132,7 @@ def connected_components(images: _Tensor, name: str | None = None) -> _Tensor:
     with _tf.name_scope(name or "connected_components"):
         images = _tf.convert_to_tensor(images)
         _bridge.check_rank("connected_components: images", images, 2, 3, error=TypeError)
-        run = _functools.partial(_gpud.run, "connected_components")
-        pixels = _comparable(images)
-        return _bridge.call("connected_components", run, [pixels], _tf.int32, images.shape)
+        return _bridge.run("connected_components", [_comparable(images)], _tf.int32, images.shape)
 
 
 @_symbolic.on_gpud
@@ -149,8 +146,8 @@ def adjust_hsv_in_yiq(
     """Turns the hue of RGB images by an angle in radians, and scales their saturation and value."""
     with _tf.name_scope(name or "adjust_hsv_in_yiq"):
         image = _tf.convert_to_tensor(image)
-        shape = image.shape
-        is_wrong = shape.rank is not None and (shape.rank < 3 or shape[-1] not in (None, 3))
+        shape = _bridge.lengths_of(image)
+        is_wrong = shape is not None and (len(shape) < 3 or shape[-1] not in (None, 3))
         if is_wrong and not _tf.executing_eagerly():
             raise ValueError(f"adjust_hsv_in_yiq: image is {shape}; it must be [..., H, W, 3]")
         values = [_bridge.cast(x, _tf.float64) for x in (delta_hue, scale_saturation, scale_value)]
@@ -192,6 +189,7 @@ def random_hsv_in_yiq(
         return adjust_hsv_in_yiq(image, hue, saturation, draw(lower_value, upper_value))
 
 
+@_symbolic.traceable
 @_symbolic.on_gpud
 def resampler(data: _Tensor, warp: _Tensor, name: str | None = None) -> _Tensor:
     """Samples [B, H, W, C] images bilinearly at [B, ..., 2] points (x, y), with zeros outside."""
@@ -205,14 +203,12 @@ def resampler(data: _Tensor, warp: _Tensor, name: str | None = None) -> _Tensor:
             _bridge.check_rank("resampler: data", data, 4)
             return warp.shape[:-1].concatenate(data.shape.with_rank(4)[3:])
 
-        return _bridge.differentiable("resampler", "resampler", [data, warp], {}, shape)
+        return _bridge.run("resampler", [data, warp], data.dtype, shape)
 
 
-@_symbolic.on_gpud
+@_symbolic.traceable
+@_symbolic.portable
 def dense_image_warp(image: _Tensor, flow: _Tensor, name: str | None = None) -> _Tensor:
     """Samples [N, H, W, C] images bilinearly at (y, x) - flow[n, y, x], clamped to their edges."""
     with _tf.name_scope(name or "dense_image_warp"):
-        given = [_tf.convert_to_tensor(image), _tf.convert_to_tensor(flow)]
-        image, flow = (_tf.cast(x, _tf.float32) if x.dtype == _tf.bfloat16 else x for x in given)
-        _bridge.check_rank("dense_image_warp: image", image, 4)
-        return _tf.cast(_flow.warp(image, flow), given[0].dtype)
+        return _flow.warp(_tf.convert_to_tensor(image), _tf.convert_to_tensor(flow))

@@ -95,7 +95,7 @@ class CorrelationCost(_tf.keras.layers.Layer):
         a, b = map(_tf.TensorShape, input_shape)
         if not a.is_compatible_with(b) or not {a.rank, b.rank} <= {4, None}:
             raise ValueError(f"CorrelationCost: the inputs are {a} and {b}; give one 4-D shape")
-        count, *lengths = a.merge_with(b).with_rank(4)
+        count, *lengths = a.merge_with(b).with_rank(4).as_list()
         displacements = (2 * (self.max_displacement // self.stride_2) + 1) ** 2
         if self.data_format == "channels_first":
             return (count, displacements, *map(self._output_length, lengths[1:]))
@@ -105,12 +105,12 @@ class CorrelationCost(_tf.keras.layers.Layer):
     def call(self, inputs: list[_Tensor]) -> _Tensor:
         self._check_pair(inputs)
         pair = [_tf.convert_to_tensor(x) for x in inputs]
-        output = _bridge.differentiable(
-            "CorrelationCost",
+        output = _bridge.run(
             "correlation_cost",
             [_bridge.cast(x, _tf.float32) for x in pair],
-            self._attrs(),
+            _tf.float32,
             lambda: self.compute_output_shape([x.shape for x in pair]),
+            **self._attrs(),
         )
         return _bridge.cast(output, self.compute_dtype)
 
@@ -163,7 +163,7 @@ class EmbeddingBag(_tf.keras.layers.Layer):
         shape = _tf.TensorShape(input_shape)
         if shape.rank not in (None, 2):
             raise ValueError(f"EmbeddingBag: indices has shape {shape}; its rank must be 2")
-        return shape.with_rank(2)[0], self.output_dim
+        return shape.with_rank(2).as_list()[0], self.output_dim
 
     @_symbolic.plain_python
     def call(self, indices: _Tensor, weights: _Tensor | None = None) -> _Tensor:
@@ -175,12 +175,12 @@ class EmbeddingBag(_tf.keras.layers.Layer):
             indices = _tf.cast(indices, _tf.int64)
         if table.dtype == _tf.bfloat16:
             table = _tf.cast(table, _tf.float32)
-        output = _bridge.differentiable(
-            "EmbeddingBag",
+        output = _bridge.run(
             "embedding_bag",
             [indices, table] + ([] if weights is None else [_bridge.cast(weights, table.dtype)]),
-            {"combiner": combiner},
+            table.dtype,
             lambda: self.compute_output_shape(indices.shape),
+            combiner=combiner,
         )
         return _bridge.cast(output, self.compute_dtype)
 

@@ -2,7 +2,6 @@
 
 import tensorflow as _tf
 
-from .. import _gpud
 from . import _bridge, _symbolic
 from ._bridge import Tensor as _Tensor
 
@@ -18,11 +17,10 @@ def gather_tree(
         _tf.convert_to_tensor(x, dtype_hint=_tf.int32)
         for x in (step_ids, parent_ids, max_sequence_lengths)
     )
-    tensors = [steps, parents, lengths, _bridge.integers("gather_tree: end_token", end_token)]
-    return _bridge.call(
+    return _bridge.run(
         "gather_tree",
-        lambda *arrays: _gpud.run("gather_tree", *arrays[:3], end_token=arrays[3]),
-        tensors,
+        [steps, parents, lengths],
         _tf.int32,
         lambda: steps.shape.with_rank(3).merge_with(parents.shape),
+        end_token=_bridge.integers("gather_tree: end_token", end_token),
     )

@@ -2,7 +2,6 @@
 
 import tensorflow as _tf
 
-from .. import _gpud
 from . import _bridge, _symbolic
 from ._bridge import Tensor as _Tensor
 
@@ -82,18 +81,14 @@ def skip_gram_sample(
         attrs = {key: _bridge.integers(f"skip_gram_sample: {key}", x) for key, x in given.items()}
         attrs["emit_self_as_target"] = _bridge.cast(emit_self_as_target, _tf.bool)
         attrs["seed"] = _tf.random.uniform([], maxval=_tf.int64.max, dtype=_tf.int64, seed=seed)
-        names = list(attrs)
-
-        def pair(vector: _Tensor, *values: _Tensor) -> _Tensor:
-            return _gpud.run("skip_gram", vector, **dict(zip(names, values, strict=True)))
 
         # The operator takes integers, so other tokens are paired by position.
         is_direct = tokens.dtype in (_tf.int16, _tf.int32, _tf.int64)
         vector = (
             tokens if is_direct else _tf.reshape(_tf.range(_tf.size(tokens)), _tf.shape(tokens))
         )
-        centres, labels = _bridge.call(
-            "skip_gram_sample", pair, [vector, *attrs.values()], [vector.dtype] * 2, [[None]] * 2
+        centres, labels = _bridge.run(
+            "skip_gram", [vector], [vector.dtype] * 2, [[None]] * 2, **attrs
         )
         if is_direct:
             return centres, labels
