@@ -46,6 +46,8 @@ CASES = {
     "skip_gram": lambda: ((zeros(12000, dtype="i2"),), dict(min_skips=12000, max_skips=12000)),
     "nufft": lambda: (
         crowd(3_000_000), dict(transform_type="type_1", grid_shape=[64] * 3, tol=1e-13)),
+    "nufft on a thin grid": lambda: (
+        crowd(10), dict(transform_type="type_1", grid_shape=[2, 2000, 2000], tol=1e-13)),
     "nufft_grad": lambda: (
         (cube, crowd(2_000_000)[1], crowd(2_000_000)[0]), dict(tol=1e-13)),
     "nufft_type3": lambda: ((zeros(30_000, dtype="c16"), 12 * line, 12 * line), {}),
@@ -100,7 +102,7 @@ for op, make in CASES.items():
     times, give_up_at = [time.thread_time()], time.process_time() + 0.3
     with contextlib.suppress(KeyboardInterrupt):
         signal.setitimer(signal.ITIMER_PROF, 0.01, 0.01)
-        gpud.run(op, *inputs, **attrs, on="local")
+        gpud.run(op.split()[0], *inputs, **attrs, on="local")
         signal.setitimer(signal.ITIMER_PROF, 0)
     gap = max(np.diff([*times, time.thread_time()]))
     assert gap < 1, f"{op} did not poll for {gap} s"

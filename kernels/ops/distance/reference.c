@@ -21,16 +21,23 @@ static int32_t one_further(int32_t gap) {
     return gap == NO_ZERO ? NO_ZERO : gap + 1;
 }
 
-static void find_gaps(const struct plane *plane, const uint8_t *images, int32_t *gaps) {
+/* Returns false if the call is stopped. */
+static bool find_gaps(const gpud_call *call, const struct plane *plane, int32_t *gaps) {
+    const uint8_t *images = call->inputs[0].data;
     int64_t width = plane->width, pixels = plane->height * width;
     for (int64_t p = 0; p < pixels; p++) {
         int32_t above = p < width ? NO_ZERO : gaps[p - width];
         gaps[p] = images[plane->first + p * plane->stride] ? one_further(above) : 0;
+        if (should_stop_at(call, p))
+            return false;
     }
     for (int64_t p = pixels - width - 1; p >= 0; p--) {
         if (gaps[p + width] < gaps[p])
             gaps[p] = gaps[p + width] + 1;
+        if (should_stop_at(call, p))
+            return false;
     }
+    return true;
 }
 
 static int64_t offer(const int32_t *gaps, int64_t column, int64_t x) {
@@ -87,7 +94,8 @@ gpud_status distance_reference(gpud_call *call) {
         for (int64_t channel = 0; channel < shape.channels; channel++) {
             struct plane plane = {shape.height, shape.width,
                                   image * pixels * shape.channels + channel, shape.channels};
-            find_gaps(&plane, call->inputs[0].data, gaps);
+            if (!find_gaps(call, &plane, gaps))
+                return GPUD_OK;
             for (int64_t y = 0; y < shape.height; y++) {
                 if (should_stop_after(&poll, shape.width))
                     return GPUD_CANCELLED;

@@ -112,12 +112,19 @@ static void spread_strip(const struct one_transform *one, struct weights *weight
     }
 }
 
-/* An even strip is the first to touch its own cells and those of the next. */
-static void clear_strips(const struct one_transform *one, int64_t strip) {
+/* An even strip is the first to touch its own cells and those of the next. In a thin grid that is
+ * all of it, and new pages are slow, so this polls. Returns false if the call is stopped. */
+static bool clear_strips(const struct one_transform *one, int64_t strip) {
+    enum { PIECE = 1 << 20 };
     const struct work *work = one->work;
     int64_t first = strip * work->strip_size;
     int64_t end = strip + 2 < work->strips ? first + 2 * work->strip_size : work->grid_size;
-    memset(one->view.cells + first, 0, (end - first) * sizeof(cell));
+    for (; first < end; first += PIECE) {
+        memset(one->view.cells + first, 0, lesser(PIECE, end - first) * sizeof(cell));
+        if (end - first > PIECE && should_stop(one->work->call))
+            return false;
+    }
+    return true;
 }
 
 /* Items are the even strips. */
@@ -127,7 +134,8 @@ static void spread_strips(void *context, int64_t begin, int64_t end, uint32_t th
     struct weights weights;
     clear_weights(&one->work->kernel, &weights);
     for (int64_t even = 2 * begin; even < 2 * end; even += 2) {
-        clear_strips(one, even);
+        if (!clear_strips(one, even))
+            return;
         spread_strip(one, &weights, even, thread);
         for (int64_t odd = even ? even - 1 : 1; odd <= even + 1 && odd < strips; odd += 2) {
             if (odd == strips - 1 || __atomic_fetch_add(&one->arrivals[odd], 1, __ATOMIC_ACQ_REL))
