@@ -18,6 +18,7 @@ static void gives_known_values(void **state) {
                  {"x: y = x * x; sum(y, axes=1), y", {14, 77}},
                  {"x: var(x, 0, ddof=1)", {4.5, 24.5, 40.5}},
                  {"x: argmin(x)", {5}},
+                 {"\xef\xbb\xbfx:\r\n\tx[0] # caf\xc3\xa9\r + 1 # more\n + 1\n", {3, 0, 5}},
                  {"x: int8(x) * 100 // 3", {33, 18, 14, -38, -4, -30}},
                  {"x: transpose(x + 1)[::-1]", {4, -5, -1, 6, 2, 5}},
                  {"x: roll(x, 1, axis=1)", {3, 1, -2, -6, 4, 5}},
@@ -34,6 +35,8 @@ static void gives_known_values(void **state) {
 static void refuses_with_the_place_and_the_rule(void **state) {
     static const char *const cases[][2] = {{"x: x + y", "the name \"y\" is not defined"},
                                            {"x: x + * 2", "at character 8"},
+                                           {"x: x\xc2\xa0+ 1", "byte 0xc2 is not printable ASCII"},
+                                           {"x: x \xe2\x88\x92 1", "at character 6"},
                                            {"x, y: x", "names 2 inputs, and got 1"},
                                            {"x: x + transpose(x)", "do not broadcast"},
                                            {"x: x - mean(x)", "can only be a result"},

@@ -7,6 +7,8 @@
 
 enum { MAX_WORD = 63, COMPARISON = 1, UNARY = 8 };
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf" /* Some editors start a UTF-8 file with it. */
+
 static struct term read_expression(struct compiler *c, int least_precedence);
 
 static bool is_digit(char letter) {
@@ -21,9 +23,14 @@ static bool is_letter(char letter) {
 static char peek(struct compiler *c) {
     for (;; c->next++) {
         if (*c->next == '#')
-            c->next += strcspn(c->next, "\n");
-        if (*c->next != ' ' && *c->next != '\n' && *c->next != '\t' && *c->next != '\r')
+            c->next += strcspn(c->next, "\r\n");
+        unsigned char byte = (unsigned char)*c->next;
+        if (!byte || (byte > ' ' && byte <= '~'))
             return *c->next;
+        if (byte != ' ' && byte != '\n' && byte != '\t' && byte != '\r') {
+            c->blamed = c->next;
+            fused_refuse(c, "the byte 0x%02x is not printable ASCII; retype this character", byte);
+        }
     }
 }
 
@@ -381,6 +388,8 @@ gpud_status fused_compile(gpud_call *call, struct fused_program *program, gpud_t
     memset(&compiler, 0, offsetof(struct compiler, nodes));
     compiler.call = call;
     compiler.text = compiler.next = compiler.blamed = gpud_arg_text(&call->args[FUSED_PROGRAM]);
+    if (!strncmp(compiler.text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+        compiler.text = compiler.next = compiler.blamed = compiler.text + strlen(BYTE_ORDER_MARK);
     if (setjmp(compiler.exit))
         return GPUD_INVALID;
     read_program(&compiler, program, layouts);
