@@ -63,6 +63,7 @@ def estimated_seconds(op, inputs, attrs):
         for operand, array in zip(schema_of(op).inputs, inputs, strict=False)
     ]
     words += [f"{name}={','.join(map(str, np.ravel(value)))}" for name, value in attrs.items()]
+    words = ["".join(word.split()) for word in words]  # A space would end a fused program.
     nanoseconds = library().example_nanoseconds(op.encode(), " ".join(words).encode())
     if nanoseconds < 0:
         raise ValueError(f"{op} refuses {' '.join(words)}")

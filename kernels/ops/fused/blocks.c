@@ -120,49 +120,58 @@ static bool multiplies_floats(const struct fused_program *p) {
     return false;
 }
 
-/* For each position, with 4-byte values and AVX-512. */
+/* For each position. These are for AVX-512, since cpu_cost_scale() accounts for other CPUs. */
 static double instruction_nanoseconds(const struct fused_instruction *instruction) {
-    static const float vector_times[FUSED_OPCODES] = {
-        [FUSED_SQRT] = 0.25f,   [FUSED_EXP] = 0.22f,    [FUSED_EXP2] = 0.22f,
-        [FUSED_EXPM1] = 0.3f,   [FUSED_LOG] = 0.4f,     [FUSED_LOG2] = 0.4f,
-        [FUSED_LOG10] = 0.4f,   [FUSED_LOG1P] = 0.6f,   [FUSED_SIN] = 0.45f,
-        [FUSED_COS] = 0.45f,    [FUSED_TANH] = 0.65f,   [FUSED_POWER] = 1.05f,
-        [FUSED_HYPOT] = 0.4f,   [FUSED_DIVIDE] = 0.12f, [FUSED_UNIFORM] = 3.3f,
-        [FUSED_NORMAL] = 5,     [FUSED_TAN] = 0.7f,     [FUSED_SINH] = 0.5f,
-        [FUSED_COSH] = 0.4f,    [FUSED_ARCTAN2] = 0.6f, [FUSED_ARCTAN] = 0.6f,
-        [FUSED_ARCSIN] = 0.9f,  [FUSED_ARCCOS] = 0.9f,  [FUSED_ARCSINH] = 1.2f,
-        [FUSED_ARCCOSH] = 1.1f, [FUSED_ARCTANH] = 0.9f, [FUSED_CBRT] = 1.2f};
-    int opcode = instruction->opcode;
-    if (opcode == FUSED_POWER && !fused_is_float(instruction->type))
+    static const float times_of_4_bytes[FUSED_OPCODES] = {
+        [FUSED_CAST] = 0.015f,  [FUSED_DIVIDE] = 0.05f, [FUSED_SQRT] = 0.1f,
+        [FUSED_HYPOT] = 0.15f,  [FUSED_EXP] = 0.22f,    [FUSED_EXP2] = 0.22f,
+        [FUSED_EXPM1] = 0.25f,  [FUSED_LOG] = 0.3f,     [FUSED_LOG2] = 0.3f,
+        [FUSED_LOG10] = 0.3f,   [FUSED_LOG1P] = 0.4f,   [FUSED_SIN] = 0.4f,
+        [FUSED_COS] = 0.4f,     [FUSED_TAN] = 0.7f,     [FUSED_SINH] = 0.4f,
+        [FUSED_COSH] = 0.35f,   [FUSED_TANH] = 0.4f,    [FUSED_ARCTAN2] = 0.55f,
+        [FUSED_ARCTAN] = 0.55f, [FUSED_ARCSIN] = 0.8f,  [FUSED_ARCCOS] = 0.8f,
+        [FUSED_ARCSINH] = 0.8f, [FUSED_ARCCOSH] = 0.8f, [FUSED_ARCTANH] = 0.7f,
+        [FUSED_POWER] = 0.75f,  [FUSED_CBRT] = 1.1f};
+    int opcode = instruction->opcode, result = instruction->result;
+    bool is_float = fused_is_float(instruction->type);
+    if (opcode == FUSED_UNIFORM || opcode == FUSED_NORMAL)
+        return opcode == FUSED_UNIFORM ? 4 : 7;
+    if (opcode == FUSED_POWER && !is_float)
         return 9;
-    if (vector_times[opcode] > 0)
-        return vector_times[opcode];
-    bool is_scalar = opcode >= FUSED_FLOOR_DIVIDE && opcode <= FUSED_FMOD;
-    return is_scalar ? 11 : 0.05;
+    if (opcode >= FUSED_FLOOR_DIVIDE && opcode <= FUSED_FMOD)
+        return is_float ? 25 : 11;
+    if (result == FUSED_F16 || result == FUSED_BF16)
+        return 0.05;
+    bool is_wide = result == FUSED_I64 || result == FUSED_U64 || result == FUSED_F64;
+    return (times_of_4_bytes[opcode] > 0 ? times_of_4_bytes[opcode] : 0.025) * (is_wide ? 2.3 : 1);
 }
 
-static double nanoseconds(const struct fused_program *p, const struct fused_blocks *plan,
-                          gpud_isa isa) {
-    double widening = isa >= GPUD_ISA_AVX512 ? 1 : isa == GPUD_ISA_AVX2 ? 1.2 : 2.4;
-    double total = 0.06 * p->output_count;
+static double nanoseconds(const struct fused_program *p, const struct fused_blocks *plan) {
+    bool reduces_lanes = p->reduced && !plan->reduces_columns && p->reduced_count > FUSED_SHORT_SUM;
+    double total = (reduces_lanes ? 0.25
+                    : p->reduced  ? 0.06
+                                  : 0.04) *
+                       p->output_count +
+                   1.5 / (double)plan->extents[plan->column_axis];
     for (uint32_t i = p->uniform_instructions; i < p->instruction_count; i++) {
         const struct fused_instruction *own = &p->instructions[i];
-        double time = instruction_nanoseconds(own);
-        bool is_wide =
-            own->result == FUSED_I64 || own->result == FUSED_U64 || own->result == FUSED_F64;
-        total += time > 3 ? time : time * widening * (is_wide ? 2.3 : 1);
-        if (own->opcode >= FUSED_CAST)
+        if (own->opcode >= FUSED_CAST) {
+            total += instruction_nanoseconds(own);
             continue;
+        }
         const struct fused_access *access = &p->accesses[own->access];
         int64_t step = distance(access, plan->column_axis);
-        total += step > 4 ? 0.8 : step > 1 ? 0.1 : step && access->pattern != FUSED_DENSE ? 0.2 : 0;
+        if (step > 4)
+            total += 0.8;
+        else if (step)
+            total += instruction_nanoseconds(own) + (access->pattern == FUSED_DENSE ? 0 : 0.03);
     }
     if (plan->reduces_columns && !plan->reduces_rows)
         total += 12.0 * p->output_count / (double)plan->extents[plan->column_axis];
     return total;
 }
 
-void fused_plan_blocks(const struct fused_program *p, gpud_isa isa, struct fused_blocks *plan) {
+void fused_plan_blocks(const struct fused_program *p, struct fused_blocks *plan) {
     choose_block(p, plan);
     plan->block_elements = plan->lanes = plan->tiles = plan->tile_blocks = 1;
     for (uint32_t k = 0; k < p->rank; k++) {
@@ -183,5 +192,5 @@ void fused_plan_blocks(const struct fused_program *p, gpud_isa isa, struct fused
         chunks = 1;
     plan->chunk_blocks = pieces(plan->tile_blocks, chunks);
     plan->chunks = pieces(plan->tile_blocks, plan->chunk_blocks);
-    plan->nanoseconds = nanoseconds(p, plan, isa);
+    plan->nanoseconds = nanoseconds(p, plan);
 }

@@ -23,6 +23,6 @@ struct fused_blocks {
 };
 
 /* The program's loop is not empty. */
-void fused_plan_blocks(const struct fused_program *p, gpud_isa isa, struct fused_blocks *plan);
+void fused_plan_blocks(const struct fused_program *p, struct fused_blocks *plan);
 
 #endif

@@ -256,7 +256,7 @@ gpud_status ISA_NAME(fused_cpu)(gpud_call *call) {
         return GPUD_INVALID;
     if (!program->p.count)
         return fused_reference(call);
-    fused_plan_blocks(&program->p, call->isa, &program->plan);
+    fused_plan_blocks(&program->p, &program->plan);
     fused_prepare_steps(program);
 
     work.arrays = 0;

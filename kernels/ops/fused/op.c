@@ -17,8 +17,8 @@ static double cost(const gpud_call *call) {
     if (!p.count)
         return 2000 + 6.0 * p.output_count * (double)p.kept_count;
     struct fused_blocks plan;
-    fused_plan_blocks(&p, call->isa, &plan);
-    return 2000 + plan.nanoseconds * (double)p.count + 0.03 * uncached_bytes(call, p.output_count);
+    fused_plan_blocks(&p, &plan);
+    return 2000 + plan.nanoseconds * (double)p.count + 0.02 * uncached_bytes(call, p.output_count);
 }
 
 /* Element-wise programs are batches along their first axis. Inputs that lack it are shared. */
