@@ -13,6 +13,53 @@ static void random_programs_agree(void **state) {
         op_check(state, draw_program(&drawn, i % 30 == 0 ? 200000 : i % 2 ? 5000 : 200));
 }
 
+/* A block that follows another reuses its addresses, and the values of loads that have not moved.
+ * Each shape has several whole blocks in a row, along another axis, and then a shorter one. */
+static void blocks_that_follow_each_other_agree(void **state) {
+    static const int64_t shapes[][3] = {{2, 2, 13000}, {3, 200, 64}, {70, 33, 17}, {2500, 5, 3}};
+    static const char *const views[] = {
+        "x[:, :, :, 2]",
+        "x[:, :, :, 2] + x[0, 0, :, 1] - x[0, :, :1, 0] * x[:, :1, :1, 0]",
+        "reshape(reshape(x, -1)[-s[0] * s[1] * s[2]:], s)",
+        "transpose(reshape(x[:, :, :, 0], (s[2], s[1], s[0])))",
+        "roll(roll(roll(x[:, :, :, 1], 1, 0), -47, 1), 4500, 2)",
+        "pad(x[1:, 1:, 2:, 0], 1, (0, 0, 1)) + pad(x[:1, :1, 1:, 1], (0, 0, 1), 0, edge)",
+        "pad(x[:, :, :s[2] // 3, 0], 0, (0, 0, s[2] - s[2] // 3), reflect)[::-1]"};
+    static const char *const endings[] = {"y * 2", "min(real(y), 0), argmax(real(y), 0), y",
+                                          "sum(y, (0, 1))", "sum(y, (0, 2))", "sum(y, 2)"};
+    static const gpud_dtype dtypes[] = {GPUD_U8, GPUD_F32, GPUD_C64, GPUD_I16};
+    random_seed(4);
+    for (size_t i = 0; i < COUNT_OF(shapes) * COUNT_OF(dtypes); i++) {
+        const int64_t *s = shapes[i % COUNT_OF(shapes)];
+        tensors_free();
+        gpud_tensor x = TENSOR(dtypes[i / COUNT_OF(shapes)], s[0], s[1], s[2], 3);
+        gpud_tensor parts = tensor_real_parts(&x);
+        for (int64_t k = gpud_tensor_elements(&parts); k-- > 0;)
+            element_set(&parts, k, (double)random_int(0, 15)); /* Their sums are exact. */
+        for (size_t k = 0; k < 2 * COUNT_OF(views); k++) {
+            char text[300];
+            snprintf(text, sizeof text, "x: s = x[:, :, :, 0].shape; y = %s; %s", views[k / 2],
+                     endings[k % 2 ? 1 + (i + i / COUNT_OF(shapes) + k / 2) % 4 : 0]);
+            op_check(state, &(struct op_case){
+                                "fused", {x}, {{"program", GPUD_ATTR_TEXT, .value.text = text}}});
+        }
+    }
+}
+
+/* A variance guesses its centre from four evenly spaced values. Here those are far from the rest.
+ */
+static void a_variance_survives_a_poor_guess(void **state) {
+    gpud_tensor x = TENSOR(GPUD_F32, 50, 1000);
+    random_seed(5);
+    tensor_randomize(&x, 0, 1);
+    for (int64_t i = 0; i < gpud_tensor_elements(&x); i++) {
+        if (i % 1000 % 333 == 0)
+            element_set(&x, i, 1000);
+    }
+    gpud_attr program = {"program", GPUD_ATTR_TEXT, .value.text = "x: var(x, 1)"};
+    op_check(state, &(struct op_case){"fused", {x}, {program}, .rtol = 1e-6});
+}
+
 /* For a program with one result. */
 static gpud_status run(const char *text, const gpud_tensor *inputs, uint32_t count,
                        const gpud_tensor *output, struct backend *cpu, stop_check *stop) {
@@ -214,9 +261,12 @@ static void long_runs_stop(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {
-        OP_TEST(random_programs_agree), OP_TEST(functions_are_as_accurate_as_stated),
-        OP_TEST(long_reductions_keep_their_digits), OP_TEST(memory_does_not_grow_with_the_loop),
-        OP_TEST(long_runs_stop)};
+    const struct CMUnitTest tests[] = {OP_TEST(random_programs_agree),
+                                       OP_TEST(blocks_that_follow_each_other_agree),
+                                       OP_TEST(a_variance_survives_a_poor_guess),
+                                       OP_TEST(functions_are_as_accurate_as_stated),
+                                       OP_TEST(long_reductions_keep_their_digits),
+                                       OP_TEST(memory_does_not_grow_with_the_loop),
+                                       OP_TEST(long_runs_stop)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
