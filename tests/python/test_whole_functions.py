@@ -80,6 +80,7 @@ gpud.image.rotate(x + 1, 0.3) * 2, gpud.image.translate(x, [1, 0]), gpud.image.s
 gpud.image.random_hsv_in_yiq(x[..., :3], 0.2, seed=1), gpud.image.shear_y(x, 0.5, [1, 2, 3, 4])
 gpud.image.rotate(x, x[0, 0, :1]), gpud.image.translate(x, x[0, 0, :2])
 gpud.image.dense_image_warp(x[None], x[None, ..., :2] - 1) + 1
+x.__array_namespace__().exp(x), np.sum(x, 0, keepdims=np._NoValue), np.std(x, keepdims=np._NoValue)
 x + gpud.noise.normal(1, x.shape, x.dtype), gpud.noise.uniform(x.argmax(), 5)
 """
 
@@ -204,6 +205,35 @@ def test_containers_and_keywords():
     np.testing.assert_array_equal(seen[0], 4 * X)
 
 
+@pytest.mark.parametrize("empty", [collections.OrderedDict(), collections.defaultdict(list)])
+def test_the_standard_librarys_other_dicts(empty):
+    def f(batch):
+        batch["y"] = batch["x"] * 2
+        return batch.copy()
+
+    batch = empty.copy()
+    batch["x"] = X
+    assert len(strict(f).explain(batch.copy()).requests) == 1
+    result = strict(f)(batch)
+    assert type(result) is type(empty) and result.__reduce__()[1] == empty.__reduce__()[1]
+    assert_same([result["y"], batch["y"]], [2 * X, 2 * X])
+
+
+def test_numpys_mark_for_no_value_may_be_positional():
+    assert_same(local(lambda x: np.sum(x, 0, None, None, np._NoValue))(X), X.sum(0))
+
+
+def test_assigning_to_flat():
+    def f(x):
+        y = x * 2
+        before = y + 1
+        y.flat = x[0, 0]
+        y.flat[5] = 7
+        return before, y + 1
+
+    assert_same(local(f)(X), f(X))
+
+
 def test_constants_and_buffers():
     def f(x, out):
         np.multiply(x, weights, out=out)
@@ -313,7 +343,11 @@ def test_shuffling_a_stand_in_raises_rather_than_losing_rows(script):
     """)
 
 
-def test_setting_a_shape_names_the_alternative():
+def test_what_a_stand_in_lacks_names_the_alternative():
+    with pytest.raises(AttributeError, match=r"np\.asarray"):
+        local(lambda x: x.__array_interface__)(X)
+    with pytest.raises(gpud.InvalidError, match="view"):
+        local(lambda x: setattr(x, "dtype", np.int32))(X)
     with pytest.raises(gpud.InvalidError, match="reshape"):
         local(lambda x: setattr(x, "shape", -1))(X)
 

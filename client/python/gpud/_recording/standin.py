@@ -28,6 +28,8 @@ HANDLERS: dict[object, Handler] = {}
 
 _REFUSALS = (UnsupportedError, TypeError, ValueError, IndexError, OverflowError, ZeroDivisionError)
 _PLAIN_RESULTS = (np.generic, np.dtype, int, float, complex, str, bytes, type(None))
+# NumPy's default for `keepdims` and others. Code that wraps its functions passes it on.
+_NOT_GIVEN = np._NoValue  # type: ignore[attr-defined]
 
 # NumPy's generators shuffle anything but a true array by swapping views, which loses rows. Their
 # warning is the only sign of the call.
@@ -117,6 +119,18 @@ class StandIn:
     def dtype(self) -> DType:
         return self._dtype
 
+    @dtype.setter
+    def dtype(self, _: object) -> None:
+        raise InvalidError("function: a stand-in's dtype cannot be set; write x = x.view(dtype)")
+
+    @property
+    def flat(self) -> Any:
+        return run_in_numpy(_named(lambda x: x.flat, "flat"), self)
+
+    @flat.setter
+    def flat(self, values: object) -> None:
+        run_in_numpy(_named(lambda x, new: setattr(x, "flat", new), "flat"), self, values)
+
     @property
     def ndim(self) -> int:
         return len(self._shape)
@@ -160,8 +174,13 @@ class StandIn:
     def __array_function__(self, function: Any, types: Any, arguments: Any, keywords: Any) -> Any:
         return call(self.recording, function, arguments, keywords)
 
+    def __array_namespace__(self, *, api_version: Any = None) -> Any:
+        return np.empty(0).__array_namespace__(api_version=api_version)
+
     def __getattr__(self, name: str) -> Any:
         """The attributes that cannot be recorded."""
+        if name == "__array_interface__":
+            raise AttributeError(f"a stand-in of gpud.function has no {name}; pass np.asarray(x)")
         is_hidden = name.startswith("_") and name not in ("__dlpack__", "__dlpack_device__")
         if is_hidden or name in StandIn.__slots__ or not hasattr(self.__class__, name):
             raise AttributeError(f"'{self.__class__.__name__}' object has no attribute {name!r}")
@@ -242,7 +261,11 @@ def call(recording: "Recording", function: Any, arguments: Any, keywords: Any) -
     with recording.lock:
         was_in_handler = recording.enter_handler()
         try:
-            return handler(recording, *arguments, **keywords)
+            for x in arguments:
+                if x is _NOT_GIVEN:
+                    raise UnsupportedError("a positional argument is NumPy's mark for no value")
+            given = keywords and {name: x for name, x in keywords.items() if x is not _NOT_GIVEN}
+            return handler(recording, *arguments, **given)
         except _REFUSALS as refusal:
             if was_in_handler or isinstance(refusal, Error):
                 raise
