@@ -29,7 +29,7 @@ HANDLERS: dict[object, Handler] = {}
 _REFUSALS = (UnsupportedError, TypeError, ValueError, IndexError, OverflowError, ZeroDivisionError)
 _PLAIN_RESULTS = (np.generic, np.dtype, int, float, complex, str, bytes, type(None))
 # NumPy's default for `keepdims` and others. Code that wraps its functions passes it on.
-_NOT_GIVEN = np._NoValue  # type: ignore[attr-defined]
+_NOT_GIVEN = np._NoValue
 
 # NumPy's generators shuffle anything but a true array by swapping views, which loses rows. Their
 # warning is the only sign of the call.
