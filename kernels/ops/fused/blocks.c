@@ -152,7 +152,7 @@ static double nanoseconds(const struct fused_program *p, const struct fused_bloc
                     : p->reduced  ? 0.06
                                   : 0.04) *
                        p->output_count +
-                   1.5 / (double)plan->extents[plan->column_axis];
+                   3 / (double)plan->extents[plan->column_axis];
     for (uint32_t i = p->uniform_instructions; i < p->instruction_count; i++) {
         const struct fused_instruction *own = &p->instructions[i];
         if (own->opcode >= FUSED_CAST) {
