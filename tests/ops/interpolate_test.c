@@ -96,6 +96,25 @@ static void takes_every_order_mode_and_number_of_axes(void **state) {
     }
 }
 
+static void takes_axes_that_are_shorter_than_the_taps(void **state) {
+    const int64_t shapes[][3] = {{1, 7, 8}, {7, 1, 8}, {8, 7, 1}, {2, 3, 7}, {7, 5, 2}, {1, 1, 1}};
+    const gpud_dtype some[] = {GPUD_F32, GPUD_F64, GPUD_F32, GPUD_U8, GPUD_I64};
+    for (int i = 0; i < 6 * MODES * (LABEL + 1); i++) {
+        int mode = i % MODES, order = i / MODES % (LABEL + 1);
+        const int64_t *shape = shapes[i / MODES / (LABEL + 1)];
+        gpud_dtype dtype = some[i % (order > 1 && order != LABEL ? 3 : 5)];
+        gpud_tensor x = TENSOR(dtype, shape[0], shape[1], shape[2], i % 11 ? 1 : 13);
+        gpud_tensor at = points(TENSOR(i % 2 ? GPUD_F32 : GPUD_F64, 3, 40));
+        for (int k = 0; k < 3 * 40; k++) { /* Most points are to lie inside the short axes too. */
+            if (k % 4 && shape[k / 40] < 7)
+                element_set(&at, k, (double)(shape[k / 40] - 1) * (k % 9) / 8);
+        }
+        struct op_case test = case_of(samples(x, order), at, order, mode);
+        op_check(state, &test);
+        tensors_free();
+    }
+}
+
 static void takes_every_dtype_with_batches_and_channels(void **state) {
     const int orders[] = {0, 1, LABEL, 3, 5}, channels[] = {1, 3, 13, 131};
     for (int i = 0; i < 11 * 5 * 4; i++) {
@@ -206,6 +225,7 @@ int main(void) {
         ON_CPU_AND_GPU(labels_add_their_weights_and_the_least_wins_a_tie),
         ON_CPU_AND_GPU(integers_round_away_from_zero_and_saturate),
         ON_CPU_AND_GPU(takes_every_order_mode_and_number_of_axes),
+        ON_CPU_AND_GPU(takes_axes_that_are_shorter_than_the_taps),
         ON_CPU_AND_GPU(takes_every_dtype_with_batches_and_channels),
         ON_CPU_AND_GPU(follows_affine_maps_between_any_ranks),
         OP_TEST(takes_many_tiles_and_very_long_axes),

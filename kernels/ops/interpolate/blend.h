@@ -12,10 +12,6 @@ SIMD_INLINE void load_pairs(const char *const rows[4], int count, const struct g
                             reals pairs[4][2]);
 SIMD_INLINE reals cubic_sum(const struct run *run, const struct group *group, int axes);
 
-SIMD_INLINE int taps_on(const struct interpolation *job, int axis) {
-    return axis < job->first_axis ? 1 : job->order + 1;
-}
-
 SIMD_INLINE const char *tap_address(const struct run *run, int i, int j, int k) {
     return run->samples + (size_t)i * run->steps[0] + (size_t)j * run->steps[1] +
            (size_t)k * run->steps[2];
@@ -99,15 +95,15 @@ static __attribute__((noinline)) void blend_channels(const struct run *run, stru
     for (int64_t g = first; g < end; g++) {
         memcpy(offsets + (g - first) * REAL_LANES, groups[g].offsets, REAL_LANES * sizeof *offsets);
         prefetch_samples(run, &groups[g]);
-        for (int axis = 0; axis < 3 && taps_on(job, axis) == 1; axis++)
+        for (int axis = 0; axis < 3 && window_length(job, axis) == 1; axis++)
             groups[g].weights[axis][0] = splat(1);
     }
     for (int64_t channel = 0; channel < job->channels; channel++) {
         int64_t skip = channel * (int64_t)gpud_dtype_bytes(job->x_dtype);
         reals sums[GROUPS] = {0}, samples[GROUPS];
-        for (int i = 0; i < taps_on(job, 0); i++) {
-            for (int j = 0; j < taps_on(job, 1); j++) {
-                for (int k = 0; k < taps_on(job, 2); k++) {
+        for (int i = 0; i < window_length(job, 0); i++) {
+            for (int j = 0; j < window_length(job, 1); j++) {
+                for (int k = 0; k < window_length(job, 2); k++) {
                     gather_samples(job->x_dtype, tap_address(run, i, j, k) + skip, offsets,
                                    end - first, samples);
 #pragma GCC unroll 1
@@ -149,9 +145,9 @@ static void blend_point(const struct run *run, struct group *groups, int64_t poi
     real spare[RUN_POINTS];
     for (int64_t g = 0; g < GROUPS; g++)
         sums[g] = splat(is_constant ? job->cval : 0);
-    for (int i = 0; !is_constant && i < taps_on(job, 0); i++) {
-        for (int j = 0; j < taps_on(job, 1); j++) {
-            for (int k = 0; k < taps_on(job, 2); k++) {
+    for (int i = 0; !is_constant && i < window_length(job, 0); i++) {
+        for (int j = 0; j < window_length(job, 1); j++) {
+            for (int k = 0; k < window_length(job, 2); k++) {
                 real weights[3] = {
                     job->order && job->first_axis < 1 ? group->weights[0][i][lane] : 1,
                     job->order && job->first_axis < 2 ? group->weights[1][j][lane] : 1,
@@ -227,6 +223,15 @@ static __attribute__((noinline, cold)) void locate_at_any_order(const struct run
     locate_groups(run, run->job->order, run->has_floats, groups);
 }
 
+/* blend_rows() reads order + 1 samples on each axis. On the first two, they may be the same one. */
+SIMD_INLINE bool has_whole_rows(const struct interpolation *job) {
+    for (int axis = 0; axis < 2; axis++) {
+        if (job->lengths[axis] > 1 && job->lengths[axis] <= job->order)
+            return false;
+    }
+    return job->lengths[2] > job->order;
+}
+
 static void blend_run(const struct run *run) {
     const struct interpolation *job = run->job;
     struct group groups[GROUPS];
@@ -240,7 +245,7 @@ static void blend_run(const struct run *run) {
     if (job->channels >= MANY_CHANNELS) {
         blend_points(run, groups);
     } else if (job->channels == 1 && job->x_dtype == REAL_DTYPE && job->first_axis < 2 &&
-               (job->order == 3 || (job->order == 1 && gives_floats))) {
+               (job->order == 3 || (job->order == 1 && gives_floats)) && has_whole_rows(job)) {
         blend_rows(run, groups);
     } else {
         blend_channels(run, groups);

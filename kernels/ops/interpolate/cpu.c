@@ -41,20 +41,17 @@ static void reference_run(const struct run *run) {
 static bool has_a_word_to_spare(const struct interpolation *job) {
     int64_t last = job->channels - 1;
     for (int axis = job->first_axis; axis < 3; axis++)
-        last += job->order * job->strides[axis];
+        last += (window_length(job, axis) - 1) * job->strides[axis];
     return (job->image_elements - last) * job->element_bytes >= 4;
 }
 
-/* The vector code needs room for a whole window of taps on each axis, and 32-bit offsets. */
+/* The vector code needs samples to read, and 32-bit offsets. */
 static run_function *choose_function(const struct interpolation *job) {
     int64_t longest = 0;
-    for (int axis = job->first_axis; axis < 3; axis++) {
-        if (job->lengths[axis] < 2 || job->lengths[axis] <= job->order)
-            return reference_run;
+    for (int axis = job->first_axis; axis < 3; axis++)
         longest = job->lengths[axis] > longest ? job->lengths[axis] : longest;
-    }
     int64_t bytes = job->image_elements * (int64_t)gpud_dtype_bytes(job->x_dtype);
-    if (bytes > UINT32_MAX || longest > MOST_CELLS_F64)
+    if (bytes == 0 || bytes > UINT32_MAX || longest > MOST_CELLS_F64)
         return reference_run;
     bool fits_float = longest <= MOST_CELLS_F32;
     if (job->method != METHOD_BLEND)
@@ -174,8 +171,10 @@ static void sample_tiles(void *context, int64_t begin, int64_t end, uint32_t thr
     struct stop_poll poll = {tiling->call};
     struct run run = {tiling->call, job, .has_floats = job->coordinate_dtype == GPUD_F32};
     for (int axis = job->first_axis; axis < 3; axis++) {
-        run.steps[axis] = (uint32_t)((size_t)job->strides[axis] * gpud_dtype_bytes(job->x_dtype));
-        run.last_window += (uint32_t)(job->lengths[axis] - job->order - 1) * run.steps[axis];
+        size_t stride = job->lengths[axis] > 1 ? (size_t)job->strides[axis] : 0;
+        run.steps[axis] = (uint32_t)(stride * gpud_dtype_bytes(job->x_dtype));
+        run.last_window +=
+            (uint32_t)(job->lengths[axis] - window_length(job, axis)) * run.steps[axis];
     }
     while (begin < end && sample_tile(tiling, begin, &run, &poll))
         begin++;

@@ -120,7 +120,7 @@ SIMD_INLINE vi32 vote(vi32 keys[8], struct group *group) {
 
 SIMD_INLINE vi32 vote_in_group(const struct run *run, const char *from, struct group *group) {
     const struct interpolation *job = run->job;
-    /* An axis that does not exist has a step of 0. */
+    /* An axis that does not exist, or has one sample, has a step of 0. */
     const char *const rows[] = {from, from + run->steps[1], from + run->steps[0],
                                 from + run->steps[0] + run->steps[1]};
     vi32 keys[8], words[4];
@@ -143,7 +143,7 @@ SIMD_INLINE vi32 vote_in_group(const struct run *run, const char *from, struct g
 /* Order 0 for points of more than 4 bytes. */
 static void copy_points(const struct run *run, const struct group *groups) {
     const struct interpolation *job = run->job;
-    int64_t channels = job->channels, size = run->steps[2];
+    int64_t channels = job->channels, size = channels * job->element_bytes;
     struct stop_poll poll = {run->call};
     for (int64_t i = 0; i < run->count && !should_stop_after(&poll, channels); i++) {
         const struct group *group = &groups[i / LANES];
@@ -165,12 +165,13 @@ void ISA_NAME(pick_run)(const struct run *run) {
     const struct interpolation *job = run->job;
     struct group groups[GROUPS];
     int64_t reach = (job->channels - 1) * job->element_bytes, count = group_count(run);
+    int64_t point_bytes = job->channels * job->element_bytes;
     bool votes = job->method == METHOD_VOTE;
     if (votes)
         locate(run, 1, groups);
     else
         locate(run, 0, groups);
-    if (!votes && run->steps[2] > 4) {
+    if (!votes && point_bytes > 4) {
         copy_points(run, groups);
         finish_with_reference(run, groups);
         return;
@@ -187,7 +188,7 @@ void ISA_NAME(pick_run)(const struct run *run) {
             struct group *group = &groups[g];
             keys[g] = cval;
             prefetch_samples(run, group);
-            PREFETCH(run->results, run->results_ahead + g * LANES * run->steps[2], 1);
+            PREFETCH(run->results, run->results_ahead + g * LANES * point_bytes, 1);
             if (group->constant_lanes != ALL_LANES)
                 keys[g] =
                     vi32_select(mask_of(group->constant_lanes), cval,

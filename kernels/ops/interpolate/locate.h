@@ -1,8 +1,9 @@
 /* Finds the samples and weights of a run's points, in the precision that REAL_BYTES chooses.
  *
- * Every point gets a window of order + 1 consecutive samples on each axis, wholly inside x. Taps
- * beyond an edge stand for samples near it, so their weights move to those samples, and the code
- * that reads windows never meets an edge. Points that no window serves are left to the reference.
+ * Every point gets a window of up to order + 1 consecutive samples on each axis, wholly inside x.
+ * Taps beyond an edge stand for samples near it, so their weights move to those samples, and the
+ * code that reads windows never meets an edge. Points that no window serves are left to the
+ * reference.
  */
 #ifndef GPUD_INTERPOLATE_LOCATE_H
 #define GPUD_INTERPOLATE_LOCATE_H
@@ -138,12 +139,13 @@ SIMD_INLINE reals modulo(reals index, real period) {
 
 /* As spline_sample_at(), except that the constant gives the nearest sample. */
 SIMD_INLINE reals sample_at(reals index, real length, enum spline_mode mode) {
-    if (mode == SPLINE_NEAREST || mode == SPLINE_GRID_CONSTANT)
+    if (mode == SPLINE_NEAREST || mode == SPLINE_GRID_CONSTANT || length == 1)
         return clamp(index, splat(length - 1));
     if (mode == SPLINE_GRID_WRAP)
         return modulo(index, length);
     real turn = 2 * length - (mode == SPLINE_REFLECT ? 1 : 2);
-    if (mode == SPLINE_CONSTANT) /* The points that count are inside, so their taps are near. */
+    /* The points that count are inside, so on all but the shortest axes their taps turn once. */
+    if (mode == SPLINE_CONSTANT && length >= SPLINE_MAX_TAPS)
         index = VREAL(abs)(index);
     else
         index = modulo(index, mode == SPLINE_REFLECT ? turn + 1 : turn);
@@ -169,7 +171,9 @@ SIMD_INLINE reals move_window(const struct interpolation *job, int axis, struct 
     reals first = first_tap(x, order), samples[SPLINE_MAX_TAPS];
     if (mode != SPLINE_CONSTANT) {
         /* The reference folds the coordinate rather than the taps, which matters at a tie. */
-        real_mask is_outside = (real_mask)((x.cell < 0) | (x.cell >= length - 1));
+        real_mask is_outside = {0};
+        if (length > 1)
+            is_outside = (real_mask)((x.cell < 0) | (x.cell >= length - 1));
         reals from_middle = VREAL(abs)(x.fraction - splat(0.5));
         *is_hard |= ~(real_mask)(VREAL(abs)(x.cell) < far);
         if (order % 2 == 0 && mode != SPLINE_NEAREST && mode != SPLINE_GRID_CONSTANT)
@@ -177,7 +181,7 @@ SIMD_INLINE reals move_window(const struct interpolation *job, int axis, struct 
         /* On a sample, the tap of weight 0 follows the folded point, and passes on a NaN. */
         if (order % 2 && (mode == SPLINE_MIRROR || mode == SPLINE_REFLECT))
             first += where((real_mask)(x.fraction == 0), sample_at(x.cell, length, mode) - x.cell);
-        if (mode == SPLINE_WRAP) {
+        if (mode == SPLINE_WRAP && length > 1) {
             *is_hard |= is_outside & (real_mask)(from_middle > splat(0.5 - close));
             first += modulo(x.cell, length - 1) - x.cell;
         }
@@ -187,9 +191,13 @@ SIMD_INLINE reals move_window(const struct interpolation *job, int axis, struct 
         if (blends_cval_to_itself(job))
             is_beyond = (real_mask)((first < (real)-order) | (first >= length));
         group->constant_lanes |= VREAL(mask_bits)(is_beyond);
-        *is_hard |= ~is_beyond & (real_mask)((first < 0) | (first + (real)order >= length));
+        reals last = first + (real)order;
+        if (order == 1 && isfinite(job->cval)) /* On a sample, the second tap adds nothing. */
+            last -= where((real_mask)(x.fraction == 0), splat(1));
+        *is_hard |= ~is_beyond & (real_mask)((first < 0) | (last >= length));
     }
-    reals last_start = splat(length - (real)(order + 1)), start = last_start, end = {0};
+    reals last_start = splat(length - (real)window_length(job, axis)), start = last_start,
+          end = {0};
     for (int k = 0; k <= order; k++) {
         samples[k] = sample_at(first + (real)k, length, mode);
         start = VREAL(min)(samples[k], start);
@@ -218,7 +226,8 @@ SIMD_INLINE void move_windows(const struct run *run, const struct split x[3], in
     for (int axis = job->first_axis; axis < 3; axis++) {
         reals start = first_tap(x[axis], order);
         reals last_start = splat((double)(job->lengths[axis] - order - 1));
-        if (order == 0 || VREAL(mask_bits)((real_mask)(start != clamp(start, last_start))) & lanes)
+        if (order == 0 || job->lengths[axis] <= order ||
+            VREAL(mask_bits)((real_mask)(start != clamp(start, last_start))) & lanes)
             start = move_window(job, axis, x[axis], order, group, &is_hard);
         offsets += (vu32)VREAL(to_indices)(start) * run->steps[axis];
     }
@@ -253,7 +262,9 @@ SIMD_INLINE void locate_groups(const struct run *restrict run, int order, bool h
     uint32_t last_starts[3];
     real lasts[3];
     for (int axis = 0; axis < 3; axis++) {
-        last_starts[axis] = (uint32_t)(job->lengths[axis] - order - 1);
+        /* If the taps do not fit on an axis, every point counts as being at an edge. */
+        last_starts[axis] =
+            job->lengths[axis] > order ? (uint32_t)(job->lengths[axis] - order - 1) : UINT32_MAX;
         lasts[axis] = (real)(job->lengths[axis] - 1);
     }
     for (int64_t g = 0, count = group_count(run); g < count; g++) {

@@ -146,11 +146,12 @@ static double cost(const gpud_call *call) {
                      : is_tuned ? (job.order == 1 ? 0.16 : 0.085) * (is_single ? 1 : 1.6)
                      : job.method == METHOD_COPY ? 0.25
                                                  : 0.6;
+    double locating = 0.45 * axes;
     for (int axis = job.first_axis; axis < 3; axis++) {
-        if (job.lengths[axis] < 2 || job.lengths[axis] <= job.order) /* It goes point by point. */
-            return points * (12 * axes + 1.5 * taps * (double)job.channels);
+        if (job.lengths[axis] <= job.order) /* Every point has weights to move. */
+            locating += 0.5 * (job.order + 1);
     }
-    return points * (0.45 * axes + per_tap * taps * (double)job.channels);
+    return points * (locating + per_tap * taps * (double)job.channels);
 }
 
 ISA_DISPATCHER(interpolate_cpu)

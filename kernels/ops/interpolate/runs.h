@@ -18,7 +18,8 @@ struct run {
     int64_t image, point, count;
     const char *samples; /* The image in x. */
     char *results;       /* The first point in the output. */
-    /* In bytes: the strides of x, and the start of its last window. An image is under 4 GiB. */
+    /* In bytes: the strides of x, which are 0 on axes of one sample, and the start of its last
+     * window. An image is under 4 GiB. */
     uint32_t steps[3], last_window;
     /* On each axis, point i lies at origins[axis] + coordinates[axis][i]. Those can be read up to a
      * multiple of LANES. They are floats if `has_floats`, with origins of 0, and else doubles. */
@@ -30,6 +31,11 @@ struct run {
     int64_t coordinates_ahead, results_ahead, samples_ahead;
     uint32_t phase; /* Differs between neighbouring rows and planes. */
 };
+
+/* The samples of a window on an axis: one for each tap, or the whole axis if that is shorter. */
+SIMD_INLINE int window_length(const struct interpolation *job, int axis) {
+    return job->lengths[axis] > job->order ? job->order + 1 : (int)job->lengths[axis];
+}
 
 typedef void run_function(const struct run *run);
 run_function ISA_NAME(blend_run_f32), ISA_NAME(blend_run_f64), ISA_NAME(pick_run);
