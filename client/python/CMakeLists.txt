@@ -47,6 +47,7 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_library(gpud-python MODULE ${sources} ${copies} "${stubs}")
 target_compile_definitions(gpud-python PRIVATE Py_LIMITED_API=0x030B0000)
+target_include_directories(gpud-python PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(gpud-python PRIVATE gpud-client Python3::Module)
 add_dependencies(gpud-python gpud-tensorflow)
 

@@ -122,6 +122,7 @@ static PyMethodDef functions[] = {
     {"run", (PyCFunction)(void (*)(void))python_run, METH_FASTCALL | METH_KEYWORDS, run_doc},
     {"redirect_run", python_redirect_run, METH_O},
     {"same_bytes", python_same_bytes, METH_VARARGS},
+    {"transpose_into", python_transpose_into, METH_VARARGS},
     {"constant", python_constant, METH_O},
     {"empty", python_empty, METH_VARARGS},
     {"request", python_request, METH_VARARGS},

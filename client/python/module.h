@@ -67,6 +67,10 @@ PyObject *python_constant(PyObject *module, PyObject *array);
 PyObject *python_same_bytes(PyObject *module, PyObject *arguments);
 PyObject *python_empty(PyObject *module, PyObject *arguments);
 
+/* ---- transpose.c ---- */
+
+PyObject *python_transpose_into(PyObject *module, PyObject *arguments);
+
 /* ---- attrs.c ---- */
 
 struct attrs {

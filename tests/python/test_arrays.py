@@ -1,6 +1,7 @@
 """What goes in and what comes out."""
 
 import array
+import functools
 import gc
 import pickle
 import sys
@@ -47,6 +48,23 @@ def test_layouts(layout):
     for dtype in "Bilqefd":
         values = np.arange(12, dtype=dtype).reshape(3, 4)
         assert_same(through(LAYOUTS[layout](values)), values)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [(300, 201), (70, 9, 65), (3, 90, 130), (150, 77, 3), (5, 1, 7, 11, 13, 9), (2, 20000)],
+)
+@pytest.mark.parametrize("dtype", ["?", "u1", ">i2", "f4", "f8", "c8", "c16"])
+def test_large_arrays_in_fortran_order(shape, dtype):
+    values = np.random.default_rng(0).integers(0, 2 if dtype == "?" else 250, shape).astype(dtype)
+    want, x = values.astype(values.dtype.newbyteorder("=")), np.asfortranarray(values)
+    copy = functools.partial(gpud.run, "gpud.fused", program="x:x")
+    assert_same(copy(x), want)
+    assert_same(copy(x[::-1, ..., 1:]), want[::-1, ..., 1:])
+    assert_same(gpud.function(lambda x: x.copy())(np.asfortranarray(want)), want)
+    out = np.zeros_like(x)
+    assert copy(want, out=out) is out
+    assert_same(out, x)
 
 
 def test_whatever_asarray_takes():

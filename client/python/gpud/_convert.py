@@ -21,6 +21,8 @@ _INT64 = range(-(2**63), 2**63)
 _CODES = ("?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8", "c8", "c16")
 _DTYPES = tuple(map(np.dtype, _CODES))
 
+_LEAST_TRANSPOSED = 1 << 15  # NumPy is as quick for fewer elements, which stay in the cache.
+
 # DLPack's device types: ordinary memory, and what CUDA or ROCm has pinned.
 _HOST_DEVICES = (1, 3, 11)
 
@@ -132,10 +134,38 @@ def is_dense(array: Array) -> bool:
     return array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
 
 
+def _is_fortran_like(array: Array) -> bool:
+    """Whether its strides grow from the first axis to the last, as in a crop of a NIfTI file."""
+    steps = [abs(step) for step, n in zip(array.strides, array.shape, strict=True) if n > 1]
+    return len(steps) > 1 and 0 < steps[0] < steps[-1] and steps == sorted(steps)
+
+
+def _transpose_into(target: Array, source: Array) -> bool:
+    """Whether it has copied a source in Fortran order to a target in C order."""
+    from . import _gpud  # The extension imports this module as it loads.
+
+    if not target.flags.c_contiguous or not _is_fortran_like(source) or target.itemsize > 8:
+        return False
+    bits = f"u{target.itemsize}"
+    source = source.astype(target.dtype, order="F", copy=np.may_share_memory(target, source))
+    return _gpud.transpose_into(target.view(bits), source.T.view(bits))
+
+
+def copy_into(target: Array, source: Array) -> None:
+    """target[...] = source, for arrays of one shape. It is faster between C and Fortran order."""
+    is_large = target.size >= _LEAST_TRANSPOSED and type(target) is type(source) is np.ndarray
+    if not is_large or not (_transpose_into(target, source) or _transpose_into(target.T, source.T)):
+        np.copyto(target, source, casting="unsafe")
+
+
 def dense(array: Array) -> Array:
     """The same values, aligned, in C order and native byte order; copied only if need be."""
     array = np.asarray(array)  # It may be a stand-in of gpud.function.
-    return array if is_dense(array) else np.array(array, array.dtype.newbyteorder("="), order="C")
+    if is_dense(array):
+        return array
+    copy = np.empty(array.shape, array.dtype.newbyteorder("="))
+    copy_into(copy, array)
+    return copy
 
 
 def dense_array(caller: str, index: int, value: object) -> Array:

@@ -39,6 +39,10 @@ def run(
 def redirect_run(function: Callable[..., Any] | None, /) -> None:
     """Has run() hand this thread's calls to the function, until it is called with None."""
 
+def transpose_into(target: Array, source: Array, /) -> bool:
+    """target[...] = source.T, for two arrays in C order that do not overlap. It returns False, and
+    leaves the copy to NumPy, if the elements are too large or the arrays too narrow."""
+
 def same_bytes(first: Array, second: Array, /) -> bool:
     """Compares two arrays in C order."""
 

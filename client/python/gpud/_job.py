@@ -84,7 +84,7 @@ class Job:
         self.request.finish(self._label)
         for value, _, copy_to in self._outputs:
             if copy_to is not None:
-                copy_to[...] = self.request.take(value)
+                _convert.copy_into(copy_to, self.request.take(value))
         take = self.request.take
         return one_or_all([take(o.value) if o.given is None else o.given for o in self._outputs])
 

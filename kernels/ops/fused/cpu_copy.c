@@ -1,4 +1,5 @@
 /* Copies between a block and the strided places that it has in a tensor. */
+#include "base/squares.h"
 #include "kernels/common/simd/transpose.h"
 #include "kernels/ops/fused/cpu.h"
 
@@ -151,9 +152,12 @@ void fused_copy(void *to, struct strides to_strides, const void *from, struct st
         columns *= rows;
         rows = 1;
     }
-    if (bytes == 4 && to_strides.column == 1 && from_strides.row == 1 && from_strides.column != 1 &&
-        from_strides.column != 0 && rows >= LANES && columns >= LANES) {
+    bool transposes = to_strides.column == 1 && from_strides.row == 1 && from_strides.column != 1 &&
+                      from_strides.column != 0;
+    if (transposes && bytes == 4 && lesser(rows, columns) >= LANES) {
         transpose(to, to_strides.row, from, from_strides.column, rows, columns);
+    } else if (transposes && lesser(rows, columns) * bytes >= SQUARE_BYTES) {
+        transpose_elements(to, to_strides.row, from, from_strides.column, rows, columns, bytes);
     } else if (columns < SHORT_ROW && rows > columns) {
         for (int64_t j = 0; j < columns; j++)
             copy_run((char *)to + j * to_strides.column * bytes, to_strides.row,
