@@ -153,3 +153,9 @@ def test_what_gpud_lacks_is_refused_by_name():
         ndimage.label(np.ones((2,) * 6))
     with pytest.raises(RuntimeError, match="bit-depth"):
         ndimage.label(np.arange(600) % 2, output=np.uint8)
+
+
+def test_the_structure_of_label_may_be_an_argument_of_a_function():
+    mask, structure = np.eye(4), np.ones((3, 3))
+    labels, count = gpud.function(gpud.ndimage.label, strict=True)(mask, structure)
+    assert count == 1 and np.array_equal(labels, mask)

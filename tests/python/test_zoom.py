@@ -102,6 +102,17 @@ def test_grid_mode_holds_for_complex_numbers():
     assert zoomed.tolist() == [0, 1 + 2j, 3 + 6j, 4 + 8j]
 
 
+def test_labels_take_an_output_dtype_that_holds_cval():
+    moved = ndimage.shift(np.uint8([1, 2, 3]), 1, output="i2", order="label", cval=-1)
+    assert moved.dtype == "i2" and moved.tolist() == [-1, 1, 2]
+
+
+def test_labels_take_axes_that_are_not_neighbours():
+    x = RANDOM.integers(0, 4, (4, 2, 3, 5))
+    want = ndimage.zoom(x.transpose(1, 2, 0, 3), (1, 1, 2, 3), order="label").transpose(2, 0, 1, 3)
+    np.testing.assert_array_equal(ndimage.zoom(x, (2, 1, 1, 3), order="label"), want)
+
+
 def test_labels_on_four_axes_are_refused_by_name():
     with pytest.raises(NotImplementedError, match='order="label"'):
         ndimage.zoom(np.zeros((2, 2, 2, 2), "u1"), 2, order="label")

@@ -13,8 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import _convert, _gpud
-from .._function import function
-from .._types import Array, Place
+from .._types import Array
 
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
@@ -25,20 +24,24 @@ AxesLike: TypeAlias = int | Iterable[int] | None
 # In the order of enum edge_mode, in kernels/common/edges.h.
 MODES = ("reflect", "constant", "nearest", "mirror", "wrap", "grid-constant", "grid-wrap")
 
-_CAN_RECORD = not np.__version__.startswith("1.")  # gpud.function needs NumPy 2.
-
 
 def unsupported(caller: str, what: str) -> NotImplementedError:
     """The exception for something that SciPy takes. `what` names the argument and its value."""
     return NotImplementedError(f"{caller}: gpud does not support {what}")
 
 
+def is_recorded(value: object) -> bool:
+    """Whether gpud.function gave it, or something in it, in place of an array or a scalar."""
+    if type(value) in (list, tuple):
+        return any(map(is_recorded, value))  # type: ignore[call-overload]
+    kinds = (np.ndarray, np.generic)
+    return isinstance(value, kinds) and not issubclass(type(value), kinds)
+
+
 def as_array(value: object, caller: str, name: str = "input") -> Array:
     """An array of any dtype and layout, in native byte order. A stand-in stays one."""
     array = _convert.any_array(f"{caller}: {name}", value)
-    if array.dtype.isnative:
-        return array
-    return np.array(array, array.dtype.newbyteorder("="), order="C")
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
 def small_array(value: object, caller: str, name: str) -> Array:
@@ -64,7 +67,7 @@ def checked_dtype(dtype: DType, caller: str, name: str) -> DType:
 def input_array(value: object, caller: str, name: str = "input") -> Array:
     """Like as_array, for the dtypes that SciPy computes with.
 
-    Operators take it in any layout: one that is not in C order is copied once, by run().
+    Operators take it in any layout: one that is not in C order is copied once, by gpud.run.
     """
     array = as_array(value, caller, name)
     checked_dtype(array.dtype, caller, name)
@@ -143,19 +146,11 @@ def rounded(values: Array, dtype: DType) -> Array:
         return np.clip(wide + np.copysign(0.5, wide), float(limits.min), most).astype(dtype)
 
 
-def _is_worth_transposing(x: Any) -> bool:
-    """Whether gpud puts it in C order faster than NumPy, whose loop misses the caches."""
-    is_fortran = type(x) is np.ndarray and x.flags.f_contiguous and not x.flags.c_contiguous
-    return is_fortran and x.itemsize >= 4 and x.size >= 1 << 18 and _CAN_RECORD
-
-
-def run(
-    op: str, x: Any, /, *others: Any, on: Place = None, timeout: float | None = None, **attrs: Any
-) -> Any:
-    """gpud.run. A large first input in Fortran order is transposed in the same request."""
-    if _is_worth_transposing(x):
-        return function(_gpud.run, on=on, timeout=timeout)(op, x, *others, **attrs)
-    return _gpud.run(op, x, *others, on=on, timeout=timeout, **attrs)
+def joined(real: Array, imaginary: Array) -> Array:
+    """The complex array with these parts. Arithmetic would let one part's NaN into the other."""
+    whole = real.astype(np.promote_types(real.dtype, np.complex64))
+    whole.imag[...] = imaginary
+    return whole
 
 
 class Output:
@@ -191,9 +186,14 @@ class Output:
     def deliver(self, result: Array) -> Array:
         """What the function returns, given a new array of `dtype` or one that astype converts."""
         if self.array is None:
+            result = result if is_recorded(result) else _convert.dense(result)
             return result.astype(self._requested, order="C", copy=False)
-        np.copyto(self.array, result, casting="unsafe")
+        _convert.copy_into(self.array, result)
         return self.array
+
+    def copy(self, x: Array) -> Array:
+        """Delivers the input itself, for a call that changes nothing."""
+        return self.deliver(x.astype(self.dtype))
 
     def run(self, op: str, /, *arrays: Any, **keywords: Any) -> Array:
         """Delivers the one result of an operator, which must have `dtype` and the output's shape.
@@ -201,8 +201,8 @@ class Output:
         The operator writes straight into the caller's array where it can.
         """
         if self.array is None or self._requested != self.dtype:
-            return self.deliver(run(op, *arrays, **keywords))
-        run(op, *arrays, out=self.array, **keywords)
+            return self.deliver(_gpud.run(op, *arrays, **keywords))
+        _gpud.run(op, *arrays, out=self.array, **keywords)
         return self.array
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import _convert
+from .. import _convert, _gpud
 from .._types import Array, Input, Place
 from . import _arguments, _passes
 from ._arguments import AxesLike, DType, Output, OutputLike
@@ -32,7 +32,7 @@ def _wins_out_of_range(kind: str, cval: float, dtype: DType) -> bool:
 
 def _box(x: Array, passes: Sequence[Pass], output: Output, cval: Any, **where: Any) -> Array:
     if not passes:
-        return _passes.copy(x, output)
+        return output.copy(x)
     has_cval = any("constant" in along.mode for along in passes)
     wraps = has_cval and _wins_out_of_range(passes[0].kind, float(cval), x.dtype)
     if x.dtype == output.dtype and not wraps:
@@ -108,7 +108,7 @@ def _extreme(
     }
     if x.dtype == target.dtype:
         return target.run("gpud.footprint_filter", x, mask, **attrs, **where)
-    found = _arguments.run("gpud.footprint_filter", x, mask, **attrs, **where)
+    found = _gpud.run("gpud.footprint_filter", x, mask, **attrs, **where)
     return target.deliver(_arguments.truncated(found, target.dtype))
 
 

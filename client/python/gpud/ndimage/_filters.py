@@ -24,20 +24,13 @@ def _filter(
 ) -> Array:
     """Runs passes with real weights, or with none for a mean."""
     if not passes:
-        return _passes.copy(x, output)
+        return output.copy(x)
     if x.dtype.kind != "c":
         return _passes.run(x, passes, _passes.real(output, caller), cval, **where)
     part = Output(None, np.finfo(output.dtype).dtype, x.shape, caller)
     real = _passes.run(x.real, passes, part, np.real(cval), **where)
     imag = _passes.run(x.imag, passes, part, np.imag(cval), **where)
-    return output.deliver(_complex(real, imag, output))
-
-
-def _complex(real: Array, imag: Array, output: Output) -> Array:
-    """Multiplying by 1j would spread NaN and infinities from one part to the other."""
-    result = real.astype(output.dtype)
-    result.imag = imag
-    return result
+    return output.deliver(_arguments.joined(real, imag))
 
 
 def _made_symmetric(weights: Array) -> Array:
@@ -71,7 +64,7 @@ def _correlate(
     if x.dtype.kind == "c":
         real = real - _passes.run(x.imag, b, part, np.imag(cval), **where)
         imag = imag + _passes.run(x.imag, a, part, np.imag(cval), **where)
-    return output.deliver(_complex(real, imag, output))
+    return output.deliver(_arguments.joined(real, imag))
 
 
 def _weights(weights: Input, x: Array, cval: Any, caller: str) -> Array:

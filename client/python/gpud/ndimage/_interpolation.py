@@ -3,103 +3,17 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .. import _gpud
 from .._types import Array, Place
 from . import _arguments, _splines
-from ._arguments import DType, Output, OutputLike, Shape
-from ._splines import Order, is_recorded
+from ._arguments import Output, OutputLike, Shape, is_recorded
+from ._points import Points, interpolate
+from ._splines import MAX_AXES, Order, Spline
 
-_MAX_AXES = 3  # The operator's, which must be neighbours.
-_MAX_CHANNELS = 5  # A shorter axis than a spline's six taps is slow to interpolate.
-
-
-class _Spline(NamedTuple):
-    """How to interpolate."""
-
-    order: int
-    is_label: bool
-    mode: str
-    prefilter: bool
-    where: dict[str, Any]
-
-
-class _Points(NamedTuple):
-    """Where to interpolate."""
-
-    inputs: list[Array]  # The operator's, after x.
-    axes: Shape  # Those of x that the points lie in, in order.
-    grid: Shape = ()  # The shape that an affine map fills.
-    # Other axes, which keep their positions, but along which SciPy's spline changes the values.
-    smoothed: Shape = ()
-
-
-def _spline(order: Order, mode: str, prefilter: bool, caller: str, **where: Any) -> _Spline:
-    is_label = isinstance(order, str) and order == "label"
-    degree = 1 if is_label else _splines.checked_order(order, caller)
-    return _Spline(degree, is_label, _arguments.checked_mode(mode, caller), bool(prefilter), where)
-
-
-def _sample(
-    x: Array, points: _Points, spline: _Spline, cval: float, dtype: DType, out: Output | None = None
-) -> Array:
-    """Interpolates a real array, and delivers it if there is an `out`."""
-    run: Callable[..., Array] = _gpud.run
-    for axis in points.smoothed:
-        identity = _Points([np.array([[1.0, 0.0]])], (axis,), (x.shape[axis],))
-        x = _sample(x, identity, spline, cval, dtype if dtype.kind == "f" else np.dtype(float))
-    if spline.is_label:  # The labels' dtype must hold cval as well as the output's does.
-        x = x.astype(np.promote_types(x.dtype, dtype), copy=False)
-    count = len(points.axes)
-    together = tuple(range(points.axes[-1] + 1 - count, points.axes[-1] + 1))
-    is_moved = together != points.axes
-    if is_moved:
-        x = np.moveaxis(x, points.axes, together)
-    pad = 0
-    if spline.prefilter:
-        x, pad = _splines.coefficients(
-            x, spline.order, together, spline.mode, cval, dtype, **spline.where
-        )
-    is_converted = spline.is_label and x.dtype != dtype
-    if out and not is_moved and not is_converted:
-        run, out = out.run, None
-    result = run(
-        "gpud.interpolate",
-        x,
-        *points.inputs,
-        order=spline.order,
-        label=spline.is_label,
-        mode=spline.mode,
-        cval=cval,
-        axis=together[0],
-        shape=list(points.grid),
-        pad=pad,
-        dtype="same" if spline.is_label else dtype.name,
-        **spline.where,
-    )
-    if is_converted:
-        result = _arguments.rounded(result, dtype)
-    if is_moved:
-        result = np.moveaxis(result, together, points.axes)
-    return out.deliver(result) if out else result
-
-
-def _interpolate(
-    x: Array, points: _Points, spline: _Spline, cval: Any, out: Output, caller: str
-) -> Array:
-    if x.dtype.kind != "c":
-        if out.dtype.kind == "c":
-            raise RuntimeError(f"{caller}: a complex output is not supported for a real input")
-        return _sample(x, points, spline, float(cval), out.dtype, out)
-    if spline.is_label:
-        raise TypeError(f'{caller}: the input is complex; order="label" needs real labels')
-    dtype = np.finfo(out.dtype).dtype
-    real = _sample(x.real, points, spline, float(np.real(cval)), dtype)
-    imaginary = _sample(x.imag, points, spline, float(np.imag(cval)), dtype)
-    return out.deliver(_splines.joined(real, imaginary))
+_MAX_CHANNELS = 5  # Channels share their weights, which pays if there are few of them.
 
 
 def _stacked(
@@ -128,7 +42,7 @@ def map_coordinates(
     order="label" gives each output the label with the greatest linear weight.
     """
     caller = "map_coordinates"
-    spline = _spline(order, mode, prefilter, caller, on=on, timeout=timeout)
+    spline = _splines.checked_spline(order, mode, prefilter, caller, on=on, timeout=timeout)
     x = _arguments.input_array(input, caller)
     points = _stacked(coordinates, caller, "coordinates", _arguments.as_array)
     if points.dtype.kind == "c":
@@ -140,12 +54,12 @@ def map_coordinates(
             f"{caller}: invalid shape for coordinate array: {points.shape}; its first axis must be "
             f"{x.ndim}, the input's rank"
         )
-    if x.ndim > _MAX_AXES:
-        raise _arguments.unsupported(caller, f"an input of {x.ndim} axes; the most is {_MAX_AXES}")
+    if x.ndim > MAX_AXES:
+        raise _arguments.unsupported(caller, f"an input of {x.ndim} axes; the most is {MAX_AXES}")
     out = Output(output, x.dtype, points.shape[1:], caller, x.dtype.kind == "c")
     dtype = np.promote_types(_arguments.checked_dtype(points.dtype, caller, "coordinates"), "f4")
-    listed = _Points([points.astype(dtype, copy=False)], tuple(range(x.ndim)))
-    return _interpolate(x, listed, spline, cval, out, caller)
+    listed = Points([points.astype(dtype, copy=False)], tuple(range(x.ndim)))
+    return interpolate(x, listed, spline, cval, out, caller)
 
 
 def _require_none(is_wrong: Array, message: str) -> None:
@@ -191,7 +105,7 @@ def _linear_part_and_offset(
 def _kept_axes(x: Array, shape: Shape, linear: Array, offset: Array) -> list[int]:
     """The batch and channel axes, which a square map leaves alone."""
     candidates = [axis for axis in range(x.ndim) if x.shape[axis] == shape[axis]]
-    if x.ndim <= _MAX_AXES:  # The operator can interpolate them all, so this is only for speed.
+    if x.ndim <= MAX_AXES:  # The operator can interpolate them all, so this is only for speed.
         if is_recorded([linear, offset]):
             return []
         ends = (0, x.ndim - 1)
@@ -204,8 +118,8 @@ def _kept_axes(x: Array, shape: Shape, linear: Array, offset: Array) -> list[int
 
 
 def _affine_points(
-    x: Array, shape: Shape, linear: Array, offset: Array, spline: _Spline, caller: str
-) -> _Points:
+    x: Array, shape: Shape, linear: Array, offset: Array, spline: Spline, caller: str
+) -> Points:
     is_diagonal = linear.ndim == 1
     square = np.where(np.eye(x.ndim, dtype=bool), linear, 0.0) if is_diagonal else linear
     if square.shape[1] != len(shape):
@@ -218,23 +132,18 @@ def _affine_points(
     if kept:
         square, offset = np.asarray(square)[np.ix_(axes, axes)], np.asarray(offset)[axes]
         linear = np.diagonal(square) if is_diagonal else square
-    if max(square.shape) > _MAX_AXES:
-        what = f"a matrix that changes {max(square.shape)} axes; the most is {_MAX_AXES}"
+    if max(square.shape) > MAX_AXES:
+        what = f"a matrix that changes {max(square.shape)} axes; the most is {MAX_AXES}"
         raise _arguments.unsupported(caller, what)
     shifts = []
     if is_diagonal:  # SciPy computes (index + offset / scale) * scale, which rounds otherwise.
         with np.errstate(all="ignore"):
             shifts, offset = [offset / linear], np.zeros(len(axes))
-    exact_from = _splines.EXACT_REFLECT_LENGTH if spline.mode == "reflect" else 0
-    return _Points(
+    return Points(
         [np.concatenate([square, offset[:, None]], 1), *shifts],
         tuple(axes),
         tuple(length for axis, length in enumerate(shape) if axis not in kept),
-        tuple(
-            axis
-            for axis in kept
-            if spline.order > 1 and (not spline.prefilter or 1 < shape[axis] < exact_from)
-        ),
+        tuple(axis for axis in kept if spline.smooths(shape[axis])),
     )
 
 
@@ -259,7 +168,7 @@ def affine_transform(
     linear weight.
     """
     caller = "affine_transform"
-    spline = _spline(order, mode, prefilter, caller, on=on, timeout=timeout)
+    spline = _splines.checked_spline(order, mode, prefilter, caller, on=on, timeout=timeout)
     x = _arguments.input_array(input, caller)
     if output_shape is None:
         output_shape = output.shape if isinstance(output, np.ndarray) else x.shape
@@ -271,7 +180,7 @@ def affine_transform(
     out = Output(output, x.dtype, shape, caller, x.dtype.kind == "c")
     linear, shift = _linear_part_and_offset(matrix, offset, x.ndim, caller)
     points = _affine_points(x, shape, linear, shift, spline, caller)
-    return _interpolate(x, points, spline, cval, out, caller)
+    return interpolate(x, points, spline, cval, out, caller)
 
 
 def _taylor_tail(square: float, first: int) -> float:
@@ -330,7 +239,7 @@ def rotate(
     """
     x = _arguments.input_array(input, "rotate")
     plane = _plane(axes, x.ndim)
-    spline = _spline(order, mode, prefilter, "rotate", on=on, timeout=timeout)
+    spline = _splines.checked_spline(order, mode, prefilter, "rotate", on=on, timeout=timeout)
     if not math.isfinite(angle := float(_stacked(angle, "rotate", "angle"))):
         raise ValueError(f"rotate: angle is {angle}; it must be finite")
     rotation = _rotation(angle)
@@ -342,5 +251,5 @@ def rotate(
     shape = list(x.shape)
     shape[plane[0]], shape[plane[1]] = grid.tolist()
     out = Output(output, x.dtype, tuple(shape), "rotate", x.dtype.kind == "c")
-    points = _Points([np.column_stack([rotation, offset])], tuple(plane), tuple(grid.tolist()))
-    return _interpolate(x, points, spline, cval, out, "rotate")
+    points = Points([np.column_stack([rotation, offset])], tuple(plane), tuple(grid.tolist()))
+    return interpolate(x, points, spline, cval, out, "rotate")

@@ -17,6 +17,7 @@ from ._arguments import (
     as_array,
     checked_axes,
     per_axis,
+    small_array,
     unsupported,
 )
 
@@ -244,7 +245,8 @@ def binary_fill_holes(
 def _connectivity(structure: ArrayLike | None, shape: Shape) -> Array:
     """label's structure, with length 1 on the axes along which it connects nothing."""
     rank = len(shape)
-    taps = generate_binary_structure(rank, 1) if structure is None else np.asarray(structure, bool)
+    given = generate_binary_structure(rank, 1) if structure is None else structure
+    taps = np.asarray(small_array(given, "label", "structure"), bool)
     if taps.ndim != rank:
         raise RuntimeError(
             f"label: structure has {taps.ndim} axes and input {rank}; they must have equal rank"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _convert
+from .. import _convert, _gpud
 from .._types import Array
 from . import _arguments
 from ._arguments import Output
@@ -69,11 +69,6 @@ def real(output: Output, caller: str) -> Output:
     return output
 
 
-def copy(x: Array, output: Output) -> Array:
-    """The result of no passes."""
-    return output.deliver(x.astype(output.dtype, order="C"))
-
-
 def _is_smoothing(along: Pass) -> bool:
     """Whether float32 sums lose little: the weights are symmetric, and cancel nothing."""
     weights = along.weights
@@ -101,5 +96,5 @@ def run(x: Array, passes: Sequence[Pass], output: Output, cval: Any, **where: An
             "dtype": output.dtype.name,
             "precise": not all(map(_is_smoothing, group)),
         }
-        x = (output.run if group is groups[-1] else _arguments.run)(*arguments, **attrs, **where)
+        x = (output.run if group is groups[-1] else _gpud.run)(*arguments, **attrs, **where)
     return x

@@ -1,5 +1,6 @@
 """zoom and shift, which resample each axis on its own."""
 
+import functools
 import warnings
 from typing import Any, NamedTuple
 
@@ -8,14 +9,9 @@ import numpy as np
 from .. import _gpud
 from .._types import Array, Place
 from . import _arguments, _splines
-from ._arguments import DType, Output, OutputLike, Shape
-from ._splines import Order
-
-_MAX_AXES = 3  # The operator's, which must be neighbours.
-
-# On a shorter axis in this mode, SciPy's prefilter is inexact, so it changes even an axis that is
-# not zoomed.
-_EXACT_REFLECT_LENGTH = 20
+from ._arguments import DType, Output, OutputLike, Shape, is_recorded
+from ._points import Points, interpolate
+from ._splines import MAX_AXES, Order, Spline
 
 
 class _Request(NamedTuple):
@@ -24,32 +20,33 @@ class _Request(NamedTuple):
     caller: str
     shape: Shape
     shifts: list[Any]
-    order: int
-    is_label: bool  # If so, the order is 1.
-    mode: str
-    prefilter: bool
-    grid_mode: bool
-    where: dict[str, Any]
+    spline: Spline
+    grid_mode: bool = False
 
 
 def _is_zero(shift: Any) -> bool:
     return type(shift) is float and shift == 0
 
 
-def _runs_of_axes(shape: Shape, request: _Request) -> list[range]:
-    """The axes of each call of the operator. They leave out batches and channels where they can."""
-    smooths = request.order > 1 and not request.prefilter
-    exact_from = _EXACT_REFLECT_LENGTH if request.order > 1 and request.mode == "reflect" else 0
+def _changed_axes(shape: Shape, request: _Request) -> list[int]:
+    """All but the axes of batches and channels. There is at least one."""
+    each = enumerate(zip(shape, request.shape, request.shifts, strict=True))
+    return [
+        axis
+        for axis, (old, new, shift) in each
+        if old != new or not _is_zero(shift) or request.spline.smooths(old)
+    ] or [len(shape) - 1]
+
+
+def _runs_of_axes(axes: list[int]) -> list[range]:
+    """The neighbouring axes of each call of an operator, which together cover `axes`."""
     runs: list[range] = []
-    for axis, length in reversed(list(enumerate(shape))):
-        is_kept = length == request.shape[axis] and _is_zero(request.shifts[axis])
-        if is_kept and not smooths and not 1 < length < exact_from:
-            continue
-        if runs and runs[-1].stop - axis <= _MAX_AXES:
+    for axis in reversed(axes):
+        if runs and runs[-1].stop - axis <= MAX_AXES:
             runs[-1] = range(axis, runs[-1].stop)
         else:
             runs.append(range(axis, axis + 1))
-    return runs[::-1] or [range(len(shape) - 1, len(shape))]
+    return runs[::-1]
 
 
 def _shift_inputs(shifts: list[Any]) -> list[Array]:
@@ -58,77 +55,67 @@ def _shift_inputs(shifts: list[Any]) -> list[Array]:
     return [np.array(shifts) if all(type(s) is float for s in shifts) else np.stack(shifts)]
 
 
-def _resample(x: Array, request: _Request, cval: float, dtype: DType, run: Any) -> Array:
-    """Resamples a real array. `run` makes the last call, as gpud.run would."""
-    runs, pad = _runs_of_axes(x.shape, request), 0
-    if request.prefilter:
-        axes = tuple(axis for each in runs for axis in each)
-        x, pad = _splines.coefficients(
-            x, request.order, axes, request.mode, cval, dtype, **request.where
-        )
-    is_exact = x.dtype == dtype and (request.order == 0 or dtype.kind == "f")
+def _resample(
+    request: _Request, x: Array, cval: float, dtype: DType, out: Output | None = None
+) -> Array:
+    """Resamples a real array, and delivers it if there is an `out`."""
+    spline, runs = request.spline, _runs_of_axes(_changed_axes(x.shape, request))
+    axes = tuple(axis for each in runs for axis in each)
+    x, pad = _splines.coefficients(x, axes, spline, cval, dtype)
+    is_exact = x.dtype == dtype and (spline.order == 0 or dtype.kind == "f")
     for axes_of_call in runs:
         first, stop = axes_of_call.start, axes_of_call.stop
         is_last = axes_of_call is runs[-1]
         wanted = dtype if is_last or is_exact else np.dtype(np.float64)
-        x = (run if is_last else _gpud.run)(
+        x = (out.run if out and is_last else _gpud.run)(
             "gpud.zoom",
             x,
             *_shift_inputs(request.shifts[first:stop]),
             shape=request.shape[first:stop],
             axis=first,
-            order=request.order,
-            mode=request.mode,
+            order=spline.order,
+            mode=spline.mode,
             cval=cval,
             grid_mode=request.grid_mode,
             pad=pad,
             dtype="same" if wanted == x.dtype else wanted.name,
-            **request.where,
+            **spline.where,
         )
     return x
 
 
-def _vote(x: Array, request: _Request, cval: Any, out: Output) -> Array:
-    """A vote is not separable, so this is an affine map with a diagonal matrix."""
-    runs = _runs_of_axes(x.shape, request)
-    if len(runs) > 1 or x.dtype.kind == "c":
-        what = "axes that are not among 3 neighbours" if len(runs) > 1 else "complex numbers"
-        raise _arguments.unsupported(request.caller, f'order="label" for {what}')
-    axes = slice(runs[0].start, runs[0].stop)
-    shape, trim = request.shape[axes], 0 if request.grid_mode else 1
-    matrix = np.zeros((len(shape), len(shape) + 1))
-    for i, (old, new) in enumerate(zip(x.shape[axes], shape, strict=True)):
-        matrix[i, i] = step = (old - trim) / (new - trim) if new > trim else 1
+def _affine_points(shape: Shape, request: _Request) -> Points:
+    """The request as an affine map with a diagonal matrix, since a vote is not separable."""
+    axes = _changed_axes(shape, request)
+    if len(axes) > MAX_AXES:
+        what = f'order="label" on {len(axes)} axes; the most is {MAX_AXES}'
+        raise _arguments.unsupported(request.caller, what)
+    if (
+        len(runs := _runs_of_axes(axes)) == 1
+    ):  # An axis between them is cheaper to take than to move.
+        axes = list(runs[0])
+    grid, trim = tuple(request.shape[axis] for axis in axes), 0 if request.grid_mode else 1
+    matrix = np.zeros((len(axes), len(axes) + 1))
+    for i, (axis, new) in enumerate(zip(axes, grid, strict=True)):
+        matrix[i, i] = step = (shape[axis] - trim) / (new - trim) if new > trim else 1
         matrix[i, -1] = (step - 1) / 2 if request.grid_mode else 0
-    for shifts in _shift_inputs(request.shifts[axes]):
-        matrix = np.where(np.arange(len(shape) + 1) < len(shape), matrix, -shifts[:, None])
-    attrs: dict[str, Any] = {"shape": shape, "axis": axes.start, "mode": request.mode}
-    attrs.update(request.where, label=True, cval=float(cval))
-    labels = _gpud.run("gpud.interpolate", x, matrix, **attrs)
-    return out.deliver(_arguments.rounded(labels, out.dtype))
+    for shifts in _shift_inputs([request.shifts[axis] for axis in axes]):
+        matrix = np.where(np.arange(len(axes) + 1) < len(axes), matrix, -shifts[:, None])
+    return Points([matrix], tuple(axes), grid)
 
 
-def _interpolate(x: Array, request: _Request, cval: Any, out: Output) -> Array:
-    if request.is_label:
-        return _vote(x, request, cval, out)
-    if out.dtype.kind != "c":
-        return _resample(x, request, float(cval), out.dtype, out.run)
-    if x.dtype.kind != "c":
-        raise RuntimeError(f"{request.caller}: a complex output is not supported for a real input")
-    dtype = np.finfo(out.dtype).dtype
-    parts = ((x.real, np.real(cval)), (x.imag, np.imag(cval)))
-    real, imaginary = (_resample(a, request, float(c), dtype, _gpud.run) for a, c in parts)
-    return out.deliver(_splines.joined(real, imaginary))
+def _run(x: Array, request: _Request, cval: Any, out: Output) -> Array:
+    spline, caller = request.spline, request.caller
+    if spline.is_label:
+        return interpolate(x, _affine_points(x.shape, request), spline, cval, out, caller)
+    return _splines.by_parts(functools.partial(_resample, request), x, spline, cval, out, caller)
 
 
-def _checked_input(input: Any, order: Order, caller: str) -> tuple[Array, int, bool]:
-    """The input, the spline's degree, and whether the order is "label"."""
-    is_label = isinstance(order, str) and order == "label"
-    degree = 1 if is_label else _splines.checked_order(order, caller)
+def _input(input: Any, caller: str) -> Array:
     x = _arguments.input_array(input, caller)
     if x.ndim < 1:
         raise RuntimeError(f"{caller}: input and output rank must be > 0")
-    return x, degree, is_label
+    return x
 
 
 def zoom(
@@ -150,34 +137,22 @@ def zoom(
     order="label" gives each output the label with the greatest linear weight. In a gpud.function,
     an argmax of the result along an axis that is not zoomed does not store the zoomed array.
     """
-    x, degree, is_label = _checked_input(input, order, "zoom")
+    spline = _splines.checked_spline(order, mode, prefilter, "zoom", on=on, timeout=timeout)
+    x = _input(input, "zoom")
     factors = _arguments.per_axis(zoom, x.ndim, "zoom", "zoom")
     shape = tuple(round(float(n * factor)) for n, factor in zip(x.shape, factors, strict=True))
     if min(shape) < 0:
         raise ValueError(f"zoom: zoom is {zoom}; negative dimensions are not allowed")
     out = Output(output, x.dtype, shape, "zoom", x.dtype.kind == "c")
     if prefilter and all(factor == 1 for factor in factors):
-        return out.deliver(x.copy())
-    mode = _arguments.checked_mode(mode, "zoom")
+        return out.copy(x)
     if grid_mode and mode in ("constant", "wrap"):
         warnings.warn(
             f"It is recommended to use mode = grid-{mode} with grid_mode, since mode = {mode} "
             "treats the outer half of each end sample as outside",
             stacklevel=2,
         )
-    where = {"on": on, "timeout": timeout}
-    request = _Request(
-        "zoom",
-        shape,
-        [0.0] * x.ndim,
-        degree,
-        is_label,
-        mode,
-        bool(prefilter),
-        bool(grid_mode),
-        where,
-    )
-    return _interpolate(x, request, cval, out)
+    return _run(x, _Request("zoom", shape, [0.0] * x.ndim, spline, bool(grid_mode)), cval, out)
 
 
 def shift(
@@ -196,22 +171,11 @@ def shift(
 
     order="label" gives each output the label with the greatest linear weight.
     """
-    x, degree, is_label = _checked_input(input, order, "shift")
+    spline = _splines.checked_spline(order, mode, prefilter, "shift", on=on, timeout=timeout)
+    x = _input(input, "shift")
     out = Output(output, x.dtype, x.shape, "shift", x.dtype.kind == "c")
-    mode = _arguments.checked_mode(mode, "shift")
     shifts = [
-        each.astype(np.float64) if _is_recorded(each) else float(each)
+        each.astype(np.float64) if is_recorded(each) else float(each)
         for each in _arguments.per_axis(shift, x.ndim, "shift", "shift")
     ]
-    where = {"on": on, "timeout": timeout}
-    request = _Request(
-        "shift", x.shape, shifts, degree, is_label, mode, bool(prefilter), False, where
-    )
-    return _interpolate(x, request, cval, out)
-
-
-def _is_recorded(value: object) -> bool:
-    """Whether gpud.function gave it in place of an array or of one of NumPy's scalars."""
-    return isinstance(value, np.ndarray | np.generic) and not issubclass(
-        type(value), np.ndarray | np.generic
-    )
+    return _run(x, _Request("shift", x.shape, shifts, spline), cval, out)
