@@ -223,15 +223,6 @@ static __attribute__((noinline, cold)) void locate_at_any_order(const struct run
     locate_groups(run, run->job->order, run->has_floats, groups);
 }
 
-/* blend_rows() reads order + 1 samples on each axis. On the first two, they may be the same one. */
-SIMD_INLINE bool has_whole_rows(const struct interpolation *job) {
-    for (int axis = 0; axis < 2; axis++) {
-        if (job->lengths[axis] > 1 && job->lengths[axis] <= job->order)
-            return false;
-    }
-    return job->lengths[2] > job->order;
-}
-
 static void blend_run(const struct run *run) {
     const struct interpolation *job = run->job;
     struct group groups[GROUPS];

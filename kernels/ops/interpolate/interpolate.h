@@ -130,6 +130,20 @@ HOST_DEVICE uint64_t winning_label(const struct interpolation *job, const uint64
 #ifndef __CUDACC__
 struct interpolation interpolation_of(const gpud_call *call);
 
+/* The samples of a window on an axis: one for each tap, or the whole axis if that is shorter. */
+static inline int window_length(const struct interpolation *job, int axis) {
+    return job->lengths[axis] > job->order ? job->order + 1 : (int)job->lengths[axis];
+}
+
+/* Whether the CPU can load order + 1 rows of order + 1 samples, if need be the same row again. */
+static inline bool has_whole_rows(const struct interpolation *job) {
+    for (int axis = 0; axis < 2; axis++) {
+        if (job->lengths[axis] > 1 && job->lengths[axis] <= job->order)
+            return false;
+    }
+    return job->lengths[2] > job->order;
+}
+
 /* The reference's result for every channel of one point. */
 void interpolate_point(const gpud_call *call, const struct interpolation *job, int64_t image,
                        int64_t point);

@@ -136,11 +136,11 @@ static gpud_status infer(gpud_call *call) {
 
 static double cost(const gpud_call *call) {
     struct interpolation job = interpolation_of(call);
-    double axes = 3 - job.first_axis, taps = pow(job.order + 1, axes);
+    double axes = 3 - job.first_axis, taps = 1;
     double points = (double)job.images * (double)job.points;
     bool is_single = job.x_dtype == GPUD_F32 && job.dtype == GPUD_F32;
     bool is_tuned = job.x_dtype == job.dtype && dtype_is_float(job.dtype) && job.channels == 1 &&
-                    (job.order == 1 || job.order == 3);
+                    (job.order == 1 || job.order == 3) && has_whole_rows(&job);
     double per_tap = job.method == METHOD_VOTE ? 0.25
                      : job.channels >= 12      ? (is_single ? 0.08 : 0.2)
                      : is_tuned ? (job.order == 1 ? 0.16 : 0.085) * (is_single ? 1 : 1.6)
@@ -148,6 +148,7 @@ static double cost(const gpud_call *call) {
                                                  : 0.6;
     double locating = 0.45 * axes;
     for (int axis = job.first_axis; axis < 3; axis++) {
+        taps *= is_tuned ? job.order + 1 : window_length(&job, axis);
         if (job.lengths[axis] <= job.order) /* Every point has weights to move. */
             locating += 0.5 * (job.order + 1);
     }

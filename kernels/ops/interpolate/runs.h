@@ -32,11 +32,6 @@ struct run {
     uint32_t phase; /* Differs between neighbouring rows and planes. */
 };
 
-/* The samples of a window on an axis: one for each tap, or the whole axis if that is shorter. */
-SIMD_INLINE int window_length(const struct interpolation *job, int axis) {
-    return job->lengths[axis] > job->order ? job->order + 1 : (int)job->lengths[axis];
-}
-
 typedef void run_function(const struct run *run);
 run_function ISA_NAME(blend_run_f32), ISA_NAME(blend_run_f64), ISA_NAME(pick_run);
 
