@@ -123,7 +123,7 @@ static void takes_every_dtype_with_batches_and_channels(void **state) {
                                   : TENSOR(dtypes[i % 11], 1, 6, 8, 7, channels[i % 4]);
         gpud_tensor at = TENSOR(GPUD_F32, axes, i % 4 == 3 ? 5 : 37);
         struct op_case test = case_of(samples(x, order), points(at), order, i % MODES);
-        test.attrs[MORE_ATTRS] = ATTR_INT("axis", 1);
+        test.attrs[MORE_ATTRS] = ATTR_INT("axis", i % 7 ? 1 : -1 - axes);
         if (order == 3 || order == 5) { /* Their rounding errors would decide ties. */
             test.attrs[MORE_ATTRS + 1] = ATTR_CHOICE("dtype", i % 11 ? "float64" : "same");
             test.atol *= i % 11 ? 10 : 1;

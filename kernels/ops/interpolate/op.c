@@ -9,11 +9,16 @@ enum { X, COORDINATES, SHIFTS };
 /* In the order of the attribute's choices, after "same". */
 static const gpud_dtype dtypes[] = {GPUD_F32, GPUD_F64, GPUD_BOOL, INTEGER_DTYPES, 0};
 
+static int64_t first_axis_of(const gpud_call *call) {
+    int64_t axis = call->args[INTERPOLATE_AXIS].integer;
+    return axis < 0 ? axis + call->inputs[X].rank : axis;
+}
+
 struct interpolation interpolation_of(const gpud_call *call) {
     const gpud_tensor *x = &call->inputs[X], *coordinates = &call->inputs[COORDINATES];
     const gpud_tensor *output = &call->outputs[0];
     const gpud_arg *args = call->args;
-    int64_t first = args[INTERPOLATE_AXIS].integer, count = coordinates->shape[0];
+    int64_t first = first_axis_of(call), count = coordinates->shape[0];
     int64_t order = args[INTERPOLATE_ORDER].integer;
     struct interpolation job = {
         .x = x->data,
@@ -101,7 +106,7 @@ static gpud_status check_matrix(gpud_call *call) {
 static gpud_status infer(gpud_call *call) {
     const gpud_tensor *x = &call->inputs[X], *coordinates = &call->inputs[COORDINATES];
     const gpud_arg *shape = &call->args[INTERPOLATE_SHAPE];
-    int64_t first = call->args[INTERPOLATE_AXIS].integer, count = coordinates->shape[0];
+    int64_t first = first_axis_of(call), count = coordinates->shape[0];
     if (check_attributes(call) || (shape->count && check_matrix(call)))
         return GPUD_INVALID;
     if (call->input_count > SHIFTS &&
@@ -117,7 +122,7 @@ static gpud_status infer(gpud_call *call) {
     if (first < 0 || first > x->rank - count)
         return call->host->refuse(
             call, "axis is %" PRId64 "; x, of shape %s, must have %" PRId64 " axes from there on",
-            first, shape_text(x).text, count);
+            call->args[INTERPOLATE_AXIS].integer, shape_text(x).text, count);
     int64_t point_axes = shape->count ? shape->count : coordinates->rank - 1;
     const int64_t *point_shape = shape->count ? shape->ints : coordinates->shape + 1;
     int64_t rank = x->rank - count + point_axes, dtype = call->args[INTERPOLATE_DTYPE].integer;
