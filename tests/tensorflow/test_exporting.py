@@ -125,6 +125,7 @@ def test_computed_parameters_give_the_same_pixels_everywhere():
             tfa.image.translate(x, moves),
             tfa.image.translate(x[0, ..., 0], moves[0], fill_value=angles[0]),
             tfa.image.shear_x(x, angles, angles[0]),
+            tfa.image.shear_y(x[0], angles[1], [1, 2, 3]),
         ]
 
     inputs = tf.cast(IMAGES, tf.bfloat16), tf.constant([np.pi / 2, -0.4])
@@ -137,6 +138,17 @@ def test_computed_parameters_give_the_same_pixels_everywhere():
         for actual in others:
             assert actual.dtype == expected.dtype == tf.bfloat16
             np.testing.assert_array_equal(np.float32(actual), np.float32(expected))
+
+
+def test_flows_give_the_same_pixels_everywhere():
+    flow = 9 * (IMAGES[..., :2] - 0.5)
+    flow[0, 1, 2, 0], flow[1, 2, 3, 1] = np.nan, np.inf
+    warp = tfa.image.dense_image_warp
+    expected = warp(IMAGES, flow)
+    assert np.isnan(expected).sum() == 3
+    piped = tf.data.Dataset.from_tensors((IMAGES, flow)).map(warp).get_single_element()
+    for actual in (piped, tf.function(warp)(IMAGES, flow)):
+        np.testing.assert_allclose(actual, expected, 0, 1e-6)
 
 
 def resample(x):

@@ -9,6 +9,7 @@ recorded on tapes as the same op. So one rule serves for eager calls, graphs and
 # mypy: disable-error-code=misc
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -84,18 +85,23 @@ def invalid(message: str) -> Exception:
 
 
 def _tensor_over(array: Array) -> Tensor:
-    if not array.size or array.ctypes.data % _ALIGNMENT:
+    if not array.size or not array.flags.c_contiguous or array.ctypes.data % _ALIGNMENT:
         return tf.convert_to_tensor(array)
     if array.dtype == tf.bfloat16.as_numpy_dtype:  # NumPy's DLPack lacks it.
         return tf.bitcast(_tensor_over(array.view(np.uint16)), tf.bfloat16)
     return tf.experimental.dlpack.from_dlpack(array.__dlpack__())
 
 
+def on_arrays(function: Callable[..., Any], *tensors: Tensor) -> list[Tensor]:
+    """The outputs of a function of NumPy arrays, given eager tensors. No tape sees the call."""
+    with errors_for_tensorflow():
+        found = function(*map(np.asarray, tensors))
+    return list(map(_tensor_over, found if isinstance(found, tuple) else [found]))
+
+
 def _run_eagerly(op: str, inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> list[Tensor]:
     values: Any = {name: np.asarray(x) if tf.is_tensor(x) else x for name, x in attrs.items()}
-    with errors_for_tensorflow():
-        found = _gpud.run(_BUILT_IN + op, *map(np.asarray, inputs), **values)
-    return list(map(_tensor_over, found if isinstance(found, tuple) else [found]))
+    return on_arrays(functools.partial(_gpud.run, _BUILT_IN + op, **values), *inputs)
 
 
 def _number(value: Any) -> Tensor:

@@ -35,6 +35,11 @@ def is_recording() -> bool:
     return bool(record.could_possibly_record())
 
 
+def is_plain() -> bool:
+    """Whether only the values matter, so that NumPy may stand in for TensorFlow's slower ops."""
+    return tf.executing_eagerly() and not is_recording()
+
+
 def has_tangent(tensor: Any) -> bool:
     """Whether a ForwardAccumulator follows the tensor."""
     return is_recording() and bool(forwardprop_util.pack_tangents([tensor]).tangents)

@@ -1,22 +1,31 @@
-"""dense_image_warp: by gpud's resampler, or in stock ops where it may be exported or derived."""
+"""dense_image_warp: by gpud's resampler, or in stock ops where it is exported or under a tape."""
 
 import math
 
 import tensorflow as tf
 
+from ..image import dense_image_warp
 from . import _bridge, _contexts
 from ._bridge import Tensor
 
 
-def _by_resampler(image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-    wanted = tf.stack([columns, rows], -1)
-    last = tf.cast(tf.shape(image)[2:0:-1] - 1, wanted.dtype)
-    clamped = tf.stop_gradient(tf.clip_by_value(wanted, tf.zeros_like(last), last))
-    points = tf.where((wanted > 0) & (wanted < last), wanted, clamped)
+def _by_resampler(image: Tensor, moves: Tensor) -> Tensor:
+    count, height, width, _ = tf.unstack(tf.shape(image), 4)
+    # TensorFlow broadcasts slowly along a short last axis, so each row holds x, y, x, y and so on.
+    places = tf.stack(tf.meshgrid(tf.range(width), tf.range(height)), -1)
+    places = tf.cast(tf.reshape(places, [height, 2 * width]), moves.dtype)
+    last = tf.cast(tf.tile([width - 1, height - 1], [width]), moves.dtype)
+    wanted = places - tf.reshape(tf.reverse(moves, [3]), [count, height, 2 * width])
+    clamped = tf.minimum(last, tf.maximum(tf.zeros([], moves.dtype), wanted))
+    points = tf.reshape(clamped, tf.shape(moves))
     output = _bridge.run("resampler", [image, points], image.dtype, image.shape)
-    # The resampler gives 0 for these, which would hide a network that has diverged.
-    is_nan = tf.math.is_nan(rows) | tf.math.is_nan(columns)
-    return tf.where(is_nan[..., None], tf.constant(math.nan, output.dtype), output)
+
+    def mark_nans() -> Tensor:
+        """The resampler gives 0 for these, which would hide a network that has diverged."""
+        is_nan = tf.reduce_any(tf.math.is_nan(points), -1, keepdims=True)
+        return tf.where(is_nan, tf.constant(math.nan, output.dtype), output)
+
+    return tf.cond(tf.math.is_nan(tf.reduce_sum(clamped)), mark_nans, lambda: output)
 
 
 def _cell(wanted: Tensor, length: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -31,9 +40,11 @@ def _cell(wanted: Tensor, length: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return near, tf.minimum(near + 1, length - 1), weight[..., None]
 
 
-def _by_gathering(image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+def _by_gathering(image: Tensor, moves: Tensor) -> Tensor:
     count, height, width, channels = tf.unstack(tf.shape(image, tf.int64), 4)
     pixels = tf.reshape(image, [count * height * width, channels])
+    rows = tf.cast(tf.range(height), moves.dtype)[:, None] - moves[..., 0]
+    columns = tf.cast(tf.range(width), moves.dtype) - moves[..., 1]
     top, bottom, down = _cell(rows, height)
     left, right, across = _cell(columns, width)
 
@@ -66,12 +77,11 @@ def _check(image: Tensor, flow: Tensor) -> None:
 def warp(image: Tensor, flow: Tensor) -> Tensor:
     _check(image, flow)
     dtype = tf.float64 if tf.float64 in (image.dtype, flow.dtype) else tf.float32
-    count, height, width, _ = tf.unstack(tf.shape(image), 4)
-    moves = tf.broadcast_to(tf.cast(flow, dtype), [count, height, width, 2])
-    rows = tf.cast(tf.range(height), dtype)[:, None] - moves[..., 0]
-    columns = tf.cast(tf.range(width), dtype) - moves[..., 1]
+    wide, flow = _bridge.cast(image, dtype), _bridge.cast(flow, dtype)
+    if _contexts.is_plain():
+        return _bridge.cast(_bridge.on_arrays(dense_image_warp, wide, flow)[0], image.dtype)
+    moves = tf.broadcast_to(flow, tf.concat([tf.shape(image)[:3], [2]], 0))
     is_on_gpud = _contexts.is_never_exported() and not _contexts.is_recording()
-    sample = _by_resampler if is_on_gpud else _by_gathering
-    output = tf.cast(sample(tf.cast(image, dtype), rows, columns), image.dtype)
+    output = tf.cast((_by_resampler if is_on_gpud else _by_gathering)(wide, moves), image.dtype)
     output.set_shape(image.shape.with_rank(4))
     return output

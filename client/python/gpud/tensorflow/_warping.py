@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from .. import _warps
+from .. import _warps, image
 from . import _bridge, _contexts, _projection
 from ._bridge import Tensor
 
@@ -150,6 +150,8 @@ def shear(name: str, images: Any, level: Any, replace: Any) -> Tensor:
         )
     if isinstance(replace, int | float) and float(np.float32(replace)) == replace:
         return warp(name, images, level, replace)
+    if _contexts.is_plain():
+        return _bridge.on_arrays(getattr(image, name), images, level, colour)[0]
 
     shape = _projection.batch_shape(images)
     output = warp(name, tf.reshape(images, shape), level, 0)
