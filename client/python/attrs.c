@@ -120,7 +120,7 @@ bool attrs_warn(const struct attrs *attrs, const char *op, const gpud_tensor *fi
     const gpud_attr *shape = find_attr(attrs, "grid_shape", GPUD_ATTR_INTS);
     const gpud_attr *type = find_attr(attrs, "transform_type", GPUD_ATTR_CHOICE);
     if (!shape || !shape->count || (type && strcmp(type->value.choice, "type_2") != 0) ||
-        (first_input ? is_shape_ending(shape, first_input) : type != NULL))
+        is_shape_ending(shape, first_input))
         return true;
     PyObject *result = PyObject_CallFunction(imports.warn_of_grid_shape, "s", name);
     Py_XDECREF(result);

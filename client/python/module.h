@@ -87,8 +87,7 @@ bool attrs_add(struct attrs *attrs, const char *op, const char *name, PyObject *
  * unless its name is unknown and is still to be refused. Needs no GIL. */
 size_t attrs_select(struct attrs *attrs, const gpud_schema *schema);
 
-/* Warns of attributes that look like a mistake, and fails if warnings are errors. `first_input` is
- * NULL if its shape is not at hand. */
+/* Warns of attributes that look like a mistake, and fails if warnings are errors. */
 bool attrs_warn(const struct attrs *attrs, const char *op, const gpud_tensor *first_input);
 
 void attrs_release(struct attrs *attrs);

@@ -100,7 +100,14 @@ static bool parse_step(struct step *step, PyObject *op, PyObject *inputs, PyObje
         if (!name || !attrs_add(&step->attrs, step->op, name, value))
             return false;
     }
-    return !PyErr_Occurred() && attrs_warn(&step->attrs, step->op, NULL);
+    return !PyErr_Occurred();
+}
+
+static bool warn_of_step(PyObject *object, const struct step *step) {
+    gpud_tensor first;
+    return !step->input_count ||
+           gpud_request_shape(handle_of(object), step->inputs[0], &first) != GPUD_OK ||
+           attrs_warn(&step->attrs, step->op, &first);
 }
 
 static gpud_status append_step(const struct request *request, struct step *step) {
@@ -128,7 +135,7 @@ static PyObject *request_step(PyObject *object, PyObject *arguments) {
         return PyErr_NoMemory();
     step->output_count = step->attrs.count = 0;
     if (PyArg_ParseTuple(arguments, "OO!O!", &op, &PyList_Type, &inputs, &PyDict_Type, &attrs) &&
-        parse_step(step, op, inputs, attrs)) {
+        parse_step(step, op, inputs, attrs) && warn_of_step(object, step)) {
         gpud_status status;
         WITHOUT_GIL(status = append_step((struct request *)object, step));
         if (succeeded(status))

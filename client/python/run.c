@@ -55,7 +55,7 @@ static bool parse_call(struct call *call, PyObject *const *arguments, Py_ssize_t
             return false;
     }
     return add_inputs(call, arguments + 1, count - 1) &&
-           attrs_warn(&call->attrs, call->op, call->input_count ? call->inputs : NULL);
+           (!call->input_count || attrs_warn(&call->attrs, call->op, call->inputs));
 }
 
 static bool overlaps_an_input(const struct call *call, const Py_buffer *out) {

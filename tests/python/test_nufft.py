@@ -141,7 +141,7 @@ def test_a_real_source_has_the_real_part_of_the_gradient(script):
 
 def test_an_ignored_grid_shape_warns_at_the_callers_line(script):
     code = """
-    import warnings
+    import functools, warnings
 
     source, points = values(8, 50), scatter(50, 2)
 
@@ -156,6 +156,8 @@ def test_an_ignored_grid_shape_warns_at_the_callers_line(script):
     assert warned(gpud.run, "gpud.nufft", grid_shape=np.r_[16, 16], transform_type="type_2") == 1
     assert warned(lambda *a, **k: gpud.submit("nufft", *a, **k).result(), grid_shape=[16, 16]) == 1
     assert warned(gpud.nufft, grid_shape=(16, 16), transform_type="type_1") == 0
-    assert warned(gpud.nufft, grid_shape=(8, 50)) == warned(gpud.nufft, grid_shape=None) == 0
+    for call in gpud.nufft, gpud.function(gpud.nufft), functools.partial(gpud.submit, "nufft"):
+        assert warned(call, grid_shape=(8, 50)) == warned(call, grid_shape=None) == 0
+        assert warned(call, grid_shape=(8, 51), transform_type="type_2")
     """
     run_locally(script, code)
