@@ -105,6 +105,39 @@ def test_iterations_after_convergence_do_not_spoil_an_undetermined_image(method)
     assert error(image, np.linalg.pinv(matrix(points, maps)) @ y.ravel()) < 1e-3
 
 
+@pytest.mark.parametrize(("tol", "is_weighted"), [(1e-2, False), (1e-2, True), (1e-3, True)])
+def test_the_convolutions_error_does_not_make_a_long_solve_diverge(tol, is_weighted):
+    """A radial scan leaves the corners of k-space empty, where that error can be negative."""
+    y, x = np.mgrid[-1:1:32j, -1:1:32j]
+    disc, maps = x**2 + y**2 < 0.6, np.complex64([1 / (x + 1j * y - 2 * 1j**c) for c in range(4)])
+    places = np.outer(np.exp(1j * np.pi * np.arange(50) / 50), np.linspace(-np.pi, np.pi, 64))
+    points = np.stack([places.imag, places.real], -1).reshape(-1, 2)
+    weights = density_compensation(points, disc.shape) if is_weighted else None
+    samples = Sense(points, maps).forward(disc)
+    sense = Sense(points, maps, weights, tol, method="toeplitz")
+    images, residuals = sense.solve([samples, 0 * samples], 300, return_residuals=True)
+    assert error(images[0], disc) < 0.1 and residuals[0, -1] < tol and not images[1].any()
+
+
+def test_a_dim_region_is_solved_though_its_curvature_is_below_tol():
+    points, maps, weights = scan((12, 9))
+    maps[:, 6:] /= 100
+    x = noise(2, 12, 9)
+    sense = Sense(points, maps, weights, 1e-3, method="toeplitz")
+    assert error(sense.solve(sense.forward(x), 300), x) < 1e-2
+
+
+def test_a_gpu_starts_again_with_nuffts_as_the_cpu_does(gpu_daemon, script):
+    script("""
+        rng = np.random.default_rng(0)
+        points, maps = rng.normal(0, 0.2, (40, 2)), np.ones((1, 4, 4))
+        both = [gpud.mri.Sense(points, maps, tol=0.1, method=m) for m in ("toeplitz", "transforms")]
+        for on in "local", "gpu":
+            y = both[0].forward(maps[0], on=on)
+            assert np.array_equal(*(sense.solve(y, 15, on=on) for sense in both))
+    """)
+
+
 def test_a_sample_that_is_not_finite_shows_in_the_image():
     for bad in np.nan, np.inf:
         y = noise(2, 3, 400)

@@ -103,6 +103,12 @@ HOST_DEVICE int64_t sense_block_index(const int32_t *shape, int z, int y, int x)
     return ((block * shape[0] + z) * shape[1] + row) * shape[2] + column;
 }
 
+/* The convolution is positive only to within its tol. Once the residual is below that, the solver
+ * may come to directions in which the error cancels the curvature, and would take arbitrarily long
+ * steps there. It then stops with this value, and starts again with two NUFFTs, whose product is
+ * never negative. To stop for good would spoil a system that is merely ill-conditioned. */
+enum { SENSE_NEEDS_TRANSFORMS = 2 };
+
 /* Conjugate gradients. The scalars stay on the device, so a GPU does not wait for the host. */
 struct sense_scalars {
     double first_energy, energy; /* The squared norm of the residual. */
@@ -110,7 +116,8 @@ struct sense_scalars {
     double length;               /* The squared norm of the direction. */
     double gain;                 /* The greatest curvature so far, over that length. */
     int64_t iterations;          /* Those that are finished. */
-    int64_t has_stopped;
+    int64_t has_stopped;         /* 0, 1 or SENSE_NEEDS_TRANSFORMS. */
+    int64_t is_within_tol;       /* Whether the residual has ever been well below the job's tol. */
 };
 
 /* Each phase is a pass over the vectors. All but the last end with a sum. */
@@ -131,6 +138,7 @@ struct sense_solver_job {
     int64_t reals, parts; /* In a vector. */
     int64_t iterations;
     double damping, rtol;
+    double tol; /* The convolution's, or 0 if there is none or rounding outweighs it. */
 };
 
 /* A residual or a curvature this far below the largest is rounding error. Steps that followed it
@@ -142,7 +150,7 @@ HOST_DEVICE double sense_rounding(gpud_dtype dtype) {
 /* Takes a phase's sum into the scalars. Comparisons let NaN through, so that it reaches the image
  * instead of stopping the solver at zero. */
 HOST_DEVICE void sense_take_sum(const struct sense_solver_job *job, double sum) {
-    struct sense_scalars s = {sum, sum, 0, 0, sum, 0, 0, sum == 0};
+    struct sense_scalars s = {sum, sum, 0, 0, sum, 0, 0, sum == 0, 0};
     if (job->phase != SENSE_START) {
         s = *job->scalars;
         if (s.has_stopped)
@@ -152,18 +160,21 @@ HOST_DEVICE void sense_take_sum(const struct sense_solver_job *job, double sum) 
     if (job->phase == SENSE_MEASURE) {
         s.gain = fmax(s.gain, sum / s.length);
         s.has_stopped = sum <= sense_rounding(job->dtype) * s.gain * s.length && sum < INFINITY;
+        if (s.is_within_tol && sum < job->tol / 2 * s.gain * s.length)
+            s.has_stopped = SENSE_NEEDS_TRANSFORMS;
         s.step = s.has_stopped ? 0 : s.energy / sum;
     } else if (job->phase == SENSE_ADVANCE) {
         s.ratio = sum / s.energy;
         s.energy = sum;
         s.length = sum + s.ratio * s.ratio * s.length;
         s.has_stopped = sum <= job->rtol * job->rtol * s.first_energy && sum < INFINITY;
+        s.is_within_tol |= 16 * sum < job->tol * job->tol * s.first_energy;
         s.iterations++;
     }
     *job->scalars = s;
 
     double relative = s.first_energy == 0 ? 0 : sqrt(s.energy / s.first_energy);
-    int64_t end = s.has_stopped ? job->iterations : s.iterations;
+    int64_t end = s.has_stopped == 1 ? job->iterations : s.iterations;
 #ifdef __CUDACC__
 #pragma unroll 1
 #endif

@@ -43,9 +43,12 @@ static gpud_status run_phase(const struct sense_run *run, struct sense_solver_jo
     return run->device->iterate(run->call, job);
 }
 
-static gpud_status solve(struct sense_run *run, struct sense_solver_job *job, const void *samples) {
+static gpud_status iterate(struct sense_run *run, struct sense_solver_job *job,
+                           const void *samples) {
     gpud_call *call = run->call;
     bool polls_always = !run->device->is_gpu || call->args[SENSE_RTOL].real > 0;
+    bool is_coarse = run->embedding && run->problem.tol > 4 * sense_rounding(job->dtype);
+    job->tol = is_coarse ? run->problem.tol : 0;
     gpud_status status = sense_adjoint(run, samples, job->residual);
     if (!status)
         status = run_phase(run, job, SENSE_START);
@@ -67,6 +70,21 @@ static gpud_status solve(struct sense_run *run, struct sense_solver_job *job, co
         if (!status)
             status = run_phase(run, job, SENSE_ADVANCE);
     }
+    return status;
+}
+
+static gpud_status solve(struct sense_run *run, struct sense_solver_job *job, const void *samples) {
+    gpud_call *call = run->call;
+    int64_t stop = 0;
+    gpud_status status = iterate(run, job, samples);
+    if (!status && job->tol > 0)
+        status = call->host->read(call, &stop, &job->scalars->has_stopped, sizeof stop);
+    if (status || stop != SENSE_NEEDS_TRANSFORMS)
+        return status;
+    const struct sense_embedding *embedding = run->embedding;
+    run->embedding = NULL;
+    status = iterate(run, job, samples);
+    run->embedding = embedding; /* The next image's result must not depend on this one. */
     return status;
 }
 
