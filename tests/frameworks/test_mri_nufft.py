@@ -34,11 +34,16 @@ def operators(rng, shape, has_maps=True, has_density=False, dtype="c16", **keywo
     return [mrinufft.get_operator(name)(samples, shape, **keywords) for name in ("gpud", "finufft")]
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("has_maps", [True, False])
 @pytest.mark.parametrize("has_density", [True, False])
 @pytest.mark.parametrize(
     ("shape", "dtype", "keywords"),
-    [((16, 21), "c8", {}), ((9, 8, 10), "c16", {"n_batchs": 2, "squeeze_dims": False})],
+    [
+        ((25,), "c16", {}),
+        ((16, 21), "c8", {}),
+        ((9, 8, 10), "c16", {"n_batchs": 2, "squeeze_dims": False}),
+    ],
 )
 def test_the_operators_agree(shape, dtype, keywords, has_density, has_maps):
     rng = np.random.default_rng(0)
@@ -82,6 +87,16 @@ def test_new_maps_samples_and_weights_take_effect():
         assert_close(*(operator.adj_op(y) for operator in pair), 1e-10, name)
     with pytest.raises(ValueError, match="read-only"):
         pair[0].smaps[0] = 0
+
+
+def test_finuffts_options_are_accepted_unless_they_change_the_result():
+    rng = np.random.default_rng(5)
+    pair = operators(rng, (12, 14), upsampfac=2.0, nthreads=1, modeord=0)
+    x = values(rng, (12, 14), "c16")
+    assert_close(*(operator.op(x) for operator in pair), 1e-10, "op")
+    for name in "modeord", "isign", "spreadinterponly":
+        with pytest.raises(NotImplementedError, match=name):
+            operators(rng, (12, 14), **{name: 1})
 
 
 def test_computed_density_makes_the_adjoint_nearly_an_inverse():

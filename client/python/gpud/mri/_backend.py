@@ -17,6 +17,7 @@ from mrinufft.operators.base import FourierOperatorBase
 from .. import _gpud
 from .._function import function
 from .._types import Array, Place
+from ..finufft._arguments import check_options
 from . import _arguments
 from ._density import density_compensation
 from ._sense import Sense
@@ -26,18 +27,34 @@ class _SeparateCoils:
     """What Sense does, for a scan without maps: each coil has an image of its own."""
 
     def __init__(self, points: Array, shape: tuple[int, ...], tol: float) -> None:
+        self._shape = shape
         self._run: Callable[..., Array] = lambda x, **attrs: _gpud.run(
-            "gpud.nufft", x, points, grid_shape=shape, tol=tol, **attrs
+            "gpud.nufft", x, points, tol=tol, **attrs
         )
 
     def forward(self, x: Array) -> Array:
         return self._run(x)
 
     def adjoint(self, y: Array) -> Array:
-        return self._run(y, transform_type="type_1", fft_direction="backward")
+        return self._run(
+            y, grid_shape=self._shape, transform_type="type_1", fft_direction="backward"
+        )
 
 
-_Encoding = Sense | _SeparateCoils
+class _Line:
+    """Sense takes no 1D image, so this gives it one with a single row."""
+
+    def __init__(self, points: Array, maps: Array, tol: float) -> None:
+        self._sense = Sense(np.pad(points, [(0, 0), (1, 0)]), maps[:, None], tol=tol)
+
+    def forward(self, x: Array) -> Array:
+        return self._sense.forward(x[..., None, :])
+
+    def adjoint(self, y: Array) -> Array:
+        return self._sense.adjoint(y)[..., 0, :]
+
+
+_Encoding = Sense | _Line | _SeparateCoils
 
 
 def _forward(encoding: _Encoding, scale: float, x: Array) -> Array:
@@ -72,7 +89,7 @@ class MRIGpud(FourierOperatorBase):  # type: ignore[misc]
     """mri-nufft's operator, with the arguments of its finufft backend.
 
     `eps` is the relative error of each transform, and `on` and `timeout` are as for gpud.run.
-    `n_trans` has no effect, since gpud chooses how many coils to take together.
+    `n_trans` and FINUFFT's tuning options have no effect, since gpud makes those choices itself.
     """
 
     backend = "gpud"
@@ -93,7 +110,12 @@ class MRIGpud(FourierOperatorBase):  # type: ignore[misc]
         eps: float = 1e-6,
         on: Place = None,
         timeout: float | None = None,
+        **options: Any,
     ) -> None:
+        for name, usual in ("modeord", 0), ("isign", None):
+            if options.pop(name, usual) != usual:
+                raise NotImplementedError(f"mri-nufft's gpud backend: {name} must be {usual}")
+        check_options(options)
         super().__init__()
         self.shape, self.squeeze_dims = shape, squeeze_dims
         self.n_coils, self.n_batchs, self.n_trans = n_coils, n_batchs, n_trans
@@ -129,7 +151,7 @@ class MRIGpud(FourierOperatorBase):  # type: ignore[misc]
     def _run(self, body: Callable[..., Array], *arrays: Array | None) -> Array:
         encoding: _Encoding
         if self.uses_sense:
-            encoding = Sense(self._points, self._smaps, tol=self.eps)
+            encoding = (_Line if self.ndim == 1 else Sense)(self._points, self._smaps, tol=self.eps)
         else:
             encoding = _SeparateCoils(self._points, self.shape, self.eps)
         scale = 1 / float(self.norm_factor)
