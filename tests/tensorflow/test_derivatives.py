@@ -29,6 +29,7 @@ def nufft(source, points):
 FUNCTIONS = {
     "hsv": (tfa.image.adjust_hsv_in_yiq, [IMAGE, *np.float64([0.3, 0.7, 1.4])], 1e-5),
     "flow": (tfa.image.dense_image_warp, [IMAGE, FLOW], 1e-5),
+    "resampler": (tfa.image.resampler, [IMAGE, 7 * FLOW - 2.5], 1e-5),
     "cost": (cost, [IMAGE, IMAGE[:, ::-1]], 1e-2),
     "weighted bag": (lambda *x: bag("sum", *x), [IMAGE[0, ..., 0], FLOW[0, 0, :2]], 1e-5),
     "mean bag": (lambda x: bag("mean", x), [IMAGE[0, ..., 0]], 1e-5),
@@ -112,7 +113,6 @@ def test_forward_mode_of_a_warp_is_that_warp(fill_mode):
 @pytest.mark.parametrize(
     ("name", "function"),
     [
-        ("resampler", lambda x: tfa.image.resampler(x * IMAGE, FLOW)),
         ("rotate", lambda x: tfa.image.rotate(IMAGE, x, "bilinear")),
         ("translate", lambda x: tfa.image.translate(IMAGE, [1, 1], fill_value=x)),
         ("interp", lambda x: tfa.interp(np.ones(16, complex), x * POINTS)),
@@ -139,3 +139,11 @@ def test_a_gradient_that_interp_lacks_is_never_zero():
     traced = tf.function(tfa.interp)
     assert np.isnan(gradients(traced, points)).all()
     np.testing.assert_allclose(gradients(traced, grid), gradients(tfa.interp, grid))
+
+
+def test_a_persistent_tape_takes_nested_functions():
+    image, inner = tf.constant(IMAGE), tf.function(tfa.image.resampler)
+    with tf.GradientTape(persistent=True) as tape:
+        tape.watch(image)
+        outputs = tf.function(lambda x: inner(x, FLOW))(image), tfa.image.resampler(image, FLOW)
+    np.testing.assert_allclose(*(tape.gradient(output, image) for output in outputs))

@@ -148,17 +148,6 @@ def test_no_gradient_is_computed_for_points_that_are_not_watched():
     assert sum(gpud.totals().values()) == before + 1
 
 
-def test_a_missing_second_derivative_is_an_error():
-    with tf.GradientTape() as outer:
-        outer.watch(IMAGES)
-        with tf.GradientTape() as inner:
-            inner.watch(IMAGES)
-            output = tfa.image.resampler(IMAGES, IMAGES[..., :2])
-        gradient = inner.gradient(output, IMAGES)
-    with pytest.raises(NotImplementedError, match="resampler has no second derivative"):
-        outer.gradient(gradient, IMAGES)
-
-
 def test_empty_batches():
     none = IMAGES[:0]
     with tf.GradientTape() as tape:

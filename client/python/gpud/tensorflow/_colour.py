@@ -29,10 +29,12 @@ def _gradients(call: Call, grad: Tensor) -> Gradients:
     found: Gradients = {}
     if call.needs(0):
         weights = tf.cast(_matrix(hue, saturation, value), grad.dtype)
-        found[0] = tf.einsum("...o,io->...i", grad, weights)
+        # Not tf.einsum, which gets this product wrong for float32 in TensorFlow 2.16.
+        rows = tf.matmul(tf.reshape(grad, [-1, 3]), weights, transpose_b=True)
+        found[0] = tf.reshape(rows, tf.shape(grad))
     if any(map(call.needs, _VALUES)):
-        rows = (tf.cast(tf.reshape(x, [-1, 3]), tf.float64) for x in (call.inputs[0], grad))
-        moments = tf.matmul(*rows, transpose_a=True)
+        pixels = (tf.cast(tf.reshape(x, [-1, 3]), tf.float64) for x in (call.inputs[0], grad))
+        moments = tf.matmul(*pixels, transpose_a=True)
         grey = _matrix(hue, 0, value)
         slopes = (
             _matrix(hue + math.pi / 2, saturation, value) - grey,
