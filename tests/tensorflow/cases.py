@@ -345,7 +345,54 @@ def fourier(random):
     )
 
 
-GROUPS = {"addons": [warps, images, layers, text, seeded], "nufft": [fourier]}
+def stock(random):
+    def pixels(shape, dtype="f4"):
+        return random.uniform(0, 255, shape).astype(dtype)
+
+    def calling(path, *arguments):
+        module, name = path.split(".")
+        return lambda tfa, *x: getattr(getattr(tfa, module), name)(*x, *arguments)
+
+    def case(path, arrays, *arguments, watched=(), tolerance=2e-5):
+        name = f"{path} {arrays[0].dtype} {arguments}"
+        return name, Case(calling(path, *arguments), arrays, watched, tolerance)
+
+    batch, plane = pixels((2, 5, 7, 2)), pixels((5, 7), "u1")
+    for name in ("image.mean_filter2d", "image.median_filter2d"):
+        yield case(name, [batch], (2, 3), "SYMMETRIC", watched=[0])
+        yield case(name, [plane], 3, "CONSTANT", 9)
+    yield case("image.mean_filter2d", [batch[0]], (3, 4), "CONSTANT", 9)
+    yield case("image.gaussian_filter2d", [batch], (4, 3), (0.8, 2.0), watched=[0])
+    yield case("image.gaussian_filter2d", [batch[0]], (3, 2), 1.5, "SYMMETRIC")
+    yield case("image.gaussian_filter2d", [plane], 5)
+    yield case("image.equalize", [pixels((2, 9, 9, 2), "u1") // 16], 16)
+    yield case("image.sharpness", [pixels((5, 7, 3), "u1")], 1.7)
+    yield case("image.blend", [plane, pixels((5, 7), "u1")], 0.3)
+    yield case("image.cutout", [batch], (2, 4), [[0, 3], [3, 6]], 7, watched=[0])
+    yield case("image.translate_xy", [pixels((5, 7, 3), "u1")], [2, -1], [1, 2, 3])
+
+    points = random.uniform(-1, 7, (2, 6, 2))
+    yield case("image.interpolate_bilinear", [batch, np.float32(points)], "xy", watched=[0, 1])
+    spline = [points, random.normal(size=(2, 6, 3)), random.uniform(0, 6, (2, 4, 2))]
+    yield case("image.interpolate_spline", spline, 2, 0.1, watched=[0, 1, 2])
+    for order in (1, 4):
+        yield case("image.interpolate_spline", spline, order)
+    moved = [np.float64(batch), points + random.uniform(-1, 1, points.shape), points]
+    yield case("image.sparse_image_warp", moved, 2, 0.1, 2)
+
+    angles, moves = np.float32(points[0, :, 0]), np.float32(points[1])
+    yield case("image.angles_to_projective_transforms", [angles], 5.0, 7.0, watched=[0])
+    yield case("image.translations_to_projective_transforms", [moves])
+    maps = np.float32(IDENTITY + 0.1 * random.normal(size=(3, 8)))
+    yield "composing", Case(lambda tfa, t: tfa.image.compose_transforms([t[0], t[1:]]), [maps])
+
+    logits = np.float32(random.normal(size=(2, 5, 3)))
+    yield case("activations.sparsemax", [logits], 1, watched=[0])
+    yield case("activations.snake", [logits], 0.7, watched=[0])
+    yield case("activations.rrelu", [logits], 0.1, 0.4, False, watched=[0])
+
+
+GROUPS = {"addons": [warps, images, layers, text, seeded, stock], "nufft": [fourier]}
 
 BYTES, FLOATS = np.ones((4, 4, 3), "u1"), np.ones((1, 4, 4, 3), "f4")
 INTS, GRID, POINTS = np.ones((2, 2), "i4"), np.ones(8, "c8"), np.ones((3, 1), "f4")
@@ -371,6 +418,10 @@ MISTAKES = {
         "distances of floats": lambda tfa: tfa.image.euclidean_dist_transform(FLOATS),
         "integer distances": lambda tfa: tfa.image.euclidean_dist_transform(BYTES, tf.int32),
         "components of rank 4": lambda tfa: tfa.image.connected_components(FLOATS),
+        "an odd cutout": lambda tfa: tfa.image.cutout(FLOATS, 3),
+        "three sides": lambda tfa: tfa.image.mean_filter2d(FLOATS, (3, 3, 3)),
+        "an unknown padding": lambda tfa: tfa.image.median_filter2d(FLOATS, 3, "wrap"),
+        "a negative sigma": lambda tfa: tfa.image.gaussian_filter2d(FLOATS, 3, -1.0),
         "two colours": lambda tfa: tfa.image.adjust_hsv_in_yiq(FLOATS[..., :2]),
         "a negative hue": lambda tfa: tfa.image.random_hsv_in_yiq(FLOATS, -1),
         "reversed saturations": lambda tfa: tfa.image.random_hsv_in_yiq(FLOATS, 0, 2, 1),
@@ -412,6 +463,11 @@ FUNCTIONS = {
         image.transform image.translate layers.CorrelationCost.__init__ layers.CorrelationCost.call
         layers.EmbeddingBag.__init__ layers.EmbeddingBag.call layers.GELU.__init__ layers.GELU.call
         seq2seq.gather_tree text.skip_gram_sample
+        activations.rrelu activations.snake activations.sparsemax
+        image.angles_to_projective_transforms image.blend image.compose_transforms image.cutout
+        image.equalize image.gaussian_filter2d image.interpolate_bilinear image.interpolate_spline
+        image.mean_filter2d image.median_filter2d image.random_cutout image.sharpness
+        image.sparse_image_warp image.translate_xy image.translations_to_projective_transforms
     """,
     "nufft": "interp nudft nufft spread",
 }

@@ -4,6 +4,7 @@ import copy
 import importlib
 import importlib.util
 import inspect
+import operator
 import pickle
 import re
 import sys
@@ -12,8 +13,9 @@ import types
 import cases
 import gpud
 import gpud.tensorflow as tfa
+import keras
 import pytest
-from gpud.tensorflow import _names
+from gpud.tensorflow import _names, _replacements
 from support.programs import ROOT
 
 PAGE = (ROOT / "docs/migrating.md").read_text()
@@ -41,6 +43,8 @@ def test_every_form_of_import(root, no_aliases_after):
         f"from {root}.image.dense_image_warp import dense_image_warp",
         f"from {root}.layers.optical_flow import CorrelationCost",
         f"from {root}.text import *",
+        f"from {root}.image.transform_ops import matrices_to_flat_transforms, rotate",
+        f"from {root}.image import utils",
     ]:
         exec(line, names)
     assert (names["tfa"], names["layers"], names["rotate"]) == (tfa, tfa.layers, tfa.image.rotate)
@@ -48,14 +52,17 @@ def test_every_form_of_import(root, no_aliases_after):
     assert callable(names["dense_image_warp"]) and "skip_gram_sample" in names
     assert names["CorrelationCost"] is tfa.layers.optical_flow.CorrelationCost
     assert importlib.util.find_spec(root)
+    assert names["utils"].to_4D_image([[1]]).shape == (1, 1, 1, 1)
+    for path in ("optimizers", "optimizers.weight_decay_optimizers"):
+        with pytest.raises(ImportError, match=r"keras.optimizers.AdamW.* learning rate"):
+            exec(f"from {root}.{path} import AdamW", {})
 
     for line in [
-        f"import {root}.optimizers",
         f"import {root}.utils.types",
-        f"from {root} import losses",
+        f"from {root} import register_all",
+        f"from {root}.losses import PinballLoss",
         f"from {root}.metrics import F1Score",
-        f"from {root}.image import equalize",
-        f"from {root}.image.filters import mean_filter2d",
+        f"from {root}.image.filters import absent",
     ]:
         with pytest.raises(ImportError, match=r"docs/migrating.md"):
             exec(line, {})
@@ -66,6 +73,8 @@ def test_the_nufft_alias(no_aliases_after):
     tfft = importlib.import_module("tensorflow_nufft")
     assert (tfft.nufft, tfft.Options, tfft.__version__) == (tfa.nufft, tfa.Options, "0.12.0")
     assert importlib.util.find_spec("tensorflow_nufft") and not hasattr(tfft, "image")
+    path = "tensorflow_nufft.python.ops.nufft_ops"  # As tensorflow-mri imports it.
+    assert importlib.import_module(path).nufft is tfft.python.ops.nufft_ops.nufft is tfa.nufft
     with pytest.raises(ImportError, match=r"docs/migrating.md"):
         exec("from tensorflow_nufft import proto", {})
 
@@ -118,3 +127,17 @@ def test_what_the_page_calls_absent_is():
     assert len(absent) > 30
     for module, name in absent:
         assert not hasattr(getattr(tfa, module) if module else tfa, name)
+
+
+def test_each_common_name_has_advice_that_keras_bears_out():
+    absent = {f"{module}.{name}".lstrip(".") for module, name in names_in("What is absent")}
+    assert set(_replacements.ADVICE) <= absent
+    for path, advice in _replacements.ADVICE.items():
+        with pytest.raises(AttributeError, match=re.escape(advice)):
+            operator.attrgetter(path)(tfa)
+        for name in re.findall(r"keras\.([\w.]*\w)", advice):
+            assert operator.attrgetter(name)(keras)
+
+    weight = keras.Variable([1.0])  # With no gradient, Addons' AdamW would leave 0.5.
+    keras.optimizers.AdamW(0.1, weight_decay=0.5).apply([keras.ops.zeros([1])], [weight])
+    assert weight.numpy() == pytest.approx(0.95)

@@ -40,11 +40,10 @@ def _cell(wanted: Tensor, length: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return near, tf.minimum(near + 1, length - 1), weight[..., None]
 
 
-def _by_gathering(image: Tensor, moves: Tensor) -> Tensor:
+def gather(image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """Samples [N, H, W, C] images at [N, A, B] places of the same dtype, in stock ops."""
     count, height, width, channels = tf.unstack(tf.shape(image, tf.int64), 4)
     pixels = tf.reshape(image, [count * height * width, channels])
-    rows = tf.cast(tf.range(height), moves.dtype)[:, None] - moves[..., 0]
-    columns = tf.cast(tf.range(width), moves.dtype) - moves[..., 1]
     top, bottom, down = _cell(rows, height)
     left, right, across = _cell(columns, width)
 
@@ -55,6 +54,12 @@ def _by_gathering(image: Tensor, moves: Tensor) -> Tensor:
 
     above = blend(top)
     return above + down * (blend(bottom) - above)
+
+
+def _by_gathering(image: Tensor, moves: Tensor) -> Tensor:
+    _, height, width, _ = tf.unstack(tf.shape(image, tf.int64), 4)
+    rows = tf.cast(tf.range(height), moves.dtype)[:, None] - moves[..., 0]
+    return gather(image, rows, tf.cast(tf.range(width), moves.dtype) - moves[..., 1])
 
 
 def _check(image: Tensor, flow: Tensor) -> None:

@@ -88,7 +88,7 @@ def _transforms(name: str, parameter: Tensor, images: Tensor) -> Tensor:
     if name == "rotate":
         plane = _projection.plane_of(images)
         transforms = rotations(parameter, plane[0], plane[1])
-    elif name == "translate":
+    elif name in ("translate", "translate_xy"):
         transforms = shifts(parameter)
     elif name == "transform":
         transforms = _rows("transform: transforms", parameter, 8)
@@ -138,8 +138,13 @@ def warp(
 
 def shear(name: str, images: Any, level: Any, replace: Any) -> Tensor:
     images, level = as_images(name, images), _bridge.cast(level, tf.float32)
-    colour = _bridge.cast(replace, tf.float64)
     _bridge.check_rank(f"{name}: level", level, 0, 1)
+    return warp_onto_colour(name, images, level, replace)
+
+
+def warp_onto_colour(name: str, images: Tensor, parameter: Tensor, replace: Any) -> Tensor:
+    """A warp whose gaps get a number, or one for each channel."""
+    colour = _bridge.cast(replace, tf.float64)
     _bridge.check_rank(f"{name}: replace", colour, 0, 1)
     lengths, count = _bridge.lengths_of(images), colour.shape.num_elements()
     channels = lengths and (lengths[-1] if len(lengths) > 2 else 1)
@@ -149,13 +154,13 @@ def shear(name: str, images: Any, level: Any, replace: Any) -> Tensor:
             f"{channels} channels"
         )
     if isinstance(replace, int | float) and float(np.float32(replace)) == replace:
-        return warp(name, images, level, replace)
-    if _contexts.is_plain():
-        return _bridge.on_arrays(getattr(image, name), images, level, colour)[0]
+        return warp(name, images, parameter, replace)
+    if name.startswith("shear") and _contexts.is_plain():
+        return _bridge.on_arrays(getattr(image, name), images, parameter, colour)[0]
 
     shape = _projection.batch_shape(images)
-    output = warp(name, tf.reshape(images, shape), level, 0)
-    is_inside = warp(name, tf.ones(tf.concat([shape[:3], [1]], 0), tf.uint8), level, 0) > 0
+    output = warp(name, tf.reshape(images, shape), parameter, 0)
+    is_inside = warp(name, tf.ones(tf.concat([shape[:3], [1]], 0), tf.uint8), parameter, 0) > 0
     colour = tf.cast(_projection.representable(colour, images.dtype), images.dtype)
     output = tf.reshape(tf.where(is_inside, output, colour), tf.shape(images))
     output.set_shape(images.shape)

@@ -4,20 +4,43 @@ import tensorflow as _tf
 
 from .. import image as _on_arrays
 from . import _bridge, _colour, _flow, _symbolic, _warping
+from ._augmenting import blend, cutout, equalize, random_cutout, sharpness
 from ._bridge import Tensor as _Tensor
+from ._filters import gaussian_filter2d, mean_filter2d, median_filter2d
+from ._interpolating import interpolate_bilinear, interpolate_spline, sparse_image_warp
+from ._transforms import (
+    angles_to_projective_transforms,
+    compose_transforms,
+    translations_to_projective_transforms,
+)
 
 __all__ = [
     "adjust_hsv_in_yiq",
+    "angles_to_projective_transforms",
+    "blend",
+    "compose_transforms",
     "connected_components",
+    "cutout",
     "dense_image_warp",
+    "equalize",
     "euclidean_dist_transform",
+    "gaussian_filter2d",
+    "interpolate_bilinear",
+    "interpolate_spline",
+    "mean_filter2d",
+    "median_filter2d",
+    "random_cutout",
     "random_hsv_in_yiq",
     "resampler",
     "rotate",
+    "sharpness",
     "shear_x",
     "shear_y",
+    "sparse_image_warp",
     "transform",
     "translate",
+    "translate_xy",
+    "translations_to_projective_transforms",
 ]
 
 _FLOATS = (_tf.float16, _tf.float32, _tf.float64)
@@ -70,6 +93,7 @@ def rotate(
         )
 
 
+@_symbolic.traceable
 @_symbolic.portable
 def translate(
     images: _Tensor,
@@ -87,6 +111,17 @@ def translate(
         return _warping.warp(
             "translate", images, moves, fill_value, interpolation=interpolation, fill_mode=fill_mode
         )
+
+
+@_symbolic.portable
+def translate_xy(image: _Tensor, translate_to: _Tensor, replace: _Tensor) -> _Tensor:
+    """translate by [dx, dy], where `replace` fills the gap: a number, or one for each channel."""
+    image, moves = (
+        _warping.as_images("translate_xy", image),
+        _bridge.cast(translate_to, _tf.float32),
+    )
+    _bridge.check_rank("translate_xy: translate_to", moves, 1, 2)
+    return _warping.warp_onto_colour("translate_xy", image, moves, replace)
 
 
 @_symbolic.portable
@@ -108,6 +143,8 @@ def euclidean_dist_transform(
     """The distance from each pixel of uint8 images to the nearest 0 in its channel."""
     with _tf.name_scope(name or "euclidean_dist_transform"):
         images, dtype = _tf.convert_to_tensor(images), _tf.as_dtype(dtype)
+        if dtype == _tf.bfloat16:
+            return _tf.cast(euclidean_dist_transform(images), dtype)
         _bridge.check_dtype("euclidean_dist_transform: images", images.dtype, [_tf.uint8])
         _bridge.check_dtype("euclidean_dist_transform: the output", dtype, _FLOATS)
         _bridge.check_rank("euclidean_dist_transform: images", images, 2, 3, 4)
@@ -195,7 +232,11 @@ def resampler(data: _Tensor, warp: _Tensor, name: str | None = None) -> _Tensor:
     """Samples [B, H, W, C] images bilinearly at [B, ..., 2] points (x, y), with zeros outside."""
     with _tf.name_scope(name or "resampler"):
         data = _tf.convert_to_tensor(data)
-        warp = _tf.convert_to_tensor(warp, dtype_hint=data.dtype)
+        is_bfloat16 = data.dtype == _tf.bfloat16
+        warp = _tf.convert_to_tensor(warp, dtype_hint=None if is_bfloat16 else data.dtype)
+        if is_bfloat16:  # It cannot hold a place in an image well, so `warp` may be any float.
+            wide = (_tf.cast(x, _tf.float32) for x in (data, warp))
+            return _tf.cast(resampler(*wide), data.dtype)
 
         def shape() -> _tf.TensorShape:
             _bridge.check_dtype("resampler: data", data.dtype, _FLOATS)

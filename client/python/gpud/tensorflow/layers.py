@@ -118,11 +118,30 @@ class CorrelationCost(_tf.keras.layers.Layer):
         return {**super().get_config(), **self._attrs()}
 
 
+def _ragged_bags(indices: _Tensor, table: _Tensor, weights: _Any, combiner: str) -> _Tensor:
+    """In stock ops, since gpud's operator would need every bag padded to the longest."""
+    _bridge.check_rank("EmbeddingBag: indices", indices, 2)
+    dtype = _tf.float64 if table.dtype == _tf.float64 else _tf.float32
+    rows = _tf.cast(_tf.gather(table, _tf.cast(indices.values, _tf.int64)), dtype)
+    if weights is not None:
+        if not isinstance(weights, _tf.RaggedTensor):
+            raise TypeError("EmbeddingBag: indices is ragged, so weights must be too")
+        _bridge.check_rank("EmbeddingBag: weights", weights, 2)
+        splits = (_tf.cast(x.row_splits, _tf.int64) for x in (indices, weights))
+        rule = "EmbeddingBag: each row of weights must be as long as that of indices"
+        with _tf.control_dependencies([_tf.debugging.assert_equal(*splits, message=rule)]):
+            rows *= _tf.cast(weights.values, dtype)[:, None]
+    combine = (
+        _tf.math.unsorted_segment_mean if combiner == "mean" else _tf.math.unsorted_segment_sum
+    )
+    return combine(rows, indices.value_rowids(), indices.nrows())
+
+
 @_saved_as_addons
 class EmbeddingBag(_tf.keras.layers.Layer):
     """The sum or mean of the rows of a table that each row of [B, L] indices names.
 
-    Call it as layer(indices) or, for a sum, as layer(indices, weights).
+    Call it as layer(indices) or, for a sum, as layer(indices, weights). Both may be ragged.
     """
 
     def __init__(
@@ -170,7 +189,10 @@ class EmbeddingBag(_tf.keras.layers.Layer):
         combiner = self.combiner.lower()
         if weights is not None and combiner != "sum":
             raise RuntimeError(f"EmbeddingBag: combiner is {combiner!r}; weights need 'sum'")
-        indices, table = _tf.convert_to_tensor(indices), _tf.convert_to_tensor(self.embeddings)
+        table = _tf.convert_to_tensor(self.embeddings)
+        if isinstance(indices, _tf.RaggedTensor):
+            return _bridge.cast(_ragged_bags(indices, table, weights, combiner), self.compute_dtype)
+        indices = _tf.convert_to_tensor(indices)
         if indices.dtype not in (_tf.int32, _tf.int64):  # Keras's inputs are float by default.
             indices = _tf.cast(indices, _tf.int64)
         if table.dtype == _tf.bfloat16:
