@@ -52,11 +52,12 @@ static PyObject *make_attr(const void *item) {
 }
 
 static PyObject *make_schema(const gpud_schema *schema) {
-    return Py_BuildValue("NNINN", make_text(&schema->summary),
+    return Py_BuildValue("NNINNK", make_text(&schema->summary),
                          TUPLE_OF(schema->inputs, schema->input_count, make_input),
                          schema->optional_inputs,
                          TUPLE_OF(schema->outputs, schema->output_count, make_text),
-                         TUPLE_OF(schema->attrs, schema->attr_count, make_attr));
+                         TUPLE_OF(schema->attrs, schema->attr_count, make_attr),
+                         (unsigned long long)schema->optional_outputs);
 }
 
 PyObject *python_describe(PyObject *module, PyObject *arguments) {

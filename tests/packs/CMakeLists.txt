@@ -21,6 +21,12 @@ if(GPUD_HAVE_CUDA)
   target_compile_definitions(broken-pack PRIVATE GPUD_PACK_FATBIN=broken_fatbin)
 endif()
 
+# For tests/torch.
+add_library(two-outputs-pack MODULE two_outputs.c)
+target_link_libraries(two-outputs-pack PRIVATE gpud-pack-header)
+set_target_properties(two-outputs-pack PROPERTIES
+    PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/two-outputs")
+
 # A pack with a built-in operator's name, and a daemon and a library in which no name is reserved.
 # There every built-in is treated like one that is newer than release 0.1.0.
 set(unreserved "${PROJECT_BINARY_DIR}/tests/unreserved")

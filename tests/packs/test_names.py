@@ -119,13 +119,3 @@ def test_a_newer_attribute_of_the_module_gives_way(tmp_path, module, has_pack):
         show(found.__doc__.split()[0], negate.__doc__, "negate" in dir(gpud))
     """
     assert python(script, None, has_pack) == ["Negates." if has_pack else "Newer.", "Newer.", True]
-
-
-def test_a_packs_gradient_is_found_from_its_schemas():
-    script = """
-        from gpud._gradients import differentiable_inputs, gradients
-        [found] = gradients("negate", [np.float32([5])], np.float32([2]), {}, [True])
-        show(found.tolist(), differentiable_inputs("gelu"), differentiable_inputs("gpud.gelu"))
-    """
-    # The built-in gelu_grad is no gradient of the pack's gelu.
-    assert python(script, None, True) == [[-2], [], [0]]

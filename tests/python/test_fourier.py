@@ -3,7 +3,6 @@
 import gpud
 import numpy as np
 import pytest
-from gpud import _gradients
 from support import fourier_cases
 from support.fourier_cases import assert_close, values
 from support.programs import BUILD, ROOT
@@ -125,25 +124,3 @@ def test_unusual_calls_do_what_numpy_does():
     for kind, keywords in (ValueError, {"n": 0}), (IndexError, {"axis": 3}):
         with pytest.raises(kind):
             strict(np.fft.fft)(X, **keywords)
-
-
-@pytest.mark.parametrize("norm", [None, "backward", "ortho", "forward"])
-@pytest.mark.parametrize(
-    ("dtype", "attrs"),
-    [
-        ("c16", {"axes": (2, 0), "fft_direction": "backward"}),
-        ("f8", {}),
-        ("f8", {"kind": "r2c"}),
-        ("f8", {"kind": "r2c", "axes": (2, -2)}),
-        ("c16", {"kind": "c2r", "axes": 0, "fft_direction": "backward"}),
-        ("c16", {"kind": "c2r", "length": 11}),
-    ],
-)
-def test_the_gradient_is_the_adjoint(dtype, attrs, norm):
-    rng = np.random.default_rng(2)
-    x, attrs = values(rng, X.shape, dtype), {**attrs, "norm": norm}
-    y = gpud.dft(x, **attrs)
-    grad = values(rng, y.shape, y.dtype)
-    [found] = _gradients.gradients("dft", [x], grad, attrs, [True])
-    assert (found.dtype, found.shape) == (x.dtype, x.shape)
-    assert np.vdot(found, x).real == pytest.approx(np.vdot(grad, y).real, rel=1e-11)

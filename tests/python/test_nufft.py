@@ -116,10 +116,8 @@ def test_type3_takes_far_entries_that_no_grid_could_reach(script):
     run_locally(script, code)
 
 
-def test_a_real_source_has_the_real_part_of_the_gradient(script):
+def test_a_real_source_counts_as_a_complex_one(script):
     code = """
-    from gpud._gradients import gradients
-
     points = scatter(300, 2)
     weights, image = values(300).real, values(16, 17).real
     for op, inputs, attrs in [
@@ -131,10 +129,6 @@ def test_a_real_source_has_the_real_part_of_the_gradient(script):
         widened = [inputs[0] + 0j, *inputs[1:]]
         result = gpud.run(op, *inputs, **attrs)
         assert np.array_equal(result, gpud.run(op, *widened, **attrs))
-        needed = [True, *[op.startswith("nufft")] * (len(inputs) - 1)]
-        got, want = (gradients(op, x, result, attrs, needed) for x in (inputs, widened))
-        assert got[0].dtype == np.float64 and np.array_equal(got[0], want[0].real)
-        assert np.array_equal(got[1], want[1])
     """
     run_locally(script, code)
 

@@ -5,22 +5,34 @@
 
 #pragma GCC visibility push(default)
 const char *example_text(const char *op, size_t index, size_t form, size_t bytes);
+const char *example_text_at(const char *op, size_t index, size_t form, int64_t n);
 bool example_write(const char *op, const char *text, uint64_t seed, void *const *inputs);
 double example_nanoseconds(const char *op, const char *text);
 #pragma GCC visibility pop
 
 static struct example example;
 
+/* NULL if there is no such example, or it has no such form. */
+static const char *pattern_of(const gpud_schema *schema, size_t index, size_t form) {
+    for (size_t i = 0; schema->examples && schema->examples[i]; i++) {
+        if (i == index && form < example_forms(schema->examples[i]))
+            return schema->examples[i];
+    }
+    return NULL;
+}
+
 /* One form of an example at a size, valid until the next call; NULL if there is no such form. */
 const char *example_text(const char *op, size_t index, size_t form, size_t bytes) {
     const gpud_schema *schema = &registry_find(op)->schema;
-    for (size_t i = 0; schema->examples && schema->examples[i]; i++) {
-        const char *pattern = schema->examples[i];
-        if (i == index && form < example_forms(pattern) &&
-            example_read(&example, schema, pattern, form, bytes))
-            return example.text;
-    }
-    return NULL;
+    const char *pattern = pattern_of(schema, index, form);
+    return pattern && example_read(&example, schema, pattern, form, bytes) ? example.text : NULL;
+}
+
+/* Likewise, for a value of N. */
+const char *example_text_at(const char *op, size_t index, size_t form, int64_t n) {
+    const gpud_schema *schema = &registry_find(op)->schema;
+    const char *pattern = pattern_of(schema, index, form);
+    return pattern && example_read_at(&example, schema, pattern, form, n) ? example.text : NULL;
 }
 
 /* `inputs` has the memory of each input, in the schema's order. */

@@ -16,6 +16,8 @@ def library():
     text, size = ctypes.c_char_p, ctypes.c_size_t
     loaded.example_text.argtypes = [text, size, size, size]
     loaded.example_text.restype = text
+    loaded.example_text_at.argtypes = [text, size, size, ctypes.c_int64]
+    loaded.example_text_at.restype = text
     loaded.example_write.argtypes = [text, text, ctypes.c_uint64, ctypes.c_void_p]
     loaded.example_write.restype = ctypes.c_bool
     loaded.example_nanoseconds.argtypes = [text, text]
@@ -37,6 +39,13 @@ def forms(op, size, index=0):
     return [text.decode() for text in itertools.takewhile(bool, texts)]
 
 
+def all_forms(op, n):
+    """Each form of each example, as text, for that value of N."""
+    for index in range(16):  # GPUD_MAX_EXAMPLES
+        texts = (library().example_text_at(op.encode(), index, i, n) for i in itertools.count())
+        yield from (text.decode() for text in itertools.takewhile(bool, texts))
+
+
 def attr_value(attr, text):
     if attr.default is None:
         return [int(entry) for entry in text.split(",") if entry]
@@ -46,9 +55,12 @@ def attr_value(attr, text):
 def arguments(op, text, seed=0):
     """The inputs and the attributes of one form."""
     schema, words = schema_of(op), dict(word.split("=", 1) for word in text.split())
+    from gpud import _bfloat16  # schema_of() has put gpud on the path.
+
     inputs = []
     for name in (operand.name for operand in schema.inputs if operand.name in words):
         dtype, axes = re.match(r"(\w+)\[(.*?)\]", words[name]).groups()
+        dtype = _bfloat16.dtype() if dtype == "bfloat16" else dtype
         inputs.append(np.empty([int(axis) for axis in axes.split(",") if axis], dtype))
     addresses = (ctypes.c_void_p * len(inputs))(*(array.ctypes.data for array in inputs))
     if not library().example_write(op.encode(), text.encode(), seed, addresses):

@@ -1,6 +1,8 @@
 """gpud.torch against PyTorch's own checks and operators."""
 
+import contextlib
 import inspect
+import itertools
 import pickle
 
 import gpud
@@ -8,7 +10,7 @@ import gpud.torch as gt
 import numpy as np
 import pytest
 import torch
-from torch.autograd import gradcheck
+from torch.autograd import gradcheck, gradgradcheck
 
 DIRECTIONS = pytest.mark.parametrize("direction", [None, "forward", "backward"])
 
@@ -27,7 +29,12 @@ def complex_(*shape):
 
 
 def check(op, *inputs, **attrs):
-    assert gradcheck(lambda *given: gt.run(op, *given, **attrs), inputs)
+    def function(*given):
+        return gt.run(op, *given, **attrs)
+
+    assert gradcheck(function, inputs)
+    assert gradcheck(function, inputs, fast_mode=True, check_forward_ad=True)
+    assert gradgradcheck(function, inputs, fast_mode=True, check_fwd_over_rev=True)
 
 
 @pytest.mark.parametrize("shape", [(), (2, 5)])
@@ -182,14 +189,25 @@ def test_what_has_no_gradient():
         gt.projective_transform(x, real(8, dtype=torch.float32)).sum().backward()
     with pytest.raises(NotImplementedError, match="interp has no gradient for input 2"):
         gt.interp(complex_(16), real(3, 1)).abs().sum().backward()
-    with pytest.raises(NotImplementedError, match="resampler_grad has no gradient"):
-        gt.resampler_grad(real(1, 2, 2, 1), real(1, 1, 2), real(1, 1, 1))[1].sum().backward()
-    (slope,) = torch.autograd.grad((gt.gelu(x) + x**3).sum(), x, create_graph=True)
-    with pytest.raises(NotImplementedError, match="gelu has no second derivative"):
-        slope.sum().backward()
+    with pytest.raises(
+        NotImplementedError, match="filter has no gradient for input 1 with kind max"
+    ):
+        gt.separable_filter(x, kind="maximum", sizes=3).sum().backward()
+    with pytest.raises(
+        NotImplementedError, match="interpolate has no gradient for input 1 with label"
+    ):
+        gt.interpolate(x, torch.ones(2, 1), label=True).sum().backward()
+
+
+def test_a_refusal_waits_for_the_backward_pass_of_compiled_code():
+    compiled = torch.compile(gt.fused, backend="aot_eager", fullgraph=True)
+    y = compiled(real(3), program="x: x * x")
+    with pytest.raises(NotImplementedError, match="fused has no gradient for input 1"):
+        y.sum().backward()
 
 
 def test_inputs_are_guarded_and_outputs_are_not():
+    gt.gelu(real(3, dtype=torch.bfloat16)).mul_(2).sum().backward()
     x = real(3)
     gt.gelu(x).mul_(2).sum().backward()
     torch.testing.assert_close(x.grad, 2 * gt.gelu_grad(torch.ones(3).double(), x.detach()))
@@ -241,18 +259,180 @@ def test_func_grad_and_compile():
     torch.testing.assert_close(torch.autograd.grad(compiled(x), x)[0], want)
 
 
-def test_export_is_refused_by_name():
-    class Model(torch.nn.Module):
-        def forward(self, x):
-            return gt.gelu(x)
-
-    with pytest.raises(NotImplementedError, match="gelu cannot be exported"):
-        torch.export.export(Model(), (torch.ones(2),))
-
-
 @pytest.mark.parametrize("mode", ["forward", "adjoint", "normal"])
 @pytest.mark.parametrize(("batch", "shape", "weighted"), [((2,), (3, 2), 1), ((), (2, 1, 2), 0)])
 def test_sense(mode, batch, shape, weighted):
     source = complex_(*batch, *((2, 3) if mode == "adjoint" else shape))
     scanner = [real(3, len(shape)), complex_(2, *shape)] + [real(3)] * weighted
     check("sense", source, *scanner, mode=mode, method="toeplitz", tol=1e-13)
+
+
+def test_real_sources():
+    points = real(3, 1)
+    check("nufft", real(4), points, tol=1e-12)
+    check("nufft", real(3), points, tol=1e-12, transform_type="type_1", grid_shape=4)
+    check("nufft_type3", real(3), points, real(2, 1), tol=1e-12)
+    check("interp", real(4), points.detach(), tol=0.2)
+    check("spread", real(3), points.detach(), tol=0.2, grid_shape=4)
+
+
+@DIRECTIONS
+@pytest.mark.parametrize("norm", [None, "ortho", "forward"])
+def test_dft(direction, norm):
+    attrs = {"fft_direction": direction, "norm": norm}
+    check("dft", complex_(2, 3), **attrs)
+    check("dft", real(2, 3), axes=0, **attrs)
+    for length in (4, 5):
+        check("dft", real(length, 2), axes=(1, 0), kind="r2c", **attrs)
+        check("dft", complex_(2, 3), kind="c2r", length=length, **attrs)
+
+
+MODES = ["constant", "grid-constant", "nearest", "reflect", "mirror", "wrap", "grid-wrap"]
+
+
+def check_adjoint(op, x, *others, **attrs):
+    """For an operator that is linear in x but for a constant, the whole Jacobian is known."""
+
+    def function(x):
+        return gt.run(op, x, *others, **attrs)
+
+    with torch.no_grad():
+        basis = torch.eye(x.numel(), dtype=x.dtype).reshape(-1, *x.shape)
+        jacobian = (torch.vmap(function)(basis) - function(0 * x)).flatten(1)
+    grad = torch.randn_like(y := function(x))
+    torch.testing.assert_close(
+        torch.autograd.grad(y, x, grad)[0].flatten(), jacobian @ grad.flatten()
+    )
+
+
+@pytest.mark.parametrize(("mode", "order"), list(zip(3 * MODES, itertools.cycle(range(6)))))
+def test_resampling(mode, order):
+    attrs = {"mode": mode, "order": order, "cval": 2}
+    for shape in [(2, 7, 1, 2), (1, 2, 33, 1)]:
+        x = real(*shape)
+        check_adjoint("zoom", x, shape=(11, 4), axis=-3, **attrs)
+        check_adjoint(
+            "zoom", x, 3 * real(2).detach(), shape=(5, 9), axis=1, grid_mode=True, **attrs
+        )
+        check_adjoint("interpolate", x, 6 * real(3, 4, 5).detach(), axis=1, **attrs)
+        matrix, shifts = real(2, 3).detach(), real(2).detach()
+        check_adjoint("interpolate", x, matrix, shifts, shape=(3, 4), pad=1, **attrs)
+        if order > 1:
+            check_adjoint("spline_filter", x, **attrs)
+            check_adjoint("spline_filter", x, axes=(-2, 1), pad=2, **attrs)
+
+
+@pytest.mark.parametrize("method", ["bilinear", "nearest", "bicubic"])
+@pytest.mark.parametrize("antialias", [False, True])
+def test_resize(method, antialias):
+    attrs = {"method": method, "antialias": antialias}
+    check_adjoint("resize", real(41, 3), size=(9, 7), **attrs)
+    check_adjoint("resize", real(2, 5, 14, 2), size=(6, 3), top=0.5, left=2, right=12.5, **attrs)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_separable_filter(mode):
+    attrs = {"mode": mode, "cval": 2}
+    check(
+        "separable_filter",
+        real(3, 2),
+        real(9),
+        sizes=(2, 7),
+        axes=(-1, 0),
+        origins=(-1, 2),
+        **attrs,
+    )
+    check("separable_filter", real(1, 4), real(3), sizes=3, **attrs)
+    check_adjoint("separable_filter", real(5, 3), sizes=4, kind="mean", origins=1, **attrs)
+
+
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [
+        (gt.gelu, torch.linspace(-3, 3, 4)),
+        (lambda x: gt.gelu(x, approximate=False), torch.linspace(-3, 3, 4)),
+        (lambda x: gt.zoom(x.sin(), shape=5), torch.rand(3)),
+        (lambda x: gt.nufft(x, x[:, None], tol=1e-12).real, torch.rand(3)),
+        (lambda x: gt.resampler(x.exp().view(1, 2, 2, 1), x.view(1, 2, 2)), torch.rand(4)),
+    ],
+)
+def test_every_way_to_a_hessian_agrees(function, x):
+    def loss(x):
+        return function(x).square().sum()
+
+    x = x.double()
+    assert gradgradcheck(loss, [x.clone().requires_grad_()])
+    want = torch.autograd.functional.hessian(loss, x, vectorize=True)
+    for outer, inner in itertools.product([torch.func.jacfwd, torch.func.jacrev], repeat=2):
+        torch.testing.assert_close(outer(inner(loss))(x), want)
+
+
+def test_third_derivatives():
+    def slopes(x, points):
+        loss = gt.nufft(gt.zoom(x, shape=4), points, tol=1e-13).abs().square().sum()
+        return torch.autograd.grad(loss, (x, points), create_graph=True)
+
+    assert gradgradcheck(slopes, (real(3), real(2, 1)), fast_mode=True)
+
+
+@pytest.mark.parametrize("backend", [None, "aot_eager"])
+@pytest.mark.parametrize("view", [lambda a: a, np.flipud, lambda a: np.broadcast_to(a, a.shape)])
+def test_a_numpy_input_may_change_before_the_backward_pass(backend, view):
+    def loss(x, points):
+        return gt.nufft(x, points).abs().square().sum()
+
+    points, x = np.random.default_rng(0).uniform(-3, 3, (20, 1)), complex_(6)
+    want = torch.autograd.grad(loss(x, torch.tensor(points)), x)
+    found = (torch.compile(loss, backend=backend) if backend else loss)(x, view(points))
+    points *= 0.5
+    torch.testing.assert_close(torch.autograd.grad(found, x), want)
+
+
+def test_a_constant_is_not_copied():
+    points = gpud.constant(np.linspace(-3, 3, 5)[:, None])
+    y = gt.nufft(x := complex_(4), points)
+    assert y.grad_fn.saved_tensors[1].data_ptr() == points.ctypes.data
+    compiled = torch.compile(lambda x: gt.nufft(x, points), backend="aot_eager")
+    torch.testing.assert_close(compiled(x), y)
+
+
+def test_autocast_widens_only_what_it_must():
+    layer, data = torch.nn.Linear(2, 2), torch.rand(1, 3, 3, 2)
+    with torch.autocast("cpu"):
+        narrow = layer(data)
+        assert gt.gelu(narrow).dtype == narrow.dtype == torch.bfloat16
+        assert gt.projective_transform(narrow, narrow.flatten()[:8]).dtype == torch.bfloat16
+        results = gt.resampler(narrow, data), gt.dft(narrow), gt.zoom(narrow, shape=2)
+    wide = narrow.float()
+    torch.testing.assert_close(
+        results, (gt.resampler(wide, data), gt.dft(wide), gt.zoom(wide, shape=2))
+    )
+    sum(y.abs().sum() for y in results).backward()
+    assert layer.weight.grad.any()
+
+
+@pytest.mark.parametrize("watcher", [contextlib.nullcontext(), torch.device("cpu")])
+def test_arguments_are_those_of_gpud_run(watcher):
+    """Under a mode such as torch.device, calls go through PyTorch's dispatcher."""
+    x = np.arange(6, dtype=">f4").reshape(2, 3)
+    attrs = {"shape": np.int64([4]), "axis": np.int8(1), "cval": 1, "mode": None}
+    want = torch.from_numpy(gpud.zoom(x, dtype=np.float64, **attrs))
+    with watcher:
+        for name, dtype in [("zoom", np.float64), ("gpud.zoom.reference", torch.float64)]:
+            torch.testing.assert_close(gt.run(name, x, None, dtype=dtype, **attrs), want)
+        with pytest.raises(gpud.InvalidError, match="colour"):
+            gt.gelu(x, colour=1)
+        with pytest.raises(gpud.InvalidError, match="gelo"):
+            gt.run("gelo", x)
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+def test_forked_workers():
+    def enlarge(images):
+        return gt.run("gpud.zoom.cpu", gt.gelu(images[0]), shape=(5, 6))
+
+    images = [torch.randn(3, 4) for _ in range(4)]
+    gt.gelu(images[0])
+    options = {"num_workers": 2, "multiprocessing_context": "fork", "timeout": 60}
+    found = list(torch.utils.data.DataLoader(images, collate_fn=enlarge, **options))
+    torch.testing.assert_close(found, [enlarge([image]) for image in images])

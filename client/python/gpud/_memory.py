@@ -46,6 +46,16 @@ def is_constant(array: Array) -> bool:
     return type(array) is _Constant and not array.flags.writeable and is_dense(array)
 
 
+def is_immutable(array: Array) -> bool:
+    """Whether it lies in a gpud.constant or in bytes, which nothing can change."""
+    base: Any = array
+    while isinstance(base, np.ndarray) and not base.flags.writeable:
+        base = base.base
+    if type(base).__name__ == "Memory" and type(base).__module__ == _gpud.__name__:
+        return memoryview(base).readonly
+    return type(base) is bytes
+
+
 def empty(shape: SupportsIndex | Iterable[SupportsIndex], dtype: DTypeLike = float) -> Array:
     """An uninitialised array that the daemon reads and writes in place, as an input or as `out`.
 

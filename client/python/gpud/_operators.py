@@ -33,6 +33,7 @@ class _Schema(NamedTuple):
     required_inputs: int
     outputs: tuple[str, ...]
     attrs: list[_Attr]
+    optional_outputs: int  # How many of the last outputs a call may leave out.
 
 
 def ops() -> list[str]:
@@ -56,7 +57,9 @@ def builtin_schema(op: str) -> _Schema | None:
 
 def _describe(op: str, place: Place) -> _Schema | None:
     try:
-        summary, inputs, optional_inputs, outputs, attrs = _gpud.describe(op, place)
+        summary, inputs, optional_inputs, outputs, attrs, optional_outputs = _gpud.describe(
+            op, place
+        )
     except Error:  # The daemon may just have left, and hasattr() must not raise.
         return None
     return _Schema(
@@ -65,6 +68,7 @@ def _describe(op: str, place: Place) -> _Schema | None:
         len(inputs) - optional_inputs,
         outputs,
         [_Attr(*fields) for fields in attrs],
+        optional_outputs,
     )
 
 

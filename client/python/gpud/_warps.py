@@ -8,10 +8,16 @@ import numpy as np
 from ._convert import input_array, is_stand_in
 from ._errors import InvalidError
 from ._gpud import run
-from ._gradients import sum_to
 from ._types import Array
 
 _SCALARS = (float, int, np.float32, np.float64)
+
+
+def _sum_to(gradient: Array, like: Array) -> Array:
+    """Undoes broadcasting."""
+    extra = gradient.ndim - like.ndim
+    axes = [a for a, n in enumerate(gradient.shape) if a < extra or n != like.shape[a - extra]]
+    return np.reshape(gradient.sum(tuple(axes)), like.shape) if axes else gradient
 
 
 def numbers(what: str, value: Any, ranks: tuple[int, ...], last: int | None = None) -> Array:
@@ -195,7 +201,7 @@ class Flow:
                 for_flow[is_last, 1 - axis] = -from_inside[is_last, axis]
         return (
             for_image.astype(self.image.dtype, copy=False),
-            sum_to(for_flow, self.flow).astype(self.flow.dtype, copy=False),
+            _sum_to(for_flow, self.flow).astype(self.flow.dtype, copy=False),
         )
 
     def _run(self, op: str, *arrays: Array, **place: Any) -> Any:

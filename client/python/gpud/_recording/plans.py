@@ -10,10 +10,10 @@ from typing import NamedTuple, TypeAlias
 
 from .. import _gpud
 from .._errors import DeadlineError, Error, InvalidError
+from .._memory import is_immutable
 from .._types import Array, Place
 from .fusing import Step, fuse
 from .graph import Data, Kind, Node
-from .sharing import is_constant
 
 # The library's limits for a request.
 _MAX_STEPS = 64
@@ -124,7 +124,7 @@ def _upload_once(plan: Plan, data: Data) -> dict[Node, Array]:
     constants: dict[int, Array] = {}
     for array in data.arrays:
         is_repeated = uses.pop(id(array), 0) > 1 and array.nbytes >= _BYTES_WORTH_A_REQUEST
-        if is_repeated and not is_constant(array):
+        if is_repeated and not is_immutable(array):
             with contextlib.suppress(Error):  # It can still travel as it is.
                 constants[id(array)] = _gpud.constant(array)
     return {x: constants[key] for keys in inputs for x, key in keys.items() if key in constants}

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from .. import _gpud
+from .._memory import is_immutable
 from .._types import Array
 
 _SAMPLES = 64
@@ -24,16 +25,6 @@ _MAX_OBJECTS = 400
 
 _LIBRARIES = sys.stdlib_module_names | {"gpud", "numpy", "scipy"}
 _ATOMS = {type(None), bool, int, float, complex, str, bytes, BuiltinFunctionType, np.ufunc}
-
-
-def is_constant(array: Array) -> bool:
-    """Whether it lies in a gpud.constant or in bytes, which nothing can change."""
-    base: Any = array
-    while isinstance(base, np.ndarray) and not base.flags.writeable:
-        base = base.base
-    if type(base).__name__ == "Memory" and type(base).__module__ == _gpud.__name__:
-        return memoryview(base).readonly
-    return type(base) is bytes
 
 
 def sample(array: Array) -> bytes:
@@ -50,7 +41,7 @@ class Copies:
         self._copies: dict[object, Array] = {}
 
     def of(self, array: Array) -> Array:
-        if is_constant(array):
+        if is_immutable(array):
             return array
         dense = np.asarray(array, order="C")
         key = (dense.shape, dense.dtype, sample(dense))
