@@ -395,14 +395,12 @@ static inline struct request *worker_run_one(struct request *request) {
 }
 
 /* The simulator's counters, or what they have grown by. */
-#define COUNTS(X)                                                                        \
-    X(launches)                                                                          \
-    X(uploads)                                                                           \
-    X(downloads)                                                                         \
-    X(memsets)                                                                           \
-    X(allocations)                                                                       \
-    X(pins) X(module_loads) X(upload_bytes) X(download_bytes) X(calls) X(polls) X(waits) \
-        X(pageable_copies) X(overlapping_copies)
+/* clang-format off */
+#define COUNTS(X)                                                                          \
+    X(launches) X(uploads) X(downloads) X(memsets) X(allocations) X(pins) X(module_loads)  \
+    X(upload_bytes) X(download_bytes) X(calls) X(polls) X(waits) X(pageable_copies)        \
+    X(overlapping_copies)
+/* clang-format on */
 
 struct counts {
 #define MEMBER(name) long name;
