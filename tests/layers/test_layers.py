@@ -33,6 +33,7 @@ LAYERS = {
     "client/lib/connection": ["client/lib/memory"],
     "client/lib/request": ["client/lib/connection"],
     "client/cli": ["client/include", "discovery", "kernels/examples"],
+    "client/tensorflow": ["client/include"],
     "client/python": ["client/include", "base"],
     "client/python/stubs": ["kernels/runtime"],  # A program that the build runs.
 }
