@@ -125,6 +125,49 @@ def test_forward_mode_is_refused_by_name(name, function):
         forward_mode(function, one, one)
 
 
+def warp_by(fill_mode):
+    return lambda x, angle, fill: tfa.image.rotate(x, angle, "bilinear", fill_mode, fill_value=fill)
+
+
+@pytest.mark.parametrize("fill_mode", ["constant", "wrap"])
+def test_forward_mode_from_outside_a_function_refuses_a_warps_constants(fill_mode):
+    inputs = [tf.constant(IMAGE), tf.constant(0.3), tf.constant(2.0)]
+    traced = tf.function(warp_by(fill_mode), autograph=False)
+
+    def along(index):
+        def of_one(x):
+            return traced(*inputs[:index], x, *inputs[index + 1 :])
+
+        return forward_mode(of_one, [inputs[index]], [inputs[index]])
+
+    with tf.GradientTape() as tape:
+        tape.watch(inputs)
+        output = traced(*inputs)
+    assert tape.gradient(output, inputs[1:]) == [None, None]  # As in Addons.
+    np.testing.assert_allclose(along(0), traced(*inputs[:2], tf.zeros([])), atol=1e-5)
+    for index in (1, 2):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="only_for_their_images"):
+            along(index)
+
+
+def test_forward_mode_of_an_angle_is_nan_under_xla():
+    compiled = tf.function(warp_by("constant"), jit_compile=True, autograph=False)
+    angle = [tf.constant(0.3)]
+    assert np.isnan(forward_mode(lambda x: compiled(IMAGE, x, 0), angle, angle)).all()
+
+
+@pytest.mark.parametrize("name", ["interp", "spread"])
+def test_forward_mode_from_outside_a_function_refuses_points(name):
+    source = tf.constant(np.ones(16 if name == "interp" else 3, complex))
+    rest = [] if name == "interp" else [[16]]
+    traced = tf.function(lambda x, y: getattr(tfa, name)(x, y, *rest), autograph=False)
+    points = tf.constant(POINTS)
+    found = forward_mode(lambda x: traced(x, points), [source], [2 * source])
+    np.testing.assert_allclose(found, 2 * traced(source, points))
+    with pytest.raises(tf.errors.InvalidArgumentError, match=f"{name}_has_no_derivative_for"):
+        forward_mode(lambda y: traced(source, y), [points], [points])
+
+
 def test_a_gradient_that_interp_lacks_is_never_zero():
     grid, points = tf.constant(np.ones(16, complex)), tf.constant(POINTS)
 

@@ -94,6 +94,34 @@ def test_users_layers_that_warp_train_under_xla(visible_gpu, layer):
     assert np.isfinite(model.train_on_batch(IMAGES, IMAGES))
 
 
+class Tint(keras.layers.Layer):
+    def call(self, x):
+        return tfa.image.adjust_hsv_in_yiq(x, 0.3)
+
+
+@pytest.mark.parametrize(
+    "layer", [Tint, lambda: keras.layers.Lambda(lambda x: tfa.image.resampler(x, x[..., :2]))]
+)
+def test_users_layers_with_custom_ops_are_kept_from_xla(visible_gpu, layer):
+    model = keras.Sequential([keras.Input((6, 6, 3)), keras.layers.Dense(3), layer()])
+    model.compile("sgd", "mse")
+    assert model.jit_compile is False
+    assert np.isfinite(model.train_on_batch(IMAGES, IMAGES))
+
+
+def test_an_eager_call_keeps_only_layers_with_custom_ops_from_xla():
+    tint, turn = Tint(), Turn()
+    turn(tint(IMAGES))
+    assert (tint.supports_jit, turn.supports_jit) == (False, True)
+
+
+def test_a_model_that_is_first_called_under_xla_names_the_fix(visible_gpu):
+    model = keras.Sequential([keras.layers.Dense(3), Tint()])
+    model.compile("sgd", "mse")
+    with pytest.raises(NotImplementedError, match=r"jit_compile=False to .*model\.compile"):
+        model.train_on_batch(IMAGES, IMAGES)
+
+
 def test_a_bag_may_come_first_and_be_in_mixed_precision(visible_gpu):
     bag = tfa.layers.EmbeddingBag(3000, 2, combiner="mean", dtype="mixed_float16")
     model = keras.Sequential([bag])

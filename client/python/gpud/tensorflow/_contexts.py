@@ -1,12 +1,15 @@
-"""What TensorFlow is doing around a call: tracing for XLA or tf.data, or recording derivatives.
+"""What is going on around a call: tracing for XLA or tf.data, derivatives, or Keras's layers.
 
-Its public interface does not say, so every use of its internals is here.
+The public interfaces do not say, so every use of TensorFlow's and Keras's internals is here.
 """
 
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.eager import forwardprop_util, record
+from tensorflow.python.framework import ops
 
 
 def is_for_xla() -> bool:
@@ -43,3 +46,24 @@ def is_plain() -> bool:
 def has_tangent(tensor: Any) -> bool:
     """Whether a ForwardAccumulator follows the tensor."""
     return is_recording() and bool(forwardprop_util.pack_tangents([tensor]).tangents)
+
+
+def is_in_forward_mode() -> bool:
+    """Whether a ForwardAccumulator is active. Each one has an entry in `indices`."""
+    return is_recording() and bool(forwardprop_util.pack_tangents([tf.zeros([])]).indices)
+
+
+def amend_gradients(op: Any, amend: Callable[[Any, list[Any]], list[Any]]) -> None:
+    """When the graph is differentiated, the gradients of this node become amend(grad, gradients).
+
+    Unlike tf.custom_gradient, this leaves nothing in an exported graph. Tapes do not see it.
+    """
+    rule = ops.get_gradient_function(op)
+    op._gradient_function = lambda node, grad: amend(grad, rule(node, grad))
+
+
+def calling_layers() -> list[Any]:
+    """The layers and models of Keras 3 whose calls are in progress in this thread."""
+    state = sys.modules.get("keras.src.backend.common.global_state")
+    scopes = state.get_global_attribute("name_scope_stack") if state else None
+    return [scope.caller for scope in scopes or () if hasattr(scope.caller, "supports_jit")]

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from . import _bridge, _symbolic
+from . import _bridge, _refusing, _symbolic
 from ._bridge import Call, Gradients, Tensor
 from ._options import Options
 
@@ -111,13 +111,14 @@ def _nufft_gradients(call: Call, grad: Tensor) -> Gradients:
     return found
 
 
-def _without_slopes(op: str, call: Call, for_source: Tensor) -> Gradients:
+def _without_slopes(op: str, call: Call, grad: Tensor, for_source: Tensor) -> Gradients:
     """interp and spread have no gradient for their points."""
     source, points = call.inputs
     found: Gradients = {0: _sum_to(for_source, source)}
     if call.watched is None:
-        # A graph asks for every gradient, wanted or not. Leaving this one out would make it 0.
-        found[1] = tf.fill(tf.shape(points), tf.constant(math.nan, points.dtype))
+        # A graph computes every gradient, wanted or not. Leaving this one out would make it 0.
+        name = f"gpud_{op}_has_no_derivative_for_points"
+        found[1] = _refusing.missing_gradient(grad, points, math.nan, name)
     elif call.needs(1):
         raise NotImplementedError(
             f"gpud's {op} has no gradient for input 2, points, and so no forward mode; "
@@ -130,13 +131,13 @@ def _without_slopes(op: str, call: Call, for_source: Tensor) -> Gradients:
 def _interp_gradients(call: Call, grad: Tensor) -> Gradients:
     source, points = call.inputs
     back = _run("spread", grad, points, _grid_under(source, points), tol=call.attrs["tol"])
-    return _without_slopes("interp", call, back)
+    return _without_slopes("interp", call, grad, back)
 
 
 @_bridge.gradient_of("spread")
 def _spread_gradients(call: Call, grad: Tensor) -> Gradients:
     back = _run("interp", grad, call.inputs[1], None, tol=call.attrs["tol"])
-    return _without_slopes("spread", call, back)
+    return _without_slopes("spread", call, grad, back)
 
 
 @_symbolic.on_gpud

@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from .. import _warps
-from . import _bridge, _contexts
+from . import _bridge, _contexts, _refusing
 from ._bridge import Call, Gradients, Tensor
 
 
@@ -97,6 +97,17 @@ def _gradients(call: Call, grad: Tensor) -> Gradients:
 # ---- Stock ops, on [N, H, W, C] images and [N or 1, 8] transforms ----
 
 
+def _for_constants(grad: Tensor, transforms: Tensor, fill: Tensor, modes: Modes) -> list[Any]:
+    """The gradients of transforms, size and fill: None, but in forward mode that would mean 0."""
+    if not _contexts.is_in_forward_mode():
+        return [None] * 3
+    name = "gpud_warps_have_a_derivative_only_for_their_images"
+    for_transforms, for_fill = (
+        _refusing.missing_gradient(grad, x, 0, name) for x in (transforms, fill)
+    )
+    return [for_transforms if modes.interpolation == "bilinear" else None, None, for_fill]
+
+
 def _by_kernel(images: Tensor, transforms: Tensor, size: Tensor, fill: Tensor, modes: Modes) -> Any:
     # The kernel's gradient does not take bfloat16.
     output = tf.raw_ops.ImageProjectiveTransformV3(
@@ -106,6 +117,9 @@ def _by_kernel(images: Tensor, transforms: Tensor, size: Tensor, fill: Tensor, m
         fill_value=fill,
         interpolation=modes.interpolation.upper(),
         fill_mode=modes.fill_mode.upper(),
+    )
+    _contexts.amend_gradients(
+        output.op, lambda grad, found: [found[0], *_for_constants(grad, transforms, fill, modes)]
     )
     return tf.cast(output, images.dtype)
 
@@ -184,16 +198,13 @@ def _by_gathers(
         def backward(grad: Tensor) -> list[Tensor | None]:
             plane = tf.shape(images, tf.int64)[1:3]
             grad = tf.convert_to_tensor(grad)
-            return [
-                _by_gathers(grad, _inverses(transforms), plane, tf.zeros([]), modes),
-                None,
-                None,
-                None,
-            ]
+            back = _by_gathers(grad, _inverses(transforms), plane, tf.zeros([]), modes)
+            return [back, *_for_constants(grad, transforms, fill, modes)]
 
-        return _gather(images, transforms, size, fill, modes), backward
+        fixed = tf.stop_gradient(transforms), size, tf.stop_gradient(fill)
+        return _gather(images, *fixed, modes), backward
 
-    return warp(images, tf.stop_gradient(transforms), size, tf.stop_gradient(fill))
+    return warp(images, transforms, size, fill)
 
 
 def project(

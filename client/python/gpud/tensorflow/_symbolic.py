@@ -10,6 +10,8 @@ from typing import Any, TypeVar, cast
 
 import tensorflow as tf
 
+from . import _contexts
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # By the names that saved models hold: the function, whether XLA compiles it, and whether it keeps
@@ -78,6 +80,10 @@ def _entry_point(function: _Function, compiles: bool, keeps_masks: bool = False)
     @functools.wraps(function)
     def enter(*args: Any, **kwargs: Any) -> Any:
         if not _is_symbolic((*args, *kwargs.values())):
+            if not compiles:
+                # Keras turns XLA on unless a layer objects, and users' layers do not know to.
+                for layer in _contexts.calling_layers():
+                    layer.supports_jit = False
             return function(*args, **kwargs)
         given = inspect.signature(function).bind(*args, **kwargs).arguments
         inputs: list[Any] = []
