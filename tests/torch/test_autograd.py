@@ -6,6 +6,7 @@ import itertools
 import pickle
 
 import gpud
+import gpud.mri
 import gpud.torch as gt
 import numpy as np
 import pytest
@@ -394,6 +395,41 @@ def test_a_constant_is_not_copied():
     assert y.grad_fn.saved_tensors[1].data_ptr() == points.ctypes.data
     compiled = torch.compile(lambda x: gt.nufft(x, points), backend="aot_eager")
     torch.testing.assert_close(compiled(x), y)
+
+
+@pytest.mark.parametrize("tol", [1e-9, np.float64(1e-9)])
+def test_compiled_code_takes_the_constants_of_a_sense(tol):
+    torch.compiler.reset()  # Earlier tests may have made the compiler give up on gt.run.
+    sense = gpud.mri.Sense(real(9, 2).detach(), complex_(2, 3, 4).detach(), np.arange(9), 1e-9)
+
+    def normal(x):
+        return gt.sense(x, sense.points, sense.maps, sense.weights, mode="normal", tol=tol)
+
+    x, grad = complex_(3, 4), complex_(3, 4).detach()
+    (got,) = torch.autograd.grad(torch.compile(normal, backend="aot_eager")(x), x, grad)
+    torch.testing.assert_close(got, torch.from_numpy(sense.normal(grad)))
+    with pytest.raises(gpud.InvalidError, match=r"requires a gradient.*gpud\.torch\.sense"):
+        sense.normal(x)
+
+
+@pytest.mark.parametrize("autocast", [False, True])
+def test_a_constant_beside_an_array_that_the_compiler_cannot_follow(autocast):
+    torch.compiler.reset()
+    points, frequencies = np.linspace(-3, 3, 5)[::-1, None], gpud.constant(np.ones((2, 1)))
+
+    def function(x):
+        return gt.nufft_type3(x, points, frequencies)
+
+    with torch.autocast("cpu", enabled=autocast):
+        got = torch.compile(function, backend="aot_eager")(x := complex_(5))
+    torch.testing.assert_close(got, function(x))
+
+
+@pytest.mark.parametrize("axis", [-2, -3])
+def test_interpolate_counts_a_negative_axis_from_the_end(axis):
+    x, coordinates = real(3, 3, 3), 2 * torch.rand(2, 4)
+    check_adjoint("interpolate", x, coordinates, axis=axis)
+    torch.library.opcheck(torch.ops.gpud.interpolate.default, (x, coordinates), {"axis": axis})
 
 
 def test_autocast_widens_only_what_it_must():

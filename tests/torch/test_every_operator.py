@@ -183,6 +183,38 @@ torch.testing.assert_close(x.grad, gpud.torch.gelu_grad(torch.ones_like(x), x))
     output_of(sys.executable, "-c", code, PYTHONPATH=BUILD / "python")
 
 
+class Mean(torch.nn.Module):
+    def __init__(self, program):
+        super().__init__()
+        self.program = program
+
+    def forward(self, x, y):
+        z = gt.fused(x, y, program=self.program)
+        return z.sum() / z.shape[0]
+
+
+@pytest.mark.parametrize("program", ["x, y: x[:2]", "x, y: x * y"])
+def test_an_export_checks_its_fitted_lengths(program, tmp_path):
+    """Both formulas hold for every length but 1."""
+    model, shapes = Mean(program), [{0: torch.export.Dim(name)} for name in "mn"]
+    exported = torch.export.export(model, (torch.ones(5), torch.ones(5)), dynamic_shapes=shapes)
+    torch.export.save(exported.run_decompositions(), tmp_path / "model.pt2")
+    for found in (exported, torch.export.load(tmp_path / "model.pt2")):
+        assert found.module()(torch.ones(7), torch.ones(7)) == 1
+        with pytest.raises(gpud.InvalidError, match=r"fused: an output has shape \[[17]\], but"):
+            found.module()(torch.ones(1), torch.ones(7))
+
+
+def test_compiled_code_checks_its_fitted_lengths():
+    """The slice ends beyond the greatest length that is tried."""
+    torch.compiler.reset()
+    mapped = torch.vmap(Mean("x, y: x[:17000000]"), (0, None))
+    compiled = torch.compile(mapped, backend="aot_eager", fullgraph=True, dynamic=True)
+    assert compiled(torch.ones(1, 5, dtype=torch.bool), torch.ones(3)) == 1
+    with pytest.raises(gpud.InvalidError, match=r"17000000\], but the traced program expects"):
+        compiled(torch.ones(1, 17000001, dtype=torch.bool), torch.ones(3))
+
+
 @pytest.mark.filterwarnings("ignore:Torchinductor does not support code generation for complex")
 def test_inductor_trains_a_model():
     points = torch.rand(7, 2) * 6 - 3

@@ -65,7 +65,7 @@ def _scatter(grad: Tensor, axis: int, count: int, x: Tensor, taps: list[_Taps]) 
 
 def _interpolate(call: Call, grad: Tensor) -> Tensor:
     x, coordinates, *_ = call.inputs
-    first, width = call.attrs.get("axis", 0), call.attrs.get("order", 1) + 1
+    first, width = call.attrs.get("axis", 0) % x.ndim, call.attrs.get("order", 1) + 1
 
     def taps(i: int) -> _Taps:
         attrs = {"axis": 0, "cval": None, "dtype": None}

@@ -3,6 +3,7 @@
 torch.compile traces this file, so it keeps to the plain Python that the oldest PyTorch can follow.
 """
 
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -14,7 +15,7 @@ from .. import _convert, _operators
 from .._errors import InvalidError
 from .._operators import _spelling
 from .._types import Input, Place
-from . import autograd, library
+from . import autograd, library, shapes
 from .calls import Call
 from .tensors import Tensor, snapshot
 
@@ -32,6 +33,7 @@ _PLAIN_VALUES = (bool, int, float, str)
 # Each attribute's name in gpud, its name in PyTorch, and whether it is a list.
 _Attrs = tuple[tuple[str, str, bool], ...]
 _resolved: dict[str, tuple[library.Operator, _Attrs]] = {}
+_hidden: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
 def _resolve(op: str, on: Place) -> tuple[library.Operator, _Attrs]:
@@ -52,13 +54,24 @@ def _constant_result(function: _Function) -> _Function:
 
 
 @_constant_result
-def _describe(op: str, on: Place) -> tuple[str, str, int, _Attrs]:
+def _describe(op: str, on: Place) -> tuple[str, str, int, _Attrs, bool]:
     operator, attrs = _resolve(op, on)
-    return operator.namespace, operator.name, len(operator.schema.inputs), attrs
+    is_fitted = operator.builtin not in shapes.RULES
+    return operator.namespace, operator.name, len(operator.schema.inputs), attrs, is_fitted
 
 
 def _untraced(function: Callable[..., Any]) -> Any:
-    return torch.compiler.disable(function) if torch.compiler.is_dynamo_compiling() else function
+    """The function, hidden from torch.compile, which fails on the arrays beneath a gpud.constant.
+
+    When the compiler gives up on a caller it still tries the callees, and the caller cannot tell.
+    """
+    if torch.compiler.is_dynamo_compiling():
+        return torch.compiler.disable(function)
+    if "torch._dynamo" not in sys.modules:  # Then nothing compiles, and importing it is slow.
+        return function
+    if function not in _hidden:
+        _hidden[function] = torch.compiler.disable(function)
+    return _hidden[function]
 
 
 def _plain_value(op: str, name: str, value: Any) -> Any:
@@ -137,6 +150,8 @@ def _run_directly(
     op: str, inputs: tuple[Any, ...], on: Place, timeout: float | None, given: dict[str, Any]
 ) -> Any:
     """Does what the kernels would, without the trips through PyTorch's dispatcher."""
+    if torch.compiler.is_dynamo_compiling():  # It has given up on run, and tries what run calls.
+        return _untraced(_run_directly)(op, inputs, on, timeout, given)
     operator, known = _resolve(op, on)
     attrs = _plain_attrs(op, known, given) if given else {}
     if on is not None:
@@ -144,9 +159,7 @@ def _run_directly(
     if timeout is not None:
         attrs["timeout"] = timeout
     if _is_differentiated(inputs):
-        tensors = [
-            x if isinstance(x, torch.Tensor) else snapshot(op, i, x) for i, x in enumerate(inputs)
-        ]
+        tensors = [_as_tensor(op, index, x) for index, x in enumerate(inputs)]
         call = Call(operator.overload, tensors, attrs)
         return autograd.record(operator.derivatives, call, operator.compute(tensors, attrs))
     return operator.compute(inputs, attrs)
@@ -167,14 +180,18 @@ def run(
     while len(tensors) > 0 and tensors[-1] is None:
         tensors = tensors[:-1]
     if torch.compiler.is_dynamo_compiling() or _is_watched(tensors):
-        namespace, name, most, known = _describe(op, on)
+        namespace, name, most, known, is_fitted = _describe(op, on)
         if len(tensors) > most:
             raise InvalidError(f"{op}: got {len(tensors)} inputs; it takes at most {most}")
         inputs = [_as_tensor(op, index, x) for index, x in enumerate(tensors)]
         operator = getattr(getattr(torch.ops, namespace), name).default
         outputs = operator(*inputs, **_plain_attrs(op, known, attrs), on=on, timeout=timeout)
         if isinstance(outputs, torch.Tensor):
-            return outputs
+            outputs = [outputs]
+        if is_fitted and torch.compiler.is_compiling():
+            # The rest of the program uses the fitted lengths, and never looks at the real ones.
+            for y in outputs:
+                torch.ops.gpud._check_shape.default(y.detach(), list(y.shape), op)
     else:
         outputs = _run_directly(op, tensors, on, timeout, attrs)
     return outputs[0] if len(outputs) == 1 else tuple(outputs)

@@ -2,7 +2,7 @@
 
 An operator's `infer` checks a call and gives its dtypes, but takes only numbers. Symbolic lengths
 come from a rule here. For fused and a pack's operators they are fitted to what `infer` says of
-other lengths.
+other lengths, and are checked when the traced program runs.
 """
 
 import contextlib
@@ -61,7 +61,7 @@ def _zoom(call: Call) -> list[_Shape]:
 
 def _interpolate(call: Call) -> list[_Shape]:
     x, (count, *points) = call.inputs[0], call.inputs[1].shape
-    first = int(call.attrs.get("axis", 0))
+    first = int(call.attrs.get("axis", 0)) % x.ndim
     return [_replaced(x.shape, first, int(count), call.attrs.get("shape") or points)]
 
 
@@ -276,3 +276,30 @@ def fake_outputs(
 def check(infer: Infer, call: Call) -> None:
     """Refuses a call as the operator would."""
     _infer_at(infer, call, _example_values(_symbolic_lengths(call)))
+
+
+# ---- The check of fitted lengths ----
+
+
+def _check_shape(y: Tensor, traced: list[int], op: str) -> None:
+    if list(y.shape) != traced:
+        raise InvalidError(
+            f"{op}: an output has shape {list(y.shape)}, but the traced program expects {traced}; "
+            "compile or export it again for inputs of these shapes"
+        )
+
+
+def _check_mapped_shape(_: Any, dims: Sequence[Any], y: Tensor, traced: _Shape, op: str) -> Any:
+    y = y.movedim(dims[0], 0)
+    torch.ops.gpud._check_shape.default(y, [y.shape[0], *traced], op)
+    return None, None
+
+
+_library = torch.library.Library("gpud", "FRAGMENT")
+_library.define("_check_shape(Tensor y, SymInt[] traced, str op) -> ()")
+_library.impl("_check_shape", _check_shape, "CompositeExplicitAutograd")
+torch.library.register_fake("gpud::_check_shape", lambda y, traced, op: None, lib=_library)
+if hasattr(torch.library, "register_vmap"):
+    torch.library.register_vmap("gpud::_check_shape", _check_mapped_shape, lib=_library)
+# It has no result, so it would be removed as dead code.
+torch.fx.node.has_side_effect(torch.ops.gpud._check_shape.default)

@@ -13,6 +13,11 @@ from .._types import Array, Input
 
 def numbers(caller: str, index: int, value: Input) -> Array:
     """An array of any layout, or a stand-in of gpud.function."""
+    if not isinstance(value, np.ndarray) and getattr(value, "requires_grad", False):
+        raise InvalidError(
+            f"{caller}: input {index + 1} requires a gradient, but gpud.mri works on NumPy arrays; "
+            "use gpud.torch.sense, or call .detach() first"
+        )
     return _convert.input_array(caller, index, value)
 
 
