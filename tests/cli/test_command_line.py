@@ -50,7 +50,8 @@ def test_help_and_version(ctl):
         ("run gelu x.npy -o a -a aproximate=true", 'did you mean "approximate"?'),
         ("run gelu x.npy -o a -a approximate", "write -a NAME=VALUE"),
         ("run gelu x.npy -o a -a approximate=true -a approximate=true", "given twice"),
-        ("ops distance", 'did you mean "euclidean_distance_transform"?'),
+        ("ops distance", 'did you mean "distance_transform"?'),
+        ("ops euclidean", 'did you mean "euclidean_distance_transform"?'),
     ],
 )
 def test_mistakes(ctl, line, cause):
