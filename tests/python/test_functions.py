@@ -144,7 +144,7 @@ def test_inputs_by_name():
 
 def test_public_names():
     names = {name for name in vars(gpud) if name[0] != "_" and f"gpud.{name}" not in sys.modules}
-    assert names - set(gpud.ops()) == set(gpud.__all__) - {"image"}
+    assert names - set(gpud.ops()) - set(gpud._NEWER) == set(gpud.__all__) - {"image"}
     assert re.fullmatch(r"\d+\.\d+\.\d+", gpud.__version__)
     with pytest.raises(AttributeError, match="no attribute 'gelo'"):
         gpud.gelo  # noqa: B018

@@ -221,7 +221,8 @@ def test_progress_shows_before_the_solver_ends(script, start_daemon, on):
     """The solver would need hours, so only the line of an early iteration can end it."""
     start_daemon()
     script(f"""
-        import _thread, sys
+        import _thread, signal, sys
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         class Screen:
             def write(self, text):
                 if "iteration" in text and not self.__dict__:
