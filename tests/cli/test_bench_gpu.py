@@ -59,6 +59,7 @@ def test_duplex_share_counts_the_bytes_that_can_move_together(ctl, gpu_daemon):
     assert size["duplex_share"] == pytest.approx(seconds / size["buffers_seconds"])
 
 
+@pytest.mark.once
 def test_a_large_request_is_timed_by_events_once_its_memory_is_pinned(ctl, gpu_daemon):
     report = json.loads(ctl.succeed(*BENCH, "--size", "512K", "--json", "gelu").stdout)
     tiny, *_, large = report["operators"][0]["sizes"]

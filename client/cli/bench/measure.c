@@ -53,10 +53,14 @@ enum outcome warm_up_until_pinned(enum outcome (*run)(void *context), void *cont
         return DONE;
     double region_bytes = fmax(LEAST_REGION_BYTES, 2 * (double)bytes);
     size_t runs = (size_t)(PIN_AFTER_MULTIPLE * region_bytes / (double)bytes) + 1;
-    double until = clock_now() + MOST_WARM_UP_SECONDS;
+    /* Every run counts as the fastest one, so that other load does not cut the warm-up short. */
+    double fastest = MOST_WARM_UP_SECONDS / 2;
     enum outcome outcome = DONE;
-    while (!outcome && runs-- > 0 && clock_now() < until)
+    for (size_t i = 0; !outcome && i < runs && (double)i * fastest < MOST_WARM_UP_SECONDS; i++) {
+        double start = clock_now();
         outcome = run(context);
+        fastest = fmin(fastest, clock_now() - start);
+    }
     return outcome;
 }
 
