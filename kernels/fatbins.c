@@ -2,7 +2,7 @@
 
 #include <stddef.h>
 
-#define FATBIN(symbol) extern const unsigned char symbol[];
+#define FATBIN(symbol) extern const unsigned char(symbol)[];
 #include "fatbins.def"
 #undef FATBIN
 

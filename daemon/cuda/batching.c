@@ -60,7 +60,8 @@ static int64_t common_divisor(int64_t a, int64_t b) {
 /* The most items that all steps agree on, or 0. Sets `is_shared` for each value. */
 static int64_t count_items(const struct program *program, bool *is_shared) {
     bool is_divided[PROGRAM_MAX_VALUES];
-    for (uint32_t i = 0; i < program->value_count; i++) {
+    uint32_t value_count = program->value_count;
+    for (uint32_t i = 0; i < value_count; i++) {
         if (program->values[i]->bytes == 0)
             return 0;
         is_shared[i] = false;
@@ -77,7 +78,7 @@ static int64_t count_items(const struct program *program, bool *is_shared) {
         for (uint32_t i = 0; i < step->input_count; i++)
             (items.shared >> i & 1 ? is_shared : is_divided)[step->inputs[i]] = true;
     }
-    for (uint32_t i = 0; count && i < program->value_count; i++) {
+    for (uint32_t i = 0; count && i < value_count; i++) {
         if (is_shared[i] == is_divided[i] ||
             (is_divided[i] && program->values[i]->bytes % (size_t)count))
             return 0;
@@ -129,7 +130,7 @@ struct chunk split_next(struct split *split) {
 }
 
 bool join_is_possible(const struct program *program) {
-    bool is_shared[PROGRAM_MAX_VALUES];
+    bool is_shared[PROGRAM_MAX_VALUES] = {0};
     if (count_items(program, is_shared) == 0)
         return false;
     for (uint32_t i = 0; i < program->value_count; i++) {

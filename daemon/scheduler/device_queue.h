@@ -4,6 +4,7 @@
 
 #include "daemon/scheduler/job.h"
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): there is one for each device. */
 struct device_queue {
     struct device *device; /* NULL until the fleet has one in this slot. */
     struct list jobs;      /* Those in batches, in the order in which they were sent. */

@@ -82,8 +82,9 @@ static void a_lane_takes_one_long_request_and_short_ones_pass(void **state) {
     int64_t length = (int64_t)(1.1e6 / each);
     struct request *requests[] = {request_echo(region, length), request_echo(region, length),
                                   request_echo(region, 1)};
-    worker_send(requests, COUNT_OF(requests));
-    WORKER_AWAIT(requests_in_state(requests, COUNT_OF(requests), REQUEST_OPEN) == 0);
+    size_t count = COUNT_OF(requests); /* NOLINT(bugprone-sizeof-expression) */
+    worker_send(requests, count);
+    WORKER_AWAIT(requests_in_state(requests, count, REQUEST_OPEN) == 0);
     assert_echoed(requests[0]);
     assert_int_equal(requests[1]->state, REQUEST_UNSENT);
     assert_unwritten(requests[1]);

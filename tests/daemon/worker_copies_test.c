@@ -20,7 +20,7 @@ static void a_tiny_request_makes_few_driver_calls(void **state) {
     struct request *requests[] = {
         request_echo(region, SMALL),
         request_new(region, &(struct op_case){"embedding_bag", {index, table}})};
-    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+    for (size_t i = 0; i < COUNT_OF(requests); i++) { /* NOLINT(bugprone-sizeof-expression) */
         worker_run_one(requests[i]); /* The first finds the kernel, and fills the pool. */
         struct counts before = counts_now();
         assert_passed(worker_run_one(requests[i]));

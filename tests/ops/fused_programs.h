@@ -80,7 +80,7 @@ static inline void append_tuple(struct drawn_program *d, const int64_t *values, 
 }
 
 static inline void draw_slices(struct drawn_program *d, gpud_dtype dtype, int64_t *shape) {
-    int64_t steps[DRAWN_RANK], starts[DRAWN_RANK], odd = random_int(0, d->rank - 1);
+    int64_t steps[DRAWN_RANK] = {0}, starts[DRAWN_RANK] = {0}, odd = random_int(0, d->rank - 1);
     for (int k = 0; k < d->rank; k++) {
         steps[k] = k == odd ? RANDOM_PICK(((int[]){1, -1, 2, 3, 4, 5, -2})) : 1;
         starts[k] = random_int(0, 1);

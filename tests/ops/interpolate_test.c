@@ -106,8 +106,9 @@ static void takes_axes_that_are_shorter_than_the_taps(void **state) {
         gpud_tensor x = TENSOR(dtype, shape[0], shape[1], shape[2], i % 11 ? 1 : 13);
         gpud_tensor at = points(TENSOR(i % 2 ? GPUD_F32 : GPUD_F64, 3, 40));
         for (int k = 0; k < 3 * 40; k++) { /* Most points are to lie inside the short axes too. */
-            if (k % 4 && shape[k / 40] < 7)
-                element_set(&at, k, (double)(shape[k / 40] - 1) * (k % 9) / 8);
+            int64_t length = shape[k / 40];
+            if (k % 4 && length < 7)
+                element_set(&at, k, (double)(length - 1) * (k % 9) / 8);
         }
         struct op_case test = case_of(samples(x, order), at, order, mode);
         op_check(state, &test);

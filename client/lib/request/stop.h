@@ -4,10 +4,10 @@
 
 #include "base/error.h"
 
-/* Fails once the request is cancelled or past its deadline. */
-gpud_status request_check_stop(void *request, struct error *error);
+/* Fails once the request, which is `context`, is cancelled or past its deadline. */
+gpud_status request_check_stop(void *context, struct error *error);
 
 /* The same for long work without the lock. An interrupt of this thread cancels the request. */
-gpud_status request_poll_stop(void *request, struct error *error);
+gpud_status request_poll_stop(void *context, struct error *error);
 
 #endif

@@ -246,7 +246,7 @@ static struct term transpose(struct compiler *c, const struct term *terms) {
     struct term x = terms[0], axes = terms[1].kind ? fused_tuple(c, &terms[1], "an axis") : x;
     if (fused_axes(c, &terms[1], x.rank) != (1u << x.rank) - 1)
         fused_refuse(c, "transpose got %d axes for a value of rank %d", axes.rank, x.rank);
-    int8_t sources[FUSED_MAX_RANK];
+    int8_t sources[FUSED_MAX_RANK] = {0};
     for (int k = 0; k < x.rank; k++)
         sources[k] =
             (int8_t)(terms[1].kind ? fused_axis(c, axes.shape[k], x.rank) : x.rank - 1 - k);

@@ -54,8 +54,8 @@ static const gpud_attr_schema attrs[] = {
                        GPUD_ATTR_TEXT, GPUD_ATTR_REQUIRED}};
 
 static const char *const examples[] = {
-    "x0={float32|float64|float16|int32}[N,33] x1={float32|float64|float16|int32}[33] "
-    "program=x,a:where(x>0,x,a*x)+1",
+    ("x0={float32|float64|float16|int32}[N,33] x1={float32|float64|float16|int32}[33] "
+     "program=x,a:where(x>0,x,a*x)+1"),
     "x0={float32|float64}[N+1,7] program=x:mean(x,{0|1}),std(x,{0|1}),max(x,{0|1})",
     "x0={complex64|complex128}[3,N] x1={complex64|complex128}[3,N] program=m,x:sum(conj(m)*x,0)",
     "x0=uint8[N,5,3] x1=float32[3] program=x,s:transpose(pad(x[::-1],(1,2,0),mode=reflect)*s)",
