@@ -1,8 +1,6 @@
 /* Converts a call's tensors on its own device, before and after the operator's code runs. */
 #include "kernels/common/convert.h"
 
-#include <assert.h>
-
 #include "kernels/common/bfloat16.h"
 #include "kernels/common/conversions.h"
 #include "kernels/common/launch.h"
@@ -60,7 +58,6 @@ static void convert(gpud_call *call, const gpud_tensor *from, const gpud_tensor 
     struct conversion job = {from->data, to->data, gpud_tensor_elements(from), from->dtype,
                              to->dtype};
     gpud_task *task = find_task(from->dtype, to->dtype);
-    assert(task);
     if (on_gpu)
         LAUNCH(call, "convert_elements",
                blocks_for(job.count, CONVERSION_THREADS * THREAD_ELEMENTS), CONVERSION_THREADS,

@@ -28,8 +28,9 @@ def test_forked_workers_share_one_context(simgpu, tmp_path, monkeypatch):
     stats = tmp_path / "simgpu.json"
     monkeypatch.setenv("SIMGPU_STATS", str(stats))
     monkeypatch.setenv("SIMGPU_FINDINGS", str(tmp_path / "findings"))
-    monkeypatch.setenv("GPUD_ON", "gpu")  # Patches as small as these would stay in the workers.
     patches = EXAMPLE["Patches"](size=10, count=6)
+    # Patches as small as these would stay in the workers, and GPUD_ON has already been read.
+    patches.augment = gpud.function(patches.augment.__wrapped__, on="gpu", strict=True)
     with gpud.serve(cuda_driver=simgpu, require_gpu=True) as server:
         gpud.gelu(1.0, on="gpu")  # The workers inherit a connection that is in use.
         assert len(patches.augment.explain(*patches.scan, 10, 0).requests) == 1
