@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(gpud VERSION 0.1.0 LANGUAGES C ASM
+project(gpud VERSION 0.2.0 LANGUAGES C ASM
         DESCRIPTION "GPU operators served by a daemon, with the same operators on the CPU")
 
 if(NOT CMAKE_BUILD_TYPE)

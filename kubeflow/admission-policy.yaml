@@ -34,7 +34,7 @@ spec:
           [
             JSONPatch{op: "add", path: "/spec/initContainers/-", value: Object.spec.initContainers{
               name: "gpud",
-              image: "gpud:0.1.0",
+              image: "gpud:0.2.0",
               restartPolicy: "Always",
               resources: Object.spec.initContainers.resources{
                 requests: {"cpu": "500m", "memory": "512Mi"},

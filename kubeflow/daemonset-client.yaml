@@ -13,7 +13,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: gpud}
   containers:
     - name: step
-      image: gpud-step:0.1.0
+      image: gpud-step:0.2.0
       command:
         - python3
         - -c

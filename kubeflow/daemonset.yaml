@@ -21,7 +21,7 @@ spec:
               - matchExpressions: [{key: cloud.google.com/gke-accelerator, operator: Exists}]
       containers:
         - name: gpud
-          image: gpud:0.1.0
+          image: gpud:0.2.0
           env:
             - {name: GPUD_REQUIRE_GPU, value: "true"}
           resources:

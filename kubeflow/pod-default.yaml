@@ -9,7 +9,7 @@ spec:
     matchLabels: {gpud-sidecar: "true"}
   initContainers:
     - name: gpud
-      image: gpud:0.1.0
+      image: gpud:0.2.0
       restartPolicy: Always  # A native sidecar: it starts before the step and stops after it.
       resources:
         # GPUD_MAX_MEMORY follows a memory limit, if you add one, and else the node's memory.

@@ -8,7 +8,7 @@ spec:
   # runtimeClassName: nvidia  # Where NVIDIA's runtime is not the node's default.
   initContainers:
     - name: gpud
-      image: gpud:0.1.0
+      image: gpud:0.2.0
       restartPolicy: Always  # A native sidecar: it starts before the step and stops after it.
       resources:
         # GPUD_MAX_MEMORY follows a memory limit, if you add one, and else the node's memory.
@@ -31,7 +31,7 @@ spec:
         - {name: gpud-cache, mountPath: /var/cache/gpud}
   containers:
     - name: step
-      image: gpud-step:0.1.0
+      image: gpud-step:0.2.0
       command:
         - python3
         - -c
