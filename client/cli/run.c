@@ -114,7 +114,7 @@ static enum outcome add_step(struct job *job, const gpud_value *inputs) {
     return outcome;
 }
 
-/* A schema does not name axes, so this goes by the convention in docs/packs.md. */
+/* A schema does not name axes, so this goes by the convention in docs/reference/packs.md. */
 static bool takes_pictures(const gpud_schema *schema, size_t index) {
     if (index >= schema->input_count)
         return false;

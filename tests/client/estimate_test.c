@@ -6,7 +6,7 @@
 /* A gelu of this size takes a core some hundreds of microseconds at least. */
 enum { LENGTH = 1 << 22, BYTES = LENGTH * sizeof(float) };
 
-/* Microseconds that the client adds to the measurements, as docs/client.md gives them. */
+/* Microseconds that the client adds to the measurements, as docs/reference/client.md gives them. */
 enum { SOCKET_US = 40, STAGING_US = 1953 /* For BYTES. */ };
 
 enum { SLOW_US = 100000000 };

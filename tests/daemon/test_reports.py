@@ -46,7 +46,7 @@ def test_prometheus_reads_every_metric_and_the_manual_has_them(cpu_daemon, conne
     connect().run_checked()
     text = cpu_daemon.ctl("metrics").stdout
     assert all(f.type != "unknown" for f in text_string_to_metric_families(text))
-    page = (ROOT / "docs/monitoring.md").read_text()
+    page = (ROOT / "docs/reference/monitoring.md").read_text()
     assert set(re.findall(r"^# TYPE (\w+)", text, re.M)) == set(re.findall(r"`(gpud_\w+)`", page))
     status = cpu_daemon.status()
     for member in {*status, *status["devices"][0], *status["connections"][0]}:

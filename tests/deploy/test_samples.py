@@ -63,13 +63,13 @@ def test_the_readme_starts_the_service(machine):
 def test_the_deb_serves_a_member_and_shows_its_state(machine):
     machine.run(PRELUDE + sample("docs/install.md", "apt install ./build"))
     machine.run("gpudctl ping", user="member")
-    said = machine.run(PRELUDE + sample("docs/systemd.md", "journalctl"))
+    said = machine.run(PRELUDE + sample("docs/reference/systemd.md", "journalctl"))
     assert "active (running)" in said and "listening" in said
 
 
 def test_the_units_of_an_installed_tree_can_be_enabled(machine, release_tree):
     shutil.copytree(release_tree, machine.files / "usr", symlinks=True, dirs_exist_ok=True)
-    machine.run(PRELUDE + sample("docs/systemd.md", "systemd-sysusers"))
+    machine.run(PRELUDE + sample("docs/reference/systemd.md", "systemd-sysusers"))
     assert machine.show("ActiveState") == "active"
     assert machine.run("stat -c %G /run/gpud/gpud.sock") == "gpud"
 
@@ -77,7 +77,7 @@ def test_the_units_of_an_installed_tree_can_be_enabled(machine, release_tree):
 def test_the_settings_take_effect(service, release_simgpu):
     service.write("/usr/local/nvidia/lib64/libcuda.so.1", release_simgpu.read_bytes())
     service.write("/usr/local/nvidia/lib64/simgpu.env", "SIMGPU_DEVICES=3\n")
-    service.write("/etc/default/gpud", sample("docs/systemd.md", "GPUD_GPUS="))
+    service.write("/etc/default/gpud", sample("docs/reference/systemd.md", "GPUD_GPUS="))
     service.run("systemctl restart gpud")
     devices = json.loads(service.run("gpudctl status --json"))["devices"]
     assert [device["index"] for device in devices if device["kind"] == "gpu"] == [0, 1]
@@ -86,7 +86,7 @@ def test_the_settings_take_effect(service, release_simgpu):
 def test_the_socket_can_be_opened_to_all(service):
     service.run("useradd stranger")
     assert service.attempt("gpudctl ping", user="stranger").returncode == 3
-    change = sample("docs/systemd.md", "SocketMode=")
+    change = sample("docs/reference/systemd.md", "SocketMode=")
     service.run("systemctl edit --stdin gpud.socket; systemctl restart gpud.socket", stdin=change)
     service.run("gpudctl ping", user="stranger")
 
@@ -96,12 +96,12 @@ def test_metrics_can_be_enabled_and_moved(service):
         ask = r"printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3; cat <&3"
         return service.attempt("bash", stdin=f"exec 3<>/dev/tcp/{address}/9464 && {ask}").stdout
 
-    enable = PRELUDE + sample("docs/systemd.md", "enable --now gpud-metrics.socket")
+    enable = PRELUDE + sample("docs/reference/systemd.md", "enable --now gpud-metrics.socket")
     service.run(enable)
     assert "gpud_build_info" in metrics_from("127.0.0.1")
     assert metrics_from("127.0.0.2") == ""
 
-    change = sample("docs/systemd.md", "ListenStream=")
+    change = sample("docs/reference/systemd.md", "ListenStream=")
     service.run("systemctl edit --stdin gpud-metrics.socket", stdin=change)
     service.run(enable)
     assert "gpud_build_info" in metrics_from("127.0.0.2")
@@ -119,7 +119,7 @@ def test_pip_builds_a_checkout(venv, tmp_path):
 
 
 def test_plain_cmake_builds_and_installs(tmp_path):
-    code = sample("docs/building.md", "cmake --install")
+    code = sample("docs/contributing/building.md", "cmake --install")
     shell(code, copy_sources(tmp_path / "gpud"), DESTDIR=tmp_path / "staged")
     assert "gelu" in output_of(tmp_path / "staged/usr/local/bin/gpudctl", "ops")
 
@@ -127,7 +127,7 @@ def test_plain_cmake_builds_and_installs(tmp_path):
 def test_the_image_can_be_copied(image, tmp_path):
     """There is no registry, so a folder stands in for one."""
     need("skopeo")
-    code = sample("docs/kubeflow.md", "skopeo").replace("docker://", "oci:")
+    code = sample("docs/reference/kubeflow.md", "skopeo").replace("docker://", "oci:")
     shell(code, checkout(tmp_path, image), REGISTRY=tmp_path / "gpud/build")
     copied = output_of("skopeo", "inspect", "--config", f"oci:{tmp_path}/gpud/build/gpud")
     assert json.loads(copied)["config"]["Entrypoint"] == ["/usr/bin/gpud"]
@@ -137,7 +137,10 @@ def test_kubectl_makes_the_pod_and_the_list_of_images(tmp_path):
     """The pod is admitted but never starts, for there is no node."""
     with running_cluster(tmp_path) as cluster:
         kubectl = f'kubectl() {{ {cluster.shell_command()} "$@"; }}\n'
-        pod, images = sample("docs/kubeflow.md", "apply"), sample("docs/kubeflow.md", "configmap")
+        pod, images = (
+            sample("docs/reference/kubeflow.md", "apply"),
+            sample("docs/reference/kubeflow.md", "configmap"),
+        )
         cluster.add_namespace("steps", "restricted")
         shell(kubectl + pod + images, ROOT, REGISTRY=REGISTRY, NAMESPACE="steps")
         made = cluster.kubectl("get", "pod", "gpud-example", "-o", "jsonpath={.spec..image}").stdout
@@ -156,7 +159,12 @@ def sidecar_images(pipeline):
 
 def test_the_example_pipeline_compiles(wheel, venv, tmp_path):
     folder = checkout(tmp_path, wheel)
-    shell(sample("docs/kubeflow.md", "kubeflow/pipeline.py"), folder, PATH=venv, REGISTRY=REGISTRY)
+    shell(
+        sample("docs/reference/kubeflow.md", "kubeflow/pipeline.py"),
+        folder,
+        PATH=venv,
+        REGISTRY=REGISTRY,
+    )
     assert sidecar_images(folder / "discs.yaml") == [f"{REGISTRY}/gpud:{gpud.__version__}"]
 
 

@@ -18,7 +18,9 @@ def test_the_oldest_release_is_the_one_that_is_promised():
     series = OLDEST.rpartition(".")[0]
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert project["optional-dependencies"]["tensorflow"] == [f"tensorflow>={series}"]
-    assert re.search(rf"TensorFlow\s+{series} and later", (ROOT / "docs/migrating.md").read_text())
+    assert re.search(
+        rf"TensorFlow\s+{series} and later", (ROOT / "docs/reference/tensorflow.md").read_text()
+    )
 
 
 @pytest.fixture(scope="module")

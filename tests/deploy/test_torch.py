@@ -14,7 +14,9 @@ SHIPPED = ROOT / "tests/torch/shipped.py"
 def test_the_oldest_release_is_the_one_that_is_promised():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     assert project["optional-dependencies"]["torch"] == [f"torch>={OLDEST}"]
-    assert f"PyTorch from {OLDEST}" in " ".join((ROOT / "docs/torch.md").read_text().split())
+    assert f"PyTorch from {OLDEST}" in " ".join(
+        (ROOT / "docs/reference/torch.md").read_text().split()
+    )
 
 
 @pytest.mark.parametrize("requirement", [f"torch=={OLDEST}.0", "torch"], ids=["oldest", "newest"])

@@ -1,4 +1,4 @@
-"""Rewrites the parts of docs/operators.md that follow from the built operators' schemas.
+"""Rewrites the parts of docs/reference/operators.md that follow from the built operators' schemas.
 
 Those are each operator's entry in the index, its heading, its signature and its table of
 attributes. An attribute's meaning starts as its summary, and is kept as the page has it after that.
@@ -16,7 +16,7 @@ sys.path.insert(0, str(BUILD / "python"))
 
 from gpud import _gpud, _operators
 
-PAGE = ROOT / "docs/operators.md"
+PAGE = ROOT / "docs/reference/operators.md"
 TABLE_HEAD = "| Attribute | Type | Default | Meaning |\n|---|---|---|---|\n"
 TABLE = re.compile(re.escape(TABLE_HEAD) + r"(?:\|.*\n)*")
 

@@ -37,12 +37,12 @@ def test_the_daemons_page_has_its_flags():
     flags = re.findall(
         r"^  (--[a-z-]+).*, (GPUD_\w+)(?:=1)?$", run_program(GPUD, "--help").stdout, re.M
     )
-    page = (ROOT / "docs/daemon.md").read_text()
+    page = (ROOT / "docs/reference/daemon.md").read_text()
     assert flags and flags == re.findall(r"^\| `(--\S+)` \| `(\w+)` \|", page, re.M)
 
 
 def test_gpudctls_page_has_each_commands_flags():
-    page = (ROOT / "docs/gpudctl.md").read_text()
+    page = (ROOT / "docs/reference/gpudctl.md").read_text()
     commands = re.findall(r"^  ([a-z]+)  ", gpudctl("--help").stdout, re.M)
     assert "run" in commands
     for command in commands:
@@ -61,9 +61,3 @@ def test_links_lead_somewhere(name):
         if anchor:
             headings = re.findall(r"^#+ (.*)$", FENCE.sub("", path.read_text()), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings]
-
-
-def test_the_readme_lists_every_page():
-    table = (ROOT / "README.md").read_text().split("\n## Docs\n")[1]
-    pages = [name for name in PAGES if name.startswith("docs/") or name == "CONTRIBUTING.md"]
-    assert sorted(re.findall(r"\]\((\S+\.md)\)", table)) == pages

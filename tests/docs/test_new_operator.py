@@ -1,4 +1,4 @@
-"""The files that docs/new-operator.md shows compile against today's headers."""
+"""The files that docs/contributing/new-operator.md shows compile against today's headers."""
 
 import os
 import re
@@ -12,13 +12,13 @@ from support.samples import sample
 @pytest.mark.once
 def test_the_pages_files_compile(tmp_path):
     blocks = [
-        sample("docs/new-operator.md", "scale/scale.h */"),
-        sample("docs/new-operator.md", "scale/op.c */"),
-        sample("docs/new-operator.md", "scale/reference.c */"),
-        sample("docs/new-operator.md", "scale/cpu.c */"),
-        sample("docs/new-operator.md", "scale/launch.c */"),
-        sample("docs/new-operator.md", "scale/kernels.cu */"),
-        sample("docs/new-operator.md", "scale_test.c */"),
+        sample("docs/contributing/new-operator.md", "scale/scale.h */"),
+        sample("docs/contributing/new-operator.md", "scale/op.c */"),
+        sample("docs/contributing/new-operator.md", "scale/reference.c */"),
+        sample("docs/contributing/new-operator.md", "scale/cpu.c */"),
+        sample("docs/contributing/new-operator.md", "scale/launch.c */"),
+        sample("docs/contributing/new-operator.md", "scale/kernels.cu */"),
+        sample("docs/contributing/new-operator.md", "scale_test.c */"),
     ]
     paths = [tmp_path / block.split()[1] for block in blocks]
     for path, block in zip(paths, blocks, strict=True):

@@ -33,11 +33,11 @@ def taken_blocks():
 
 TAKEN = set(taken_blocks())
 NOT_RUN = {
-    find("docs/architecture.md", "admit -> fair queue"),  # A drawing.
-    find("docs/simgpu.md", "simgpu: finding"),  # An illustration, from no particular kernel.
+    find("docs/contributing/architecture.md", "admit -> fair queue"),  # A drawing.
+    find("docs/contributing/simgpu.md", "simgpu: finding"),  # An illustration.
     find("README.md", "./dev demo"),  # These two run the tests, so the tests cannot run them.
     find("CONTRIBUTING.md", "./dev test"),
-    find("docs/kubeflow.md", "docker build"),  # It needs a container engine and a registry.
+    find("docs/reference/kubeflow.md", "docker build"),  # It needs an engine and a registry.
 }
 
 

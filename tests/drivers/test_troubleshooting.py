@@ -49,7 +49,7 @@ def test_the_page_and_the_source_have_the_same_codes():
 def test_the_page_on_drivers_names_every_member_of_the_report(machine):
     machine.gpu_host()
     machine.driver()
-    page = (ROOT / "docs/drivers.md").read_text()
+    page = (ROOT / "docs/reference/drivers.md").read_text()
     here, plain = machine.doctor("--here"), machine.doctor()
     parts = [here, here["loader"], plain["daemon"]]
     parts += [here[name][0] for name in ("gpus", "libraries", "nodes")]

@@ -1,4 +1,4 @@
-"""Turns counters and resources into the report's figures. docs/kernels.md defines them."""
+"""Turns counters and resources into the figures that docs/contributing/kernels.md defines."""
 
 from collections import Counter
 

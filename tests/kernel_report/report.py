@@ -1,6 +1,6 @@
 """Measures the GPU kernels on simgpu and with ptxas, and checks them against their budgets.
 
-docs/kernels.md explains the columns. Exits 1 if a rule or a budget is broken.
+docs/contributing/kernels.md explains the columns. Exits 1 if a rule or a budget is broken.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from kernel_report import budgets, figures, profiler, resources
 from kernel_report.workloads import FROM_EXAMPLES, WORKLOADS
 from support.programs import BUILD, FATBINS, ROOT, SIMGPU
 
-PAGE = ROOT / "docs/kernels.md"
+PAGE = ROOT / "docs/contributing/kernels.md"
 COLUMNS = {
     "Launches": "{launches}",
     "Memory": "{memory:.2f}",

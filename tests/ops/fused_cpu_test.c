@@ -84,7 +84,7 @@ static gpud_status run(const char *text, const gpud_tensor *inputs, uint32_t cou
 
 static const struct function {
     const char *name;
-    double ulps; /* As docs/fused.md states. */
+    double ulps; /* As docs/reference/fused.md states. */
     long double (*of_one)(long double), (*of_two)(long double, long double);
 } functions[] = {{"exp", 1.5, expl},           {"exp2", 1.5, exp2l},
                  {"expm1", 2.5, expm1l},       {"log", 1.5, logl},

@@ -78,7 +78,7 @@ static gpud_tensor run_on_gpu(const char *text, const gpud_tensor *x, const gpud
     return output;
 }
 
-/* The bounds are those of docs/fused.md. A cast to float64 runs the same function in fused_64. */
+/* docs/reference/fused.md has the bounds. A cast to float64 runs the same function in fused_64. */
 static void functions_have_their_stated_accuracy(void **state) {
     (void)state;
     static const struct {

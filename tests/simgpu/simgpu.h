@@ -1,4 +1,4 @@
-// What the simulated driver exports besides the CUDA driver API. See docs/simgpu.md.
+// What the simulated driver exports besides the CUDA driver API. See docs/contributing/simgpu.md.
 #ifndef SIMGPU_H
 #define SIMGPU_H
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from support.programs import ROOT
 
-FORMULAS = "docs/operators.md"  # Its indented blocks are mathematics.
+FORMULAS = "docs/reference/operators.md"  # Its indented blocks are mathematics.
 FENCE = re.compile(r"^[ >]*(```+|~~~+)(.*)\n((?:.*\n)*?)[ >]*\1 *$", re.M)
 FRAMEWORK = re.compile(
     r"^\s*(import|from) .*\b(dask|keras|mrinufft|tensorflow|tensorflow_\w+|torch)\b", re.M

@@ -1,4 +1,4 @@
-"""Imports, aliases, and docs/migrating.md."""
+"""Imports, aliases, and docs/reference/tensorflow.md."""
 
 import copy
 import importlib
@@ -18,7 +18,7 @@ import pytest
 from gpud.tensorflow import _names, _replacements
 from support.programs import ROOT
 
-PAGE = (ROOT / "docs/migrating.md").read_text()
+PAGE = (ROOT / "docs/reference/tensorflow.md").read_text()
 MODULES = [name for name in tfa.__all__ if inspect.ismodule(getattr(tfa, name))]
 
 
@@ -64,7 +64,7 @@ def test_every_form_of_import(root, no_aliases_after):
         f"from {root}.metrics import F1Score",
         f"from {root}.image.filters import absent",
     ]:
-        with pytest.raises(ImportError, match=r"docs/migrating.md"):
+        with pytest.raises(ImportError, match=r"docs/reference/tensorflow.md"):
             exec(line, {})
 
 
@@ -75,7 +75,7 @@ def test_the_nufft_alias(no_aliases_after):
     assert importlib.util.find_spec("tensorflow_nufft") and not hasattr(tfft, "image")
     path = "tensorflow_nufft.python.ops.nufft_ops"  # As tensorflow-mri imports it.
     assert importlib.import_module(path).nufft is tfft.python.ops.nufft_ops.nufft is tfa.nufft
-    with pytest.raises(ImportError, match=r"docs/migrating.md"):
+    with pytest.raises(ImportError, match=r"docs/reference/tensorflow.md"):
         exec("from tensorflow_nufft import proto", {})
 
 
@@ -89,7 +89,9 @@ def test_an_original_that_is_imported_stays(no_aliases_after):
 @pytest.mark.parametrize("module", [tfa, *(getattr(tfa, name) for name in MODULES)])
 def test_absent_names(module):
     assert not hasattr(module, "absent") and not hasattr(module, "__wrapped__")
-    with pytest.raises(AttributeError, match=rf"{module.__name__}\.absent .* docs/migrating.md"):
+    with pytest.raises(
+        AttributeError, match=rf"{module.__name__}\.absent .* docs/reference/tensorflow.md"
+    ):
         module.absent  # noqa: B018
     assert sorted(name for name in vars(module) if name[0] != "_") == sorted(module.__all__)
     for name, value in inspect.getmembers(module):

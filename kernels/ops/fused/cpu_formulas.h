@@ -2,7 +2,7 @@
  *
  * A formula covers the usual arguments, and sets the sign bit of `*rare` in the other lanes, which
  * then go to the C library. No lane's result depends on another's argument. The polynomials are
- * Taylor's. docs/fused.md states the accuracy. */
+ * Taylor's. docs/reference/fused.md states the accuracy. */
 
 #define VECTOR ISA_PASTE(NAME(vector), t)
 #define MASK ISA_PASTE(NAME(mask), t)

@@ -1,5 +1,5 @@
 /* A checked program of the fused operator, in the form that the CPU and GPU code run.
- * docs/fused.md defines the text that it is compiled from.
+ * docs/reference/fused.md defines the text that it is compiled from.
  *
  * A program is one loop over `shape`. First the uniform instructions run, once. Then the others run
  * for each position of the loop, in any order of positions, and each output takes its value from

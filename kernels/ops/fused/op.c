@@ -1,4 +1,4 @@
-/* The fused operator's schema and cost. docs/fused.md describes it. */
+/* The fused operator's schema and cost. docs/reference/fused.md describes it. */
 #include "kernels/common/operator.h"
 #include "kernels/ops/fused/blocks.h"
 #include "kernels/ops/fused/gpu.h"

@@ -1,4 +1,4 @@
-/* Reads a program's text by recursive descent. docs/fused.md has the grammar. */
+/* Reads a program's text by recursive descent. docs/reference/fused.md has the grammar. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-"""Records NumPy code, and runs it in few requests. docs/functions.md describes what users see.
+"""Records NumPy code, and runs it in few requests. See docs/reference/functions.md.
 
 Each module uses only those above it:
 

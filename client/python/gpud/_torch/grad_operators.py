@@ -10,7 +10,7 @@ from .calls import Call, Gradients, Rule
 
 
 def rule_from_schemas(forward: _Schema, backward: _Schema, grad_operator: Any) -> Rule | None:
-    """None unless OP_grad follows the convention in docs/new-operator.md."""
+    """None unless OP_grad follows the convention in docs/contributing/new-operator.md."""
     names, taken = ([operand.name for operand in schema.inputs] for schema in (forward, backward))
     grad_names = [name for name in taken if name not in names]
     gives = {f"grad_{name}": index for index, name in enumerate(names)}

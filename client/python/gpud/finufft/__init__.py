@@ -4,7 +4,7 @@
     >>> f = finufft.nufft1d1(np.array([0.0, 1.0]), np.array([1, 2j]), 8)
 
 A program for FINUFFT changes only its import. Among its options, every call also takes `on` and
-`timeout`, as gpud.run does. docs/finufft.md lists the differences.
+`timeout`, as gpud.run does. docs/reference/finufft.md lists the differences.
 """
 
 from ._functions import (

@@ -3,7 +3,7 @@
     >>> import gpud.tensorflow as tfa
     >>> turned = tfa.image.rotate(images, 0.3)
 
-docs/migrating.md lists what is covered, what differs and what is absent.
+docs/reference/tensorflow.md lists what is covered, what differs and what is absent.
 """
 
 from . import _derivatives as _derivatives  # Importing it registers gradients.

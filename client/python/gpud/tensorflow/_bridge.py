@@ -129,7 +129,7 @@ def _add_to_graph(
     if _contexts.is_for_xla():
         raise NotImplementedError(
             f"gpud's {op} is a custom op, so XLA cannot compile it. Pass jit_compile=False to "
-            "tf.function or to model.compile; see gpud's docs/migrating.md"
+            "tf.function or to model.compile; see gpud's docs/reference/tensorflow.md"
         )
     value = tf.compat.v1.AttrValue
     attrs = {"operator": value(s=node["operator"])}

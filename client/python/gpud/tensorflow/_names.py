@@ -52,7 +52,7 @@ def _absence(name: str) -> str:
     return (
         f"{name} is not among the parts of TensorFlow Addons and tensorflow-nufft that gpud "
         f"offers. {advice + ' ' if advice else ''}"
-        "gpud's docs/migrating.md lists those parts, and what to use for the rest"
+        "gpud's docs/reference/tensorflow.md lists those parts, and what to use for the rest"
     )
 
 
