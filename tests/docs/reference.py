@@ -1,7 +1,8 @@
-"""Rewrites the parts of docs/reference/operators.md that follow from the built operators' schemas.
+"""Rewrites the parts of the operators' pages that follow from the built operators' schemas.
 
-Those are each operator's entry in the index, its heading, its signature and its table of
-attributes. An attribute's meaning starts as its summary, and is kept as the page has it after that.
+Those are the index, and each operator's heading, signature and table of attributes. An attribute's
+meaning starts as its summary, and is kept as the page has it after that. A new operator gets a
+section on the first page, from where its author moves it to the page that suits it.
 """
 
 import re
@@ -16,15 +17,28 @@ sys.path.insert(0, str(BUILD / "python"))
 
 from gpud import _gpud, _operators
 
-PAGE = ROOT / "docs/reference/operators.md"
+FOLDER = ROOT / "docs/reference"
+INDEX = "operators.md"
+INDEX_HEAD = "| Page | Operators |\n|---|---|\n"
 TABLE_HEAD = "| Attribute | Type | Default | Meaning |\n|---|---|---|---|\n"
 TABLE = re.compile(re.escape(TABLE_HEAD) + r"(?:\|.*\n)*")
+
+
+def read_pages():
+    """The index and the families' pages, by their paths from FOLDER."""
+    paths = [FOLDER / INDEX, *sorted(FOLDER.glob("operators/*.md"))]
+    return {str(path.relative_to(FOLDER)): path.read_text() for path in paths}
 
 
 def split(page):
     """The introduction, and each operator's section."""
     introduction, *parts = re.split(r"^## ", page, flags=re.M)
     return introduction, dict(part.split("\n", 1) for part in parts)
+
+
+def all_sections(pages):
+    families = (page for name, page in pages.items() if name != INDEX)
+    return {op: section for page in families for op, section in split(page)[1].items()}
 
 
 def type_and_default(attr):
@@ -60,15 +74,23 @@ def updated_section(op, section):
     return f"## {op}\n\n`{op}({inputs}) -> {', '.join(schema.outputs)}`\n\n{prose}"
 
 
-def updated(page):
-    introduction, sections = split(page)
+def updated(pages):
     ops = [op for op in _gpud.list_ops("local") if _operators.builtin_schema(op)]
-    if links := [f"[{op}](#{op})" for op in ops if f"(#{op})" not in introduction]:
-        row = f"| Other | {', '.join(links)} |\n"
-        introduction = re.sub(r"(?<=\|\n)(?=\n)", row, introduction, count=1)
-    order = [op for op in {**sections, **dict.fromkeys(ops)} if op in ops]
-    return introduction + "\n".join(updated_section(op, sections.get(op)) for op in order)
+    described = all_sections(pages)
+    new = {op: None for op in ops if op not in described}
+    result, index = {}, INDEX_HEAD
+    for name in (name for name in pages if name != INDEX):
+        introduction, sections = split(pages[name])
+        sections = {op: text for op, text in (sections | new).items() if op in ops}
+        new = {}
+        result[name] = introduction + "\n".join(map(updated_section, sections, sections.values()))
+        title = introduction.split("\n")[0].removeprefix("# ")
+        links = ", ".join(f"[{op}]({name}#{op})" for op in sections)
+        index += f"| [{title}]({name}) | {links} |\n"
+    result[INDEX] = re.sub(re.escape(INDEX_HEAD) + r"(?:\|.*\n)*", index, pages[INDEX])
+    return result
 
 
 if __name__ == "__main__":
-    PAGE.write_text(updated(PAGE.read_text()))
+    for name, page in updated(read_pages()).items():
+        (FOLDER / name).write_text(page)

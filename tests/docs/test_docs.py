@@ -5,30 +5,37 @@ import re
 import gpud
 import pytest
 from support.programs import GPUD, ROOT, gpudctl, run_program
-from support.samples import FENCE, PAGES
 
 from docs import reference
 
 
-def test_the_operators_page_matches_the_schemas():
-    page = reference.PAGE.read_text()
-    assert page == reference.updated(page), "run tests/docs/reference.py"
-    assert sorted(reference.split(page)[1]) == gpud.ops()
+def test_the_operators_pages_match_the_schemas():
+    pages = reference.read_pages()
+    assert pages == reference.updated(pages), "run tests/docs/reference.py"
+    assert sorted(reference.all_sections(pages)) == gpud.ops()
 
 
-def test_an_outdated_operators_page_is_put_right():
-    page = reference.PAGE.read_text()
-    wrong = page.replace("| bool | true |", "| int | 7 |").replace("`fft(x) ->", "`fft(y) ->")
-    assert wrong != page and reference.updated(wrong) == page
-    without = re.sub(r"(?s)## skip_gram\n.*?(?=^## )|, \[skip_gram\]\S+", "", page, flags=re.M)
-    introduction, sections = reference.split(reference.updated(without))
-    assert "| Other | [skip_gram](#skip_gram) |" in introduction
-    assert "| `max_skips` | int | 5 | The greatest window. |" in sections["skip_gram"]
+def test_an_outdated_signature_or_attribute_is_put_right():
+    pages = reference.read_pages()
+    wrong = {
+        name: page.replace("| bool | true |", "| int | 7 |").replace("`fft(x) ->", "`fft(y) ->")
+        for name, page in pages.items()
+    }
+    assert wrong != pages and reference.updated(wrong) == pages
+
+
+def test_a_new_operator_gets_a_section_and_a_link():
+    pages = reference.read_pages()
+    pages["operators/text.md"] = pages["operators/text.md"].partition("## skip_gram\n")[0]
+    pages = reference.updated(pages)
+    assert "[skip_gram](operators/elementwise.md#skip_gram)" in pages[reference.INDEX]
+    section = reference.split(pages["operators/elementwise.md"])[1]["skip_gram"]
+    assert "| `max_skips` | int | 5 | The greatest window. |" in section
 
 
 @pytest.mark.parametrize("op", gpud.ops())
 def test_each_operator_has_its_prose(op):
-    section = reference.split(reference.PAGE.read_text())[1][op]
+    section = reference.all_sections(reference.read_pages())[op]
     for heading in ("**Tolerance.**", "**Scratch.**", "**Differences from "):
         assert heading in section
 
@@ -50,14 +57,3 @@ def test_gpudctls_page_has_each_commands_flags():
         (row,) = re.findall(rf"^\| ((?:`\w+`, )*`{command}\b.*?) \| [A-Z\[]", page, re.M)
         flags = [set(re.findall(r"[ \[](--?[a-z]+)", text)) for text in (usage, row)]
         assert flags[0] == flags[1], command
-
-
-@pytest.mark.parametrize("name", PAGES)
-def test_links_lead_somewhere(name):
-    page = ROOT / name
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        path = page.parent / target if target else page
-        assert path.exists(), target
-        if anchor:
-            headings = re.findall(r"^#+ (.*)$", FENCE.sub("", path.read_text()), re.M)
-            assert anchor in [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings]

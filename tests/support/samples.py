@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from support.programs import ROOT
 
-FORMULAS = "docs/reference/operators.md"  # Its indented blocks are mathematics.
+FORMULAS = "docs/reference/operators/"  # Its pages' indented blocks are mathematics.
 FENCE = re.compile(r"^[ >]*(```+|~~~+)(.*)\n((?:.*\n)*?)[ >]*\1 *$", re.M)
 FRAMEWORK = re.compile(
     r"^\s*(import|from) .*\b(dask|keras|mrinufft|tensorflow|tensorflow_\w+|torch)\b", re.M
@@ -54,7 +54,7 @@ def find_pages():
 def parse(page, text):
     unfenced = FENCE.sub("", text)
     assert "```" not in unfenced and "~~~" not in unfenced, f"{page} has a fence with no end"
-    is_indented = page != FORMULAS and re.search(r"\n\n(    |\t)", unfenced)
+    is_indented = not page.startswith(FORMULAS) and re.search(r"\n\n(    |\t)", unfenced)
     assert not is_indented, f"{page} has an indented block; fence it"
     blocks = []
     for each in FENCE.finditer(text):
