@@ -36,11 +36,13 @@ plugins:
           options:
             allow_inspection: false # Only the source is read, so no build or framework is needed.
             docstring_style: null
+            extensions: [docs/docstrings.py]
             filters: ["!^_"]
             line_length: 1000 # The browser wraps long signatures.
             members_order: source
             merge_init_into_class: true
             separate_signature: true
+            show_attribute_values: false
             show_bases: false
             show_if_no_docstring: true
             show_root_toc_entry: false
