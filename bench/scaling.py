@@ -5,7 +5,7 @@
 "growth" is the time per byte of operands at the large size over that at the usual one: 1 is linear.
 The usual size often fits the caches and the large one does not, so "copy" gives the same figure
 for a plain copy of as many bytes. "scratch" is the large call's peak memory beyond its operands,
-and "stated" is what docs/reference/operators.md allows. Exits with 1 if it takes more.
+and "stated" is what docs/reference/operators/ allows. Exits with 1 if it takes more.
 """
 
 import ctypes

@@ -98,6 +98,8 @@ def main(description: str, workloads: Workloads, more_peers: tuple[str, ...] = (
     add("--min-mean", type=float, default=0, metavar="R", help="fail below this geometric mean")
     add("--isa", choices=isa.SETTINGS, help="hold gpud and its peers to these instructions")
     options, names = parse(parser, workloads)
+    if options.json and not options.json.parent.is_dir():
+        parser.error(f"--json is {options.json}, but there is no folder {options.json.parent}")
     if options.isa:
         isa.hold_to(options.isa)
 
