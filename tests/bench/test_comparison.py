@@ -45,3 +45,8 @@ def test_two_builds_must_agree(fake_build):
     assert bench("builds", *flags, BUILD, BUILD).returncode == 0
     result = bench("builds", *flags, BUILD, fake_build)
     assert result.returncode == 1 and "FAILED: unequal" in result.stdout
+
+
+def test_a_json_file_without_a_folder_is_refused_before_the_run(tmp_path):
+    result = bench("compare", "--json", tmp_path / "absent/rows.json")
+    assert result.returncode == 2 and f"there is no folder {tmp_path}/absent" in result.stderr
