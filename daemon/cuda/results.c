@@ -38,12 +38,15 @@ static gpud_status check_no_fault(const struct gpu *gpu, struct error *error) {
 gpud_status gpu_wait_for_event(struct gpu *gpu, CUevent event, struct error *error) {
     if (check_no_fault(gpu, error))
         return error->status;
+    /* The last query comes after the time is up, in case this thread has spent it descheduled. */
     uint64_t start = monotonic_ns();
-    do {
-        CUresult result = gpu->driver.event_query(event);
-        if (result != CUDA_ERROR_NOT_READY)
-            return gpu_require(gpu, result, "cuEventQuery", error);
-    } while (monotonic_ns() - start < POLL_NANOSECONDS);
+    CUresult result = gpu->driver.event_query(event);
+    for (bool has_time = true; has_time && result == CUDA_ERROR_NOT_READY;) {
+        has_time = monotonic_ns() - start < POLL_NANOSECONDS;
+        result = gpu->driver.event_query(event);
+    }
+    if (result != CUDA_ERROR_NOT_READY)
+        return gpu_require(gpu, result, "cuEventQuery", error);
     return gpu_require(gpu, gpu->driver.event_wait(event), "cuEventSynchronize", error);
 }
 
