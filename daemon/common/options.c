@@ -179,6 +179,7 @@ gpud_status options_read(struct error *error) {
         read_timeout(VARIABLE("GPUD_PROBE_TIMEOUT"), &options.probe_timeout, error) ||
         read_timeout(VARIABLE("GPUD_HANG_TIMEOUT"), &options.hang_timeout, error) ||
         setting_seconds(VARIABLE("GPUD_IDLE_TIMEOUT"), &options.idle_timeout, error) ||
+        setting_switch(VARIABLE("GPUD_TEST_IGNORE_CLOCK"), &options.ignores_clock, error) ||
         read_limits(error) || !cpu_backend(error))
         return error->status;
     return GPUD_OK;

@@ -24,6 +24,10 @@ struct options {
     uint32_t max_connections, max_queued, max_regions;
     uint64_t max_mapped, max_request, max_memory, max_pinned;
     uint64_t max_device_memory; /* 0 for the default, which depends on the device. */
+
+    /* GPUD_TEST_IGNORE_CLOCK, which makes the order of work repeatable for tests. A request is
+     * charged its estimate, stays where that puts it, and has unlimited time to stop. */
+    bool ignores_clock;
 };
 
 /* Filled in once, by either function below. */

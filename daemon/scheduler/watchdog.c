@@ -80,6 +80,10 @@ static uint64_t ms_since(uint64_t nanoseconds) {
     return (uv_hrtime() - nanoseconds) / NS_PER_MS;
 }
 
+static bool has_had_time_to_stop(const struct job *job) {
+    return !options.ignores_clock && ms_since(job->cancelled_at) >= STOP_MS;
+}
+
 static void kill_to_cancel(struct device_queue *queue, const struct job *job) {
     char how[160];
     text_format(how, sizeof how, "was killed to stop " REQUEST_FORMAT, REQUEST_OF(job));
@@ -97,7 +101,7 @@ static bool check_batches(struct device_queue *queue) {
             ahead_ns += job->cost;
             continue;
         }
-        if (ms_since(job->cancelled_at) >= STOP_MS && still_ms >= STOP_MS + ahead_ns / NS_PER_MS)
+        if (has_had_time_to_stop(job) && still_ms >= STOP_MS + ahead_ns / NS_PER_MS)
             kill_to_cancel(queue, job);
         return true;
     }
@@ -119,7 +123,7 @@ static void check_lanes(struct device_queue *queue) {
     LIST_FOR_EACH (link, &queue->lane_jobs) {
         const struct job *job = job_at(link);
         if (job->is_cancelled) {
-            if (ms_since(job->cancelled_at) >= STOP_MS)
+            if (has_had_time_to_stop(job))
                 unwanted = job;
         } else if (has_hung_in_lane(job)) {
             hung = hung ? hung : job;

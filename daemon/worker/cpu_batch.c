@@ -2,6 +2,7 @@
 #include <errno.h>
 
 #include "base/resource_limit.h"
+#include "daemon/common/options.h"
 #include "daemon/worker/serve.h"
 
 enum {
@@ -113,6 +114,6 @@ static gpud_status check_deadline(void *deadline, struct error *error) {
 }
 
 void cpu_batch_run(struct backend *cpu, struct job *job, uint64_t now) {
-    uint64_t deadline = now + LONGEST_ON_MAIN_NANOSECONDS;
+    uint64_t deadline = options.ignores_clock ? UINT64_MAX : now + LONGEST_ON_MAIN_NANOSECONDS;
     job->error.status = program_execute(job->program, cpu, check_deadline, &deadline, &job->error);
 }

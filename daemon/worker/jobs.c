@@ -1,6 +1,7 @@
 /* Runs as jobs: their making, their estimates and their answers. */
 #include <stdlib.h>
 
+#include "daemon/common/options.h"
 #include "daemon/worker/serve.h"
 #include "proto/convert.h"
 
@@ -105,8 +106,8 @@ static gpud_status answer_up_to_a_batch(struct channel *channel, const struct wo
     size_t count = 0;
     for (struct list *link; count < MAX_BATCH && (link = list_pop(jobs)); count++) {
         const struct job *job = LIST_ITEM(link, struct job, link);
-        copy_ns[count] = job->copy_ns;
-        compute_ns[count] = job->compute_ns;
+        copy_ns[count] = options.ignores_clock ? 0 : job->copy_ns;
+        compute_ns[count] = options.ignores_clock ? (uint64_t)job->duration : job->compute_ns;
         list_append(&answered, link);
     }
     Gpud__Usage usage = GPUD__USAGE__INIT;

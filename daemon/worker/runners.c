@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "daemon/common/options.h"
 #include "daemon/worker/serve.h"
 #include "kernels/runtime/threads.h"
 
@@ -178,6 +179,8 @@ static bool move_up(struct runner *runner) {
 bool runners_move_overdue(int *next_ms) {
     bool has_moved = false;
     *next_ms = -1;
+    if (options.ignores_clock)
+        return false;
     pthread_mutex_lock(&lock);
     uint64_t now = monotonic_ns();
     for (struct runner *runner = runners; runner < runners + runner_count; runner++) {

@@ -79,11 +79,14 @@ static void let_the_worker_finish(void) {
 
 static void cancelling_a_queued_request_keeps_it_from_running(void **state) {
     (void)state;
+    setenv("GPUD_TEST_IGNORE_CLOCK", "1", 1); /* Or the first would soon leave it the lane. */
     daemon_start(WITHOUT_GPU);
+    unsetenv("GPUD_TEST_IGNORE_CLOCK");
     gpud_request *second = unary_request("gate", ON(GPUD_ON_DAEMON), &x, NULL);
     gpud_request *first = hold_at_gate(ON(GPUD_ON_DAEMON), NULL);
     assert_ok(gpud_submit(&second, 1, NULL));
     assert_status(gpud_wait(second, 0.01, NULL), GPUD_PENDING);
+    WAIT_UNTIL(daemon_figure("\"cpu\"", "queued") == 1);
     gpud_cancel(second);
     assert_status(gpud_wait(second, -1, NULL), GPUD_CANCELLED);
     assert_int_equal(daemon_figure("\"cpu\"", "queued"), 0);

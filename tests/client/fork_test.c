@@ -71,11 +71,13 @@ static void requests_in_progress_fail_in_the_child_and_finish_in_the_parent(void
     }
     assert_child_succeeds(child);
     for (int i = 0; i < 2; i++) {
-        assert_ptr_equal(gpud_queue_next(queue, -1), requests[i]);
-        assert_ok(gpud_wait(requests[i], 0, NULL));
-        assert_true(results[i] == 5);
-        gpud_request_free(requests[i]);
+        gpud_request *request = gpud_queue_next(queue, -1); /* They may end in either order. */
+        assert_true(request == requests[0] || request == requests[1]);
+        assert_ok(gpud_wait(request, 0, NULL));
+        requests[request == requests[1]] = NULL;
+        gpud_request_free(request);
     }
+    assert_true(results[0] == 5 && results[1] == 5);
     gpud_request_free(unstarted);
     gpud_queue_free(queue);
 }

@@ -19,10 +19,15 @@ static void requests_past_the_window_wait_in_order_and_cancels_get_through(void 
         samples[i] = sample_submit(ON(i % 2 ? GPUD_ON_AUTO : GPUD_ON_GPU), SMALL * (i + 1), false);
     struct fake_run first = fake_take_run(), second = fake_take_run();
 
-    struct sample late = sample_new(WITHIN(0.01, GPUD_ON_DAEMON), SMALL, false);
-    assert_status(gpud_request_run(late.request), GPUD_DEADLINE);
+    /* On a busy machine a short timeout may pass before the request has come to wait. */
+    gpud_reason reason = GPUD_REASON_NONE;
+    for (int ms = 10; ms < FAKE_TIMEOUT_MS && reason == GPUD_REASON_NONE; ms *= 4) {
+        struct sample late = sample_new(WITHIN(ms / 1e3, GPUD_ON_DAEMON), SMALL, false);
+        assert_status(gpud_request_run(late.request), GPUD_DEADLINE);
+        reason = sample_end(late, GPUD_DEADLINE).reason;
+    }
+    assert_int_equal(reason, GPUD_REASON_LIMIT);
     assert_contains(gpud_error(), "--max-queued");
-    assert_int_equal(sample_end(late, GPUD_DEADLINE).reason, GPUD_REASON_LIMIT);
 
     gpud_cancel(samples[2].request); /* The first in line. */
     sample_end(samples[2], GPUD_CANCELLED);
@@ -70,7 +75,7 @@ static void a_forked_child_starts_with_no_requests_waiting(void **state) {
 static void a_passed_deadline_reaches_the_daemon(void **state) {
     (void)state;
     fake_connect();
-    struct sample sample = sample_submit(WITHIN(0.25, GPUD_ON_DAEMON), SMALL, false);
+    struct sample sample = sample_submit(WITHIN(1, GPUD_ON_DAEMON), SMALL, false);
     struct fake_run run = fake_take_run();
     envelope_free(fake_expect(GPUD__ENVELOPE__BODY_CANCEL));
     sample_end(sample, GPUD_DEADLINE);

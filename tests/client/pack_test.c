@@ -1,5 +1,6 @@
 /* This process lacks the test pack, and reaches its operators in the daemon. */
 #include <signal.h>
+#include <sys/wait.h>
 
 #include "kernels/fatbins.h"
 #include "support/daemon.h"
@@ -117,6 +118,30 @@ static void is_listed_and_described(void **state) {
     assert_contains(gpud_error(), "did you mean \"range_sum\"");
 }
 
+static void a_request_describes_within_its_place_and_timeout(void **state) {
+    (void)state;
+    daemon_start(WITHOUT_GPU);
+    gpud_request *local, *hurried, *patient;
+    gpud_options options = {sizeof options, .timeout = 0.05, .place = GPUD_ON_DAEMON};
+    assert_ok(gpud_request_new(fixture.client, ON(GPUD_ON_LOCAL), &local));
+    assert_ok(gpud_request_new(fixture.client, &options, &hurried));
+    assert_ok(gpud_request_new(fixture.client, ON(GPUD_ON_DAEMON), &patient));
+    const gpud_schema *schema;
+    assert_status(gpud_request_describe(local, "range_sum", &schema), GPUD_INVALID);
+
+    kill(fixture.daemon, SIGSTOP);
+    assert_int_equal(waitpid(fixture.daemon, NULL, WUNTRACED), fixture.daemon);
+    assert_status(gpud_request_describe(hurried, "range_sum", &schema), GPUD_DEADLINE);
+    assert_null(schema);
+    kill(fixture.daemon, SIGCONT);
+
+    assert_ok(gpud_request_describe(patient, "range_sum", &schema));
+    gpud_request_free(local);
+    gpud_request_free(hurried);
+    gpud_request_free(patient);
+    assert_string_equal(schema->outputs[1], "total"); /* It lasts as long as the client. */
+}
+
 static void the_daemon_checks_attributes_before_the_run(void **state) {
     (void)state;
     daemon_start(WITHOUT_GPU);
@@ -150,6 +175,7 @@ int main(void) {
         FIXTURE_TEST(runs_and_refuses_on_the_gpu),
         FIXTURE_TEST(a_constant_and_its_plan_stay_on_the_gpu),
         FIXTURE_TEST(is_listed_and_described),
+        FIXTURE_TEST(a_request_describes_within_its_place_and_timeout),
         FIXTURE_TEST(the_daemon_checks_attributes_before_the_run),
         FIXTURE_TEST(an_operator_without_gpu_code_says_so),
     };

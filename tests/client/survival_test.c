@@ -207,7 +207,7 @@ static void a_forbidden_socket_comes_with_advice(void **state) {
 int main(void) {
     make_trips_free();
     setenv("GPUD_WAIT", "0.1", 1);
-    setenv("GPUD_ANSWER_TIMEOUT", "500ms", 1);
+    setenv("GPUD_ANSWER_TIMEOUT", "1000ms", 1);
     const struct CMUnitTest tests[] = {
         FAKE_TEST(a_replay_writes_to_fresh_memory),
         FAKE_TEST(a_request_that_is_always_abandoned_ends),

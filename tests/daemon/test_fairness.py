@@ -5,14 +5,19 @@ import time
 
 import pytest
 from support import wire
-from support.programs import TEST_PACKS, wait_until
+from support.programs import IGNORE_CLOCK, TEST_PACKS, wait_until
 
 HEAVY = 1 << 23  # Floats that make a gelu worth more than a batch.
 
 
 @pytest.fixture
-def daemon(start_daemon, tmp_path):
-    return start_daemon(GPUD_VERBOSE=1, GPUD_PACK_PATH=TEST_PACKS, TEST_GATE=tmp_path)
+def variables(tmp_path):
+    return {"GPUD_VERBOSE": 1, "GPUD_PACK_PATH": TEST_PACKS, "TEST_GATE": tmp_path}
+
+
+@pytest.fixture
+def daemon(start_daemon, variables):
+    return start_daemon(**variables, **IGNORE_CLOCK)
 
 
 def order_of_service(daemon):
@@ -45,7 +50,8 @@ def test_connections_share_time_and_not_turns(daemon, connect):
 
 
 @pytest.mark.once
-def test_a_slow_request_earns_no_credit_for_a_flood(daemon, connect, tmp_path):
+def test_a_slow_request_earns_no_credit_for_a_flood(start_daemon, variables, connect, tmp_path):
+    daemon = start_daemon(**variables)
     flooder, light = connect(), connect()
     queue_up(flooder, 4, op="gate")
     wait_until((tmp_path / "entered").exists, "it runs")

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import wire
-from support.programs import PATIENCE, wait_until
+from support.programs import IGNORE_CLOCK, PATIENCE, wait_until
 
 REASON_LIMIT = 7
 
@@ -179,12 +179,20 @@ def assert_returns_to(before, pid):
     wait_until(has_returned, f"the footprint is {before} again")
 
 
+@pytest.fixture
+def daemon(start_daemon):
+    """One whose descriptors change only with its clients, since it never looks for a GPU."""
+    daemon = start_daemon(GPUD_GPUS="none", **IGNORE_CLOCK)
+    daemon.settled_device("cpu")
+    return daemon
+
+
 @pytest.mark.parametrize("question", ["ping", "report", "run"])
-def test_a_client_that_stops_reading_is_not_read(question, cpu_daemon, connect):
+def test_a_client_that_stops_reading_is_not_read(question, daemon, connect):
     bystander = connect()
     bystander.run_checked()
     bystander.ping()
-    before = footprint(cpu_daemon.process.pid)
+    before = footprint(daemon.process.pid)
     deaf = connect()
     kind, body = {
         "ping": (wire.PING, b""),
@@ -197,17 +205,16 @@ def test_a_client_that_stops_reading_is_not_read(question, cpu_daemon, connect):
         assert sent < 16 << 20
     bystander.run_checked()
     deaf.close()
-    assert_returns_to(before, cpu_daemon.process.pid)
+    assert_returns_to(before, daemon.process.pid)
 
 
-def test_a_thousand_connections_and_a_flooder_leave_nothing_behind(cpu_daemon, connect):
+def test_a_thousand_connections_and_a_flooder_leave_nothing_behind(daemon, connect):
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    worker = cpu_daemon.settled_device("cpu")["pid"]
-    cpu_daemon.settled_device("gpu")
+    worker = daemon.device("cpu")["pid"]
     flooder = connect()
     flooder.ping()
-    before = {pid: footprint(pid) for pid in (cpu_daemon.process.pid, worker)}
+    before = {pid: footprint(pid) for pid in (daemon.process.pid, worker)}
 
     heavy = flooder.add_operands(1 << 20)
     flooder.send_runs(*heavy, count=200)
@@ -215,7 +222,7 @@ def test_a_thousand_connections_and_a_flooder_leave_nothing_behind(cpu_daemon, c
     operands = [client.add_operands(1 + i % 50) for i, client in enumerate(clients)]
     for client, pair in zip(clients, operands, strict=True):
         client.send_runs(*pair, count=2)
-    assert len(cpu_daemon.status()["connections"]) == 1002
+    assert len(daemon.status()["connections"]) == 1002
     for i, (client, (source, target)) in enumerate(zip(clients, operands, strict=True)):
         if i % 2:  # The others leave without waiting.
             assert client.outcome().status == client.outcome().status == wire.OK

@@ -17,7 +17,7 @@ from support.long_work import (
     send_correlation,
     step,
 )
-from support.programs import BUILD, PATIENCE, TEST_PACKS, environment, wait_until
+from support.programs import BUILD, IGNORE_CLOCK, PATIENCE, TEST_PACKS, environment, wait_until
 
 KILLED = "was killed to stop request"
 
@@ -49,7 +49,7 @@ def gate(tmp_path):
 
 @pytest.fixture
 def daemon(start_daemon, gate):
-    return start_daemon(GPUD_THREADS=1, GPUD_HANG_TIMEOUT=2 * PATIENCE, **gate.variables)
+    return start_daemon(GPUD_THREADS=1, **gate.variables)
 
 
 def cancel(client, identifier):
@@ -64,7 +64,7 @@ def assert_cancelled(client, identifier):
 
 @pytest.mark.parametrize("threads", [1, 3])
 def test_shorter_work_passes_longer_work_even_on_its_connection(start_daemon, connect, threads):
-    daemon = start_daemon(GPUD_THREADS=threads)
+    daemon = start_daemon(GPUD_THREADS=threads, **IGNORE_CLOCK)
     client = connect()
     for _ in range(3):
         send_correlation(client, HOUR)
@@ -91,7 +91,8 @@ def test_nothing_short_waits_for_a_blocked_operator(daemon, connect, gate):
 
 
 @pytest.mark.parametrize("how", ["cancel", "close"])
-def test_a_built_in_operator_stops_when_nobody_wants_it(daemon, connect, how):
+def test_a_built_in_operator_stops_when_nobody_wants_it(start_daemon, connect, how):
+    daemon = start_daemon(GPUD_THREADS=1, **IGNORE_CLOCK)
     client = connect()
     identifier = send_correlation(client, HOUR)
     await_running(daemon, 1)
@@ -102,7 +103,7 @@ def test_a_built_in_operator_stops_when_nobody_wants_it(daemon, connect, how):
         client.close()
     await_running(daemon, 0)
     connect().run_checked()
-    assert daemon.device("cpu")["restarts"] == 0
+    assert KILLED not in daemon.log() and daemon.device("cpu")["restarts"] == 0
 
 
 def test_a_blocked_operator_is_killed_and_bystanders_are_replayed(daemon, connect, gate):
@@ -148,7 +149,7 @@ def test_a_worker_that_is_stuck_on_an_unwanted_question_is_replaced(daemon, conn
 @pytest.mark.parametrize("call", ["cuEventSynchronize", "cuLaunchKernel@2"])
 def test_a_gpu_is_freed_of_unwanted_work(start_daemon, simgpu, connect, tmp_path, call, how):
     fault = {"SIMGPU_FAULT": f"{call}=hang", "SIMGPU_FAULT_ONCE": tmp_path / "fired"}
-    daemon = start_daemon(simgpu, GPUD_HANG_TIMEOUT=2 * PATIENCE, **fault)
+    daemon = start_daemon(simgpu, **fault)
     client, bystander = connect(), connect()
     identifier = client.send_runs(*client.add_operands(1 << 17), place=wire.ON_GPU)
     wait_until((tmp_path / "fired").exists, "it blocks")
@@ -215,7 +216,7 @@ a = np.ones((1, 128, 128, 1), 'f4')
 gpud.correlation_cost(a, a, kernel_size=95, max_displacement=4, stride_1=1, stride_2=1, pad=51)"""
     variables = environment(GPUD_SOCKET=daemon.socket, GPUD_ON="auto", PYTHONPATH=BUILD / "python")
     with subprocess.Popen([sys.executable, "-c", code], env=variables, stderr=-1) as client:
-        await_running(daemon, 1)
+        wait_until((tmp_path / "fired").exists, "it blocks")
         assert daemon.ctl("cancel", running(daemon)[0]["id"]).returncode == 0
         assert b"administrator cancelled" in client.communicate(timeout=PATIENCE)[1]
 
@@ -237,15 +238,16 @@ def test_other_users_may_not_cancel(start_daemon, connect):
 
 
 def test_users_share_a_lane_whatever_their_connections(start_daemon, connect):
-    daemon = start_daemon(GPUD_THREADS=1, GPUD_VERBOSE=1)
+    daemon = start_daemon(GPUD_THREADS=1, GPUD_VERBOSE=1, **IGNORE_CLOCK)
     alice, bobs = connect(61001), [connect(61002) for _ in range(40)]
     with daemon.frozen("cpu"):
         for client in *bobs, *[alice] * 10:
             send_correlation(client, MIDDLING)
-        alice.ping()
+            client.ping()
     alice.assert_all_succeed(10)
     order = re.findall(r"request (\d+)\.\d+ \S+ ran on", daemon.log())
-    assert len(order) < 40  # By connection, all of Bob's would be before her second.
+    # By connection, all of Bob's would be before her second.
+    assert order[:25].count("1") == 10
 
 
 def test_a_long_question_about_shapes_stops_when_its_client_goes(cpu_daemon, connect):

@@ -5,6 +5,7 @@ import re
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
@@ -120,12 +121,22 @@ for i, fd in enumerate(sockets): os.dup2(fd, 3 + i)
 os.execve(sys.argv[1], ["gpud"], {**os.environ, "LISTEN_PID": str(os.getpid())})"""
 
 
+def hear_until_stopping(manager):
+    """The socket holds only ten messages, and the daemon would wait if nobody took them."""
+    heard = ""
+    with manager:
+        while "STOPPING=1" not in heard:
+            heard += manager.recv(4096).decode() + "\n"
+    return heard
+
+
 @pytest.mark.parametrize("requires_gpu", [False, True])
 def test_systemds_sockets_readiness_and_watchdog(requires_gpu, socket_path, connect):
     with (
         socket.create_server(str(socket_path), family=socket.AF_UNIX) as clients,
         socket.create_server(("127.0.0.1", 0)) as metrics,
         socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager,
+        ThreadPoolExecutor() as pool,
     ):
         manager.bind(f"{socket_path}.notify")
         manager.settimeout(PATIENCE)
@@ -145,12 +156,11 @@ def test_systemds_sockets_readiness_and_watchdog(requires_gpu, socket_path, conn
                 heard, awaited = "", "Not ready, as" if requires_gpu else "READY=1\nSTATUS=Serving"
                 while awaited not in heard or heard.count("WATCHDOG=1") < 3:
                     heard += manager.recv(4096).decode() + "\n"
+                rest = pool.submit(hear_until_stopping, manager)
                 connect().ping()
                 assert fetch(f"http://127.0.0.1:{metrics.getsockname()[1]}/metrics")[0] == 200
             finally:
                 daemon.terminate()
-            while "STOPPING=1" not in heard:
-                heard += manager.recv(4096).decode() + "\n"
-            manager.close()
+            heard += rest.result()
     assert heard.count("READY=1") == (not requires_gpu) and "the daemon has no GPU" in heard
     assert daemon.returncode == 0 and socket_path.exists()

@@ -7,7 +7,7 @@ import signal
 import numpy as np
 import pytest
 from support import wire
-from support.programs import TEST_PACKS, wait_until
+from support.programs import IGNORE_CLOCK, PATIENCE, TEST_PACKS, wait_until
 
 REASON_NO_GPU, REASON_GPU_FAILED, REASON_LIMIT = 4, 6, 7
 
@@ -18,18 +18,19 @@ def occupy(client, place=wire.ON_DAEMON):
     client.ping()
 
 
-def test_what_queues_meanwhile_goes_as_one_batch(cpu_daemon, connect):
+def test_what_queues_meanwhile_goes_as_one_batch(start_daemon, connect):
+    daemon = start_daemon(**IGNORE_CLOCK)
     clients = [connect() for _ in range(9)]
-    with cpu_daemon.frozen("cpu"):
+    with daemon.frozen("cpu"):
         occupy(clients[0])
         for client in clients[1:]:
             client.send_runs(*client.add_operands(16), count=8)
             client.ping()
-        cpu = cpu_daemon.device("cpu")
+        cpu = daemon.device("cpu")
         assert (cpu["running"], cpu["queued"]) == (1, 64)
     for client in clients[1:]:
         client.assert_all_succeed(8)
-    metrics = cpu_daemon.metrics()
+    metrics = daemon.metrics()
     assert metrics['gpud_batch_size_count{device="cpu"}'] == 2
     assert metrics['gpud_batch_size_sum{device="cpu"}'] == 65
 
@@ -92,11 +93,11 @@ def test_a_request_that_hangs_workers_fails_alone(start_daemon, connect, tmp_pat
 
 
 def test_costly_work_gets_longer_before_it_counts_as_hung(start_daemon, connect, tmp_path):
-    daemon = start_daemon(GPUD_PACK_PATH=TEST_PACKS, TEST_GATE=tmp_path, GPUD_HANG_TIMEOUT=0.5)
+    daemon = start_daemon(GPUD_PACK_PATH=TEST_PACKS, TEST_GATE=tmp_path, GPUD_HANG_TIMEOUT=3)
     client = connect()
     client.send_runs(*client.add_operands(1 << 24), op="gate")
     allowed = wait_until(lambda: re.search(r"hung for ([\d.]+) s", daemon.log()), "it has hung")
-    assert float(allowed[1]) > 0.6
+    assert float(allowed[1]) > 3.6
     (tmp_path / "open").touch()
     assert client.outcome().status == wire.OK
 
@@ -314,7 +315,7 @@ def test_stopping_is_bounded_when_work_never_ends(start_daemon, connect, tmp_pat
     daemon.process.terminate()
     wait_until(lambda: not daemon.socket.exists(), "it stops listening")
     client.ping()
-    assert daemon.process.wait(15) == 0
+    assert daemon.process.wait(PATIENCE) == 0
     assert not os.path.exists(f"/proc/{worker}")
 
 

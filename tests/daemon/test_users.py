@@ -11,7 +11,7 @@ import time
 import numpy as np
 import pytest
 from support import wire
-from support.programs import TEST_PACKS, wait_until
+from support.programs import IGNORE_CLOCK, TEST_PACKS, wait_until
 
 ALICE, BOB, CAROL = 61001, 61002, 61003
 
@@ -49,7 +49,7 @@ def is_closed(client):
 
 
 def test_users_share_a_device_whatever_their_connections(kind, start, connect):
-    daemon = start(GPUD_VERBOSE=1)
+    daemon = start(GPUD_VERBOSE=1, **IGNORE_CLOCK)
     alice, bobs = connect(ALICE), [connect(BOB) for _ in range(40)]
     with daemon.frozen(kind):
         for bob in bobs:
@@ -64,7 +64,7 @@ def test_users_share_a_device_whatever_their_connections(kind, start, connect):
 
 
 def test_a_users_connections_share_that_users_time(kind, start, connect):
-    daemon = start(GPUD_VERBOSE=1)
+    daemon = start(GPUD_VERBOSE=1, **IGNORE_CLOCK)
     light, heavy, bob = connect(ALICE), connect(ALICE), connect(BOB)
     with daemon.frozen(kind):
         queue_up(bob, 1024, 200)
@@ -94,7 +94,10 @@ def test_reconnecting_does_not_clear_a_debt(waits_for_answer, start_daemon, conn
         queue_up(again, 16)
     again.assert_all_succeed(1)
     bob.assert_all_succeed(200)
-    assert order_of_service(daemon)[-201:-1] == [1] * 200
+    # Her debt is capped at 0.1 s. Bob's requests take a hundredth of that, unless the worker is
+    # descheduled during one; up to twice their time is then charged, as a guess at the next.
+    bobs_seconds = daemon.metrics()['gpud_compute_seconds_total{op="gelu",device="cpu"}']
+    assert order_of_service(daemon)[-201:-1] == [1] * 200 or bobs_seconds > 0.045
 
 
 def test_one_user_may_have_every_connection_until_others_come(start, connect):

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+from support.programs import IGNORE_CLOCK
 
 MODES, POINTS = 24, 400
 
@@ -52,8 +53,9 @@ class Trial:
 
 
 @pytest.fixture(params=["cpu", "gpu"])
-def trial(request, tmp_path):
-    return Trial(request.getfixturevalue(f"{request.param}_daemon"), request.param, tmp_path)
+def trial(request, start_daemon, tmp_path):
+    driver = request.getfixturevalue("simgpu") if request.param == "gpu" else None
+    return Trial(start_daemon(driver, **IGNORE_CLOCK), request.param, tmp_path)
 
 
 def test_a_second_process_finds_the_plan_warm(trial):

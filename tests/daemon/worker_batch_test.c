@@ -69,14 +69,14 @@ static void check_hand_back(int64_t length, size_t count, size_t kept) {
 
 static void what_would_make_a_batch_long_is_handed_back(void **state) {
     (void)state;
-    worker_start("cpu", NULL);
+    worker_start("cpu", "GPUD_TEST_IGNORE_CLOCK=1");
     double each = program_cost(&request_echo(region_new(MIB, false), 1000)->program) / 1000;
     check_hand_back((int64_t)(0.4e6 / each), 4, 2);
 }
 
 static void a_lane_takes_one_long_request_and_short_ones_pass(void **state) {
     (void)state;
-    worker_start("cpu", NULL);
+    worker_start("cpu", "GPUD_TEST_IGNORE_CLOCK=1");
     struct region *region = region_new((size_t)128 * MIB, false);
     double each = program_cost(&request_echo(region, 1000)->program) / 1000;
     int64_t length = (int64_t)(1.1e6 / each);

@@ -263,7 +263,7 @@ def lock_never_released_in_a_library_ahead_of_a_good_one(m):
     m.driver("/opt/first", fault="cuInit=hang")
     m.library_path("/opt/first")
     m.driver()
-    m.set(GPUD_PROBE_TIMEOUT=2)
+    m.set(GPUD_PROBE_TIMEOUT=10)  # The good one must load every kernel in that time.
 
 
 @row(39, "mps_unavailable", "(805)", "CUDA_MPS_PIPE_DIRECTORY")

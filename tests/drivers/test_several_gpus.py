@@ -75,6 +75,7 @@ def test_a_gpu_that_is_named_in_two_ways_gets_one_worker(machine):
     machine.driver()
     machine.set(GPUD_GPUS=f"0,{UUIDS[0]}")
     machine.start()
+    wait_until(lambda: "starting" not in [gpu["state"] for gpu in machine.gpus()], "both settle")
     gpus = sorted(machine.check_on_gpu()["gpus"], key=lambda gpu: gpu["state"])
     assert [gpu["state"] for gpu in gpus] == ["ready", "unavailable"]
     assert gpus[1]["reason"] == "gpu 0 (simulated) is selected twice"

@@ -19,6 +19,9 @@ SIMGPU = BUILD / "simgpu/libcuda.so.1"
 TEST_PACKS = BUILD / "tests/packs"
 PATIENCE = 60
 
+# For a daemon whose order of work, or whose counts, must not depend on the machine's load.
+IGNORE_CLOCK = {"GPUD_TEST_IGNORE_CLOCK": 1}
+
 
 def built_in_fatbins():
     """Read from the build's own list, because the fatbin of a removed .cu file stays behind."""
@@ -78,6 +81,8 @@ class Daemon:
         variables = {
             "GPUD_CUDA_DRIVER": driver or socket.with_name("no-driver.so"),
             "SIMGPU_STATS": self.stats_path,
+            "GPUD_HANG_TIMEOUT": 2 * PATIENCE,
+            "GPUD_PROBE_TIMEOUT": 2 * PATIENCE,
             **variables,
         }
 
@@ -100,7 +105,7 @@ class Daemon:
         return gpudctl(*arguments, **{"GPUD_SOCKET": self.socket, "GPUD_ON": None, **variables})
 
     def status(self):
-        result = self.ctl("status", "--json")
+        result = self.ctl("status", "--json", GPUD_ANSWER_TIMEOUT=PATIENCE)
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout)
 
@@ -119,7 +124,7 @@ class Daemon:
 
     def metrics(self):
         """Each sample's value, by its name with its labels."""
-        lines = self.ctl("metrics").stdout.splitlines()
+        lines = self.ctl("metrics", GPUD_ANSWER_TIMEOUT=PATIENCE).stdout.splitlines()
         samples = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
         return {name: float(value) for name, value in samples}
 
