@@ -82,18 +82,26 @@ static uint64_t absent_bytes(const struct region *region, uint64_t start, uint64
     return absent;
 }
 
+/* Unless this process could open the file for writing, mincore() says that every page is present.
+ * It then says so even of one far past the end. */
+static bool can_see_absent_pages(const struct region *region) {
+    const uint64_t far = UINT64_C(1) << 60;
+    return absent_bytes(region, far, far + (uint64_t)getpagesize()) > 0;
+}
+
 /* The file's size in blocks spares looking at each page of a huge tensor that plainly has too few.
  * It also includes pages from fallocate(), which mincore() misses until they are touched. */
 static uint64_t new_bytes(const struct region *region, uint64_t start, uint64_t end,
                           uint64_t most) {
     struct stat file;
     if (fstat(region->descriptor, &file) != 0)
-        return absent_bytes(region, start, end);
+        return end - start;
     uint64_t present = (uint64_t)file.st_blocks * STAT_BLOCK_BYTES, bytes = end - start;
     if (present >= (uint64_t)file.st_size)
         return 0;
-    return bytes > most && present < bytes - most ? bytes - present
-                                                  : absent_bytes(region, start, end);
+    if (bytes > most && present < bytes - most)
+        return bytes - present;
+    return can_see_absent_pages(region) ? absent_bytes(region, start, end) : bytes;
 }
 
 /* Returns the bytes that it has added to the region's count. */

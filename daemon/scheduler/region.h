@@ -1,4 +1,4 @@
-/* A client's memfd. The server checks it and holds it for workers, and never maps it. */
+/* A client's memfd. The server checks it and holds it for workers, and never touches it. */
 #ifndef GPUD_SCHEDULER_REGION_H
 #define GPUD_SCHEDULER_REGION_H
 

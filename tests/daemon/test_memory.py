@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support import wire
 from support.long_work import await_running, peak_bytes, send_chain, sparse_region, step, tensor
-from support.programs import BUILD, GPUD, TEST_PACKS, wait_until
+from support.programs import BUILD, GPUD, TEST_PACKS, program_environment, run_program, wait_until
 
 MIB = 1 << 20
 LIMIT, WORKERS_OWN = 64 * MIB, 32 * MIB
@@ -109,6 +109,25 @@ def test_pages_that_the_daemon_fills_count_until_their_region_goes(daemon, conne
     first.ping()
     assert run_with_output(second, 40).status == wire.OK
     assert_within_limit(daemon)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file to another user")
+def test_pages_count_where_the_kernel_will_not_say_which_exist(socket_path, connect):
+    """It calls every page of a file present, for a process that could not open it for writing."""
+    unprivileged = ["setpriv", "--bounding-set=-fowner,-dac_override"]
+    if run_program(*unprivileged, "true").returncode != 0:
+        pytest.skip("this process may not give up its capabilities")
+    command = [*unprivileged, GPUD, "--gpus=none"]
+    variables = program_environment(GPUD_SOCKET=socket_path, GPUD_MAX_MEMORY=LIMIT)
+    with subprocess.Popen(command, env=variables, stderr=subprocess.PIPE) as daemon:
+        try:
+            assert any(b"listening" in line for line in daemon.stderr)
+            client = connect()
+            regions = [sparse_region(client, 40 * MIB, owner=61001) for _ in range(2)]
+            statuses = [run_with_output(client, 40, region).status for region in regions]
+        finally:
+            daemon.terminate()
+    assert statuses == [wire.OK, wire.BUSY]
 
 
 def test_pages_that_the_client_has_touched_are_its_own(daemon, connect):

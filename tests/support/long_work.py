@@ -12,10 +12,13 @@ from support.programs import wait_until
 HOUR, SECOND, MIDDLING = (512, 1023), (128, 47), (64, 23)
 
 
-def sparse_region(client, size, is_allocated=False):
+def sparse_region(client, size, is_allocated=False, owner=None):
     """Gives the id of a new region, none of whose pages have been touched."""
     descriptor = os.memfd_create("test", os.MFD_ALLOW_SEALING)
     os.ftruncate(descriptor, size)
+    if owner is not None:  # Then nobody else may open it again.
+        os.fchown(descriptor, owner, owner)
+        os.fchmod(descriptor, 0o600)
     if is_allocated:
         os.posix_fallocate(descriptor, 0, size)
     fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
