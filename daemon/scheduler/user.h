@@ -22,7 +22,7 @@ struct user {
     struct peer_group peers;
     size_t message_bytes;     /* Of its open questions. */
     size_t early_descriptors; /* Those that have come ahead of the rest of their frames. */
-    size_t ungreeted_count;   /* Its connections that have not sent a Hello. */
+    size_t handshake_count;   /* Its connections that have not sent a Hello. */
     size_t admitted_count;    /* Those that count against --max-connections. */
 };
 

@@ -7,7 +7,7 @@
 
 /* The connections in each state. Of those that are otherwise equal, the first is closed first. */
 static struct list lists[ADMISSIONS] = {
-    LIST_EMPTY_AT(lists[UNGREETED]), LIST_EMPTY_AT(lists[STANDBY]), LIST_EMPTY_AT(lists[ADMITTED])};
+    LIST_EMPTY_AT(lists[HANDSHAKE]), LIST_EMPTY_AT(lists[STANDBY]), LIST_EMPTY_AT(lists[ADMITTED])};
 static size_t counts[ADMISSIONS], early_descriptors;
 
 static struct session *session_at(struct list *position) {
@@ -18,14 +18,14 @@ static void join(struct session *session, enum admission admission) {
     session->admission = admission;
     list_append(&lists[admission], &session->admission_link);
     counts[admission]++;
-    session->flow.user->ungreeted_count += admission == UNGREETED;
+    session->flow.user->handshake_count += admission == HANDSHAKE;
     session->flow.user->admitted_count += admission == ADMITTED;
 }
 
 static void leave(struct session *session) {
     list_remove(&session->admission_link);
     counts[session->admission]--;
-    session->flow.user->ungreeted_count -= session->admission == UNGREETED;
+    session->flow.user->handshake_count -= session->admission == HANDSHAKE;
     session->flow.user->admitted_count -= session->admission == ADMITTED;
 }
 
@@ -44,8 +44,8 @@ static struct session *highest(enum admission admission, size_t (*rank)(const st
     return best;
 }
 
-static size_t rank_ungreeted(const struct session *session) {
-    return session->flow.user->ungreeted_count;
+static size_t rank_handshake(const struct session *session) {
+    return session->flow.user->handshake_count;
 }
 
 static bool is_idle(const struct session *session) {
@@ -73,12 +73,12 @@ static void evict(struct session *session) {
 
 /* The one to go is read once more first, in case its Hello has just arrived. */
 void admission_enter(struct session *session) {
-    join(session, UNGREETED);
-    while (counts[UNGREETED] + counts[ADMITTED] >
-           options.max_connections + spare_descriptors.ungreeted) {
-        struct session *silent = highest(UNGREETED, rank_ungreeted);
+    join(session, HANDSHAKE);
+    while (counts[HANDSHAKE] + counts[ADMITTED] >
+           options.max_connections + spare_descriptors.handshake) {
+        struct session *silent = highest(HANDSHAKE, rank_handshake);
         peer_read(&silent->peer);
-        if (silent->admission == UNGREETED && !silent->peer.is_closed)
+        if (silent->admission == HANDSHAKE && !silent->peer.is_closed)
             evict(silent);
     }
 }
@@ -115,7 +115,7 @@ static bool may_stand_by(const struct session *session) {
 }
 
 /* Standby comes before eviction, so that asking for the status disturbs nobody. */
-gpud_status admission_greet(struct session *session, struct error *error) {
+gpud_status admission_for_hello(struct session *session, struct error *error) {
     if (counts[ADMITTED] < options.max_connections || !may_stand_by(session))
         return admit(session) ? GPUD_OK : capacity_refuse_connection(error);
     if (counts[STANDBY] >= spare_descriptors.standby)
@@ -143,7 +143,7 @@ void admission_count_descriptors(struct session *session) {
     set_early_descriptors(session, session->peer.channel.received_count);
     while (early_descriptors > spare_descriptors.early) {
         struct session *holder = NULL;
-        for (enum admission admission = UNGREETED; admission < ADMISSIONS; admission++) {
+        for (enum admission admission = HANDSHAKE; admission < ADMISSIONS; admission++) {
             struct session *other = highest(admission, rank_early);
             holder = rank_early(other) > rank_early(holder) ? other : holder;
         }
@@ -165,7 +165,7 @@ size_t admission_count(enum admission admission) {
 }
 
 struct session *admission_any(void) {
-    for (enum admission admission = UNGREETED; admission < ADMISSIONS; admission++) {
+    for (enum admission admission = HANDSHAKE; admission < ADMISSIONS; admission++) {
         if (counts[admission])
             return session_at(lists[admission].next);
     }

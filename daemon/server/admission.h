@@ -10,7 +10,7 @@
 void admission_enter(struct session *session);
 
 /* For its Hello: admits it, puts it on standby, or fails. */
-gpud_status admission_greet(struct session *session, struct error *error);
+gpud_status admission_for_hello(struct session *session, struct error *error);
 
 /* For a Run or a region: fails if the connection is on standby and cannot be admitted. */
 gpud_status admission_for_work(struct session *session, struct error *error);

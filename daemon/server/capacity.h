@@ -11,7 +11,7 @@ extern uint64_t limit_refusals[LIMITS];
 
 /* What the limit on open files leaves for each use, besides --max-connections and the regions. */
 struct spare_descriptors {
-    size_t ungreeted; /* Connections past the limit that may wait to send their Hello. */
+    size_t handshake; /* Connections past the limit that may wait to send their Hello. */
     size_t standby;   /* Connections past the limit that are kept for reports and commands. */
     size_t early;     /* Descriptors that have come ahead of the rest of their frames. */
 };

@@ -114,7 +114,8 @@ static void welcome(struct session *session, uint64_t id) {
     session_send(session, &ENVELOPE(id, WELCOME, welcome, &message));
 }
 
-static gpud_status greet(struct session *session, const envelope *message, struct error *error) {
+static gpud_status take_hello(struct session *session, const envelope *message,
+                              struct error *error) {
     if (message->body_case != GPUD__ENVELOPE__BODY_HELLO)
         return fail(error, GPUD_INVALID, "the first message must be a Hello");
     const Gpud__Hello *hello = message->hello;
@@ -122,7 +123,7 @@ static gpud_status greet(struct session *session, const envelope *message, struc
         return fail(error, GPUD_UNAVAILABLE,
                     "the client speaks protocol versions %u to %u, and the daemon %d",
                     hello->oldest, hello->newest, PROTOCOL_VERSION);
-    if (admission_greet(session, error))
+    if (admission_for_hello(session, error))
         return error->status;
     session->peer.group = &session->flow.user->peers;
     session->capabilities = hello->capabilities & PROTOCOL_CAPABILITIES;
@@ -186,8 +187,8 @@ static void answer_here(struct session *session, const envelope *message) {
 /* Takes over the descriptor. A failure ends the connection. */
 static gpud_status handle(struct session *session, const envelope *message, int descriptor,
                           struct error *error) {
-    bool is_greeted = session->admission != UNGREETED;
-    if (is_greeted && message->body_case == GPUD__ENVELOPE__BODY_ADD_REGION) {
+    bool has_said_hello = session->admission != HANDSHAKE;
+    if (has_said_hello && message->body_case == GPUD__ENVELOPE__BODY_ADD_REGION) {
         struct error refusal;
         return region_table_add(&session->regions, message->add_region, descriptor,
                                 admission_for_work(session, &refusal) ? &refusal : NULL, error);
@@ -196,8 +197,8 @@ static gpud_status handle(struct session *session, const envelope *message, int 
         discard_descriptor(descriptor);
         return fail(error, GPUD_INVALID, "only an AddRegion after a Hello may carry a descriptor");
     }
-    if (!is_greeted)
-        return greet(session, message, error);
+    if (!has_said_hello)
+        return take_hello(session, message, error);
     if (message->body_case == GPUD__ENVELOPE__BODY_DROP_REGION)
         region_table_drop(&session->regions, message->drop_region->region);
     else if (message->id == 0)
@@ -209,7 +210,7 @@ static gpud_status handle(struct session *session, const envelope *message, int 
 
 static void on_message(struct peer *peer, envelope *message, int descriptor) {
     struct session *session = (struct session *)peer;
-    if (session->admission != UNGREETED && message->id && descriptor < 0 &&
+    if (session->admission != HANDSHAKE && message->id && descriptor < 0 &&
         is_for_worker(message)) {
         if (is_stopping)
             envelope_free(message);

@@ -7,7 +7,7 @@
 #include "daemon/server/region_table.h"
 
 enum admission {
-    UNGREETED, /* It has not sent a Hello. */
+    HANDSHAKE, /* It has not sent a Hello. */
     STANDBY,   /* It is past --max-connections, and may do anything but run requests. */
     ADMITTED,
     ADMISSIONS
@@ -29,7 +29,7 @@ struct session {
     uint64_t command_id;
 };
 
-/* Those that have been greeted, oldest first. */
+/* Those whose Hello has been accepted, oldest first. */
 extern struct list sessions;
 
 void sessions_start(uv_loop_t *loop);

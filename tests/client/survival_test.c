@@ -132,7 +132,7 @@ static void a_daemon_that_stops_reading_costs_one_wait(void **state) {
 static void a_daemon_that_never_sends_a_welcome_costs_one_wait(void **state) {
     (void)state;
     assert_int_equal(listen(fake.listener, 0), 0); /* One connection fills the backlog. */
-    struct sample ungreeted = sample_submit(ON(GPUD_ON_DAEMON), SMALL, false);
+    struct sample unwelcomed = sample_submit(ON(GPUD_ON_DAEMON), SMALL, false);
     gpud_client *first = fixture.client;
     assert_ok(gpud_client_open(fixture.socket, &fixture.client));
     sample_end(sample_submit(ON(GPUD_ON_DAEMON), SMALL, false), GPUD_UNAVAILABLE);
@@ -141,7 +141,7 @@ static void a_daemon_that_never_sends_a_welcome_costs_one_wait(void **state) {
     gpud_client_close(fixture.client);
 
     fixture.client = first;
-    sample_end(ungreeted, GPUD_UNAVAILABLE);
+    sample_end(unwelcomed, GPUD_UNAVAILABLE);
     assert_contains(gpud_error(), "does not answer");
     check_that_auto_no_longer_waits();
 }

@@ -57,7 +57,7 @@ static void connect_and_say_hello(uint32_t oldest, uint32_t newest) {
     say(ENVELOPE(1, HELLO, hello, &hello), -1);
 }
 
-static void greet(void) {
+static void connect_and_await_welcome(void) {
     connect_and_say_hello(1, 9);
     envelope *message = hear();
     assert_true(message && message->body_case == GPUD__ENVELOPE__BODY_WELCOME &&
@@ -100,7 +100,7 @@ static void bad_frames_end_only_their_connection(void **state) {
                   {{4, 0, UINT32_MAX}, "not a valid message"},
                   {{0, 0}, "needs an id"}};
     for (size_t i = 0; i < COUNT_OF(frames); i++) {
-        greet();
+        connect_and_await_welcome();
         assert_int_equal(write(channel.socket, frames[i].words, 12), 12);
         assert_dismissed(GPUD_INVALID, frames[i].part);
     }
@@ -121,7 +121,7 @@ static void bad_regions_end_only_their_connection(void **state) {
                    {1, REGION_BYTES + 1, false, sealed_memfd(F_SEAL_SHRINK), "claims 4097"},
                    {0, REGION_BYTES, false, sealed_memfd(F_SEAL_SHRINK), "is 0 or in use"}};
     for (size_t i = 0; i < COUNT_OF(regions); i++) {
-        greet();
+        connect_and_await_welcome();
         add_region(regions[i].name, regions[i].bytes, regions[i].is_constant,
                    regions[i].descriptor);
         assert_dismissed(GPUD_INVALID, regions[i].part);
@@ -166,7 +166,7 @@ static void send_variation(const struct variation *change) {
 static void bad_runs_are_refused_and_the_next_works(void **state) {
     (void)state;
     daemon_start(WITHOUT_GPU);
-    greet();
+    connect_and_await_welcome();
     add_region(1, REGION_BYTES, false, sealed_memfd(F_SEAL_SHRINK));
     add_region(2, REGION_BYTES, true, sealed_memfd(ALL_SEALS));
     add_region(3, REGION_BYTES, false, sealed_memfd(ALL_SEALS));

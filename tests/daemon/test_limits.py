@@ -32,7 +32,7 @@ def test_the_welcome_has_the_limits_as_people_type_them(start_daemon, connect):
 
 def test_connections(start_daemon, connect):
     daemon = start_daemon(GPUD_MAX_CONNECTIONS=2)
-    first, second, third = connect(), connect(), connect(greet=False)
+    first, second, third = connect(), connect(), connect(hello=False)
     third.hello()
     assert_refused(third.outcome(), wire.BUSY, "--max-connections")
     first.close()
@@ -54,7 +54,7 @@ def test_a_message_that_shrinks_on_its_way_costs_no_worker(kind, cpu_daemon, con
 
 def test_silent_connections_keep_nobody_out(start_daemon, connect):
     start_daemon(GPUD_MAX_CONNECTIONS=2)
-    silent = [connect(greet=False) for _ in range(200)]
+    silent = [connect(hello=False) for _ in range(200)]
     connect().run_checked()
     assert silent[0].outcome().status == wire.BUSY
 

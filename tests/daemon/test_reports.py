@@ -68,7 +68,7 @@ def test_a_clients_text_stays_text(start_daemon, connect):
 
 def test_clients_cannot_flood_the_log(cpu_daemon, connect):
     for _ in range(300):
-        client = connect(greet=False)
+        client = connect(hello=False)
         client.ask(wire.PING)
         assert client.outcome().status == wire.INVALID
         client.close()

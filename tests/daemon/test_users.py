@@ -105,10 +105,10 @@ def test_one_user_may_have_every_connection_until_others_come(start, connect):
     alices = [connect(ALICE) for _ in range(6)]
     for alice in alices:
         alice.run_checked()
-    assert not is_admitted(connect(ALICE, greet=False))
+    assert not is_admitted(connect(ALICE, hello=False))
     bobs = [connect(BOB) for _ in range(3)]
-    assert not is_admitted(connect(BOB, greet=False))
-    assert not is_admitted(connect(ALICE, greet=False))
+    assert not is_admitted(connect(BOB, hello=False))
+    assert not is_admitted(connect(ALICE, hello=False))
     for alice in alices[:3]:
         outcome = alice.outcome()
         assert outcome.status == wire.BUSY and "--max-connections" in outcome.message
@@ -159,8 +159,8 @@ def test_an_administrators_requests_wait_for_a_place(start_daemon, connect, tmp_
 
 def test_silent_connections_do_not_displace_another_users(start_daemon, connect):
     start_daemon(GPUD_MAX_CONNECTIONS=2)
-    slow = connect(BOB, greet=False)
-    silent = [connect(ALICE, greet=False) for _ in range(200)]
+    slow = connect(BOB, hello=False)
+    silent = [connect(ALICE, hello=False) for _ in range(200)]
     assert silent[100].outcome().status == wire.BUSY
     assert is_admitted(slow)
 
@@ -216,12 +216,12 @@ def test_a_user_leaves_queue_space_for_others(start_daemon, connect):
         assert wire.GPU in first_answer_after(connect(BOB), 250)
 
 
-@pytest.mark.parametrize("greet", [True, False])
-def test_unfinished_messages_do_not_use_up_the_descriptors(greet, start, connect):
+@pytest.mark.parametrize("hello", [True, False])
+def test_unfinished_messages_do_not_use_up_the_descriptors(hello, start, connect):
     daemon = start(open_files=128)
     region = os.memfd_create("test")
     for _ in range(32):
-        socket.send_fds(connect(ALICE, greet=greet).socket, [b"\0"], [region] * 4)
+        socket.send_fds(connect(ALICE, hello=hello).socket, [b"\0"], [region] * 4)
     os.close(region)
     connect(BOB).run_checked()
     assert daemon.ctl("status").returncode == 0
@@ -232,13 +232,13 @@ def test_unfinished_messages_do_not_use_up_the_descriptors(greet, start, connect
 def test_a_daemon_that_is_full_in_every_way_still_serves_root(open_files, kind, start, connect):
     daemon = start(open_files=open_files)
     daemon.settled_device("gpu")
-    clients = [client for _ in range(40) if is_admitted(client := connect(ALICE, greet=False))]
+    clients = [client for _ in range(40) if is_admitted(client := connect(ALICE, hello=False))]
     with daemon.frozen(kind):
         for client in clients:
             for _ in range(8):
                 client.send_runs(*client.add_operands(4))
         for _ in range(100):
-            connect(ALICE, greet=False)
+            connect(ALICE, hello=False)
         assert daemon.ctl("status").returncode == 0
     statuses = {client.outcome().status for client in clients for _ in range(8)}
     assert statuses == {wire.OK, wire.BUSY}

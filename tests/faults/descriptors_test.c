@@ -47,7 +47,7 @@ static gpud_status hear(uint64_t id) {
     }
 }
 
-static void greet(void) {
+static void connect_and_await_welcome(void) {
     struct sockaddr_un address = {AF_UNIX};
     memcpy(address.sun_path, fixture.socket, sizeof fixture.socket);
     channel_open(&channel, socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
@@ -157,7 +157,7 @@ static void a_bad_descriptor_hurts_only_its_client(void **state) {
         {"a constant as an output", memfd_with(REGION_BYTES, sealed | F_SEAL_WRITE), true}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         assert_true(cases[i].descriptor >= 0);
-        greet();
+        connect_and_await_welcome();
         add_region(cases[i].descriptor, REGION_BYTES, cases[i].is_constant);
         ask(2, 0, HALF, LENGTH);
         if (hear(2) == GPUD_OK)
@@ -186,7 +186,7 @@ static void too_many_descriptors_end_the_connection(void **state) {
     start(state);
     int descriptor = memfd_with(REGION_BYTES, F_SEAL_SHRINK);
     for (size_t at_once = 1; at_once <= MOST_PASSED; at_once += 252) {
-        greet();
+        connect_and_await_welcome();
         for (int i = 0; i <= MAX_EARLY_DESCRIPTORS; i++)
             pass_descriptors(descriptor, at_once);
         assert_int_equal(hear(2), DISMISSED);
@@ -195,7 +195,7 @@ static void too_many_descriptors_end_the_connection(void **state) {
     close(descriptor);
 
     /* While the daemon holds the client's own end, it would never see the client go. */
-    greet();
+    connect_and_await_welcome();
     pass_descriptors(channel.socket, 1);
     leave_and_check_for_harm();
 }
@@ -221,7 +221,7 @@ static void a_view_outside_its_region_is_refused(void **state) {
                  {0, HALF + 1, 2}};
     /* The memfd goes on past the region, so a stray access would not fault by itself. */
     int descriptor = memfd_with(2 * REGION_BYTES, F_SEAL_SHRINK);
-    greet();
+    connect_and_await_welcome();
     add_region(descriptor, REGION_BYTES, false);
     close(descriptor);
     for (size_t i = 0; i < COUNT_OF(views); i++) {
@@ -239,7 +239,7 @@ static void a_region_may_lose_its_pages_or_be_sealed_in_mid_run(void **state) {
     start(state);
     enum { RUNS = 12 };
     int descriptor = memfd_with(REGION_BYTES, F_SEAL_SHRINK);
-    greet();
+    connect_and_await_welcome();
     add_region(descriptor, REGION_BYTES, false);
     for (int run = 0; run < RUNS; run++) {
         ask(2, 0, HALF, gpu ? 1 << 14 : HALF / sizeof(float));

@@ -81,13 +81,13 @@ class Vector:
 
 
 class Connection:
-    def __init__(self, path, greet=True):
+    def __init__(self, path, hello=True):
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.connect(str(path))
         self.socket.settimeout(PATIENCE)
         self.reader = self.socket.makefile("rb")
         self.last_id = self.last_region = 0
-        if greet:
+        if hello:
             self.hello()
             self.welcome = decode(self.receive()[WELCOME])
 
