@@ -60,19 +60,33 @@ static PyObject *make_schema(const gpud_schema *schema) {
                          (unsigned long long)schema->optional_outputs);
 }
 
+/* Only a request can have a timeout. The schema outlives it. */
+static gpud_status describe(gpud_client *client, const gpud_options *options, const char *op,
+                            const gpud_schema **schema) {
+    if (options->timeout == 0)
+        return gpud_describe(client, options->place, op, schema);
+    gpud_request *request = NULL;
+    gpud_status status = gpud_request_new(client, options, &request);
+    if (status == GPUD_OK)
+        status = gpud_request_describe(request, op, schema);
+    gpud_request_free(request);
+    return status;
+}
+
 PyObject *python_describe(PyObject *module, PyObject *arguments) {
     (void)module;
     const char *op;
     PyObject *place_name;
-    gpud_place place;
-    if (!PyArg_ParseTuple(arguments, "sO", &op, &place_name) || !parse_place(place_name, &place))
+    gpud_options options = {sizeof options};
+    if (!PyArg_ParseTuple(arguments, "sO|d", &op, &place_name, &options.timeout) ||
+        !parse_place(place_name, &options.place))
         return NULL;
-    struct client *client = client_acquire(place);
+    struct client *client = client_acquire(options.place);
     if (!client)
         return NULL;
-    const gpud_schema *schema;
+    const gpud_schema *schema = NULL;
     gpud_status status;
-    WITHOUT_GIL(status = gpud_describe(client->handle, place, op, &schema));
+    WITHOUT_GIL(status = describe(client->handle, &options, op, &schema));
     PyObject *fields = succeeded(status) ? make_schema(schema) : NULL;
     client_release(client);
     return fields;

@@ -36,13 +36,19 @@ def test_threads():
     assert gpud.last_call().reason == "asked" and gpud.totals()[ASKED] == before + 400
 
 
-def test_looking_around_never_waits_for_a_daemon(script):
-    script("""
+@pytest.mark.parametrize("place", [None, "local", "daemon"])
+def test_looking_around_never_waits_for_a_daemon(script, place):
+    code = """
         assert "gelu" in gpud.ops() and "gelu" in dir(gpud) and gpud.gelu.__doc__
         for name in ("__wrapped__", "_repr_html_", "mirror", "no such\\0name"):
             assert not hasattr(gpud, name)
         assert gpud.gelu(50.0, on="local") == 50
-    """)
+        # These are newer than release 0.1.0, so a daemon's pack could have their names.
+        assert gpud.resize(np.ones((2, 2)), size=(1, 1), on="local") == 1
+        assert gpud.Chain(on="local").zoom(np.ones(2), shape=[3]).shape == (3,)
+        assert all(getattr(gpud, name).__doc__ for name in dir(gpud) if name[0] != "_")
+    """
+    script(code, GPUD_ON=place)
 
 
 def test_a_missing_daemon_warns_once(script, socket_path):

@@ -11,6 +11,8 @@ from ._convert import MAX_RANK
 from ._errors import Error
 from ._types import Place
 
+_AT_ONCE = 1e-9  # A timeout that only an answer from this process can meet.
+
 
 class _Input(NamedTuple):
     name: str
@@ -42,12 +44,19 @@ def ops() -> list[str]:
 
 
 def find_schema(op: str) -> _Schema | None:
-    """Only a listed name is looked up, because the search for any other would wait for a daemon."""
+    """It never waits for a daemon to start, as describing an unknown or a newer name would."""
+    if op.startswith("_"):
+        return None
     try:
-        is_listed = not op.startswith("_") and (op in _gpud.list_ops("local") or op in ops())
+        is_local = op in _gpud.list_ops("local")
+        if is_local and (schema := _describe(op, None, _AT_ONCE)):
+            return schema
+        listed = ops()
     except Error:
         return None
-    return _describe(op, "auto") if is_listed else None
+    if is_local and f"gpud.{op}" not in listed:  # No pack of the daemon has taken the name.
+        return _describe(op, "local")
+    return _describe(op, "auto") if op in listed else None
 
 
 def builtin_schema(op: str) -> _Schema | None:
@@ -55,10 +64,10 @@ def builtin_schema(op: str) -> _Schema | None:
     return _describe(f"gpud.{op}", "local")
 
 
-def _describe(op: str, place: Place) -> _Schema | None:
+def _describe(op: str, place: Place, timeout: float = 0) -> _Schema | None:
     try:
         summary, inputs, optional_inputs, outputs, attrs, optional_outputs = _gpud.describe(
-            op, place
+            op, place, timeout
         )
     except Error:  # The daemon may just have left, and hasattr() must not raise.
         return None
