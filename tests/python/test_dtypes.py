@@ -58,6 +58,8 @@ def test_bfloat16_is_carried_as_bits_without_ml_dtypes(script):
         x = np.array({x.view("u2").tolist()}, "u2").view([("bfloat16", "u2")])
         y = gpud.gelu(x, on="local")
         assert y.dtype == x.dtype and y.view("u2").tolist() == {gpud.gelu(x).view("u2").tolist()}
+        row = np.uint16([[0x3F80, 0x4100]]).view(x.dtype)  # 1 and 8, whose mean is 4.5.
+        assert gpud.image.resize(row, (1, 1), on="local").view("u2") == 0x4090
 
         from gpud._bfloat16 import astype
         wide = np.float32([1 + 2**-8, 1 + 3 * 2**-8, -3.4e38, np.nan])

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _convert, _gpud
-from ._bfloat16 import is_bfloat16
+from . import _bfloat16, _convert, _gpud
 from ._errors import InvalidError
 from ._types import Array, Input, Place
 
@@ -64,7 +63,7 @@ def resize(
         x = x.astype(np.uint8)
         if attrs["method"] in ("bilinear", "bicubic"):
             attrs["method"] = "nearest"
-    elif dtype.char == "e" or (dtype.kind == "V" and is_bfloat16(dtype)):
-        x = x.astype(np.float32)
+    elif dtype.char == "e" or _bfloat16.is_bfloat16(dtype):
+        x = _bfloat16.astype(x, np.dtype(np.float32))
     output: Array = _gpud.run("gpud.resize", x, on=on, timeout=timeout, **attrs)
-    return output if x.dtype == dtype else output.astype(dtype)
+    return output if x.dtype == dtype else _bfloat16.astype(output, dtype)
