@@ -84,3 +84,31 @@ def test_values_can_be_found_in_lists_and_tested_for_none():
     assert [None, "text", foreign, longer, second, first].index(first) == 5
     assert first != second
     assert chain.run(first == second).tolist() == [True] * 3
+
+
+def test_values_can_be_found_in_lists_with_numpy_1(script):
+    script("""
+        np.__version__ = "1.24.0"
+        chain = gpud.Chain(on="local")
+        first, second = chain.gelu(1.0), chain.gelu(1.0)
+        assert [second, first].index(first) == 1 and first != second and first == first
+        assert "NumPy 2" in refusal(gpud.Error, lambda: first + second)
+    """)
+
+
+def test_a_list_may_change_after_numpy_was_given_it():
+    chain, x = gpud.Chain(), np.arange(50.0, 56).reshape(2, 3)
+    value = chain.gelu(x)
+    axes, pieces = [1, 0], [value, value]
+    turned, joined = np.transpose(value, axes=axes), np.concatenate(pieces)
+    axes.reverse()
+    pieces.pop()
+    np.testing.assert_equal(chain.run(turned, joined), (x.T, np.concatenate([x, x])))
+
+
+def test_a_value_has_a_length_and_a_chain_lists_its_operators():
+    chain = gpud.Chain()
+    assert len(chain.gelu(np.ones((2, 3)))) == 2 and chain.gelu(np.ones(0))
+    with pytest.raises(TypeError, match="rank 0"):
+        len(chain.gelu(1.0))
+    assert {"run", *gpud.ops()} <= set(dir(chain))

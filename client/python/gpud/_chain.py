@@ -9,12 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import _convert, _futures, _gpud, _operators
-from ._errors import InvalidError
+from ._errors import Error, InvalidError
 from ._job import Job, given_inputs, one_or_all
+from ._names import operator_attributes
 from ._trees import leaves, map_leaves
 from ._types import Array, Input, Out, Place
 
 _ATTRIBUTES = ("T", "mT", "real", "imag", "ndim", "size", "itemsize", "nbytes")
+
+
+def _copy_lists(tree: Any) -> Any:
+    """So that a list of axes, say, may be changed after the call that it was given to."""
+    if type(tree) is dict:
+        return {name: _copy_lists(item) for name, item in tree.items()}
+    return type(tree)(map(_copy_lists, tree)) if type(tree) in (list, tuple) else tree
 
 
 def _call_method(name: str, x: Any, /, *arguments: Any, **keywords: Any) -> Any:
@@ -31,6 +39,9 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
     __module__ = "gpud"
     __hash__ = object.__hash__
 
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
     # As for any object, an operator's output is true, and `a == b` is true if they are the same
     # value, so that `value in values` works. Other arithmetic has no truth value without its data.
     _truth: bool | None = True
@@ -43,7 +54,9 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
         return f"<gpud.Value {self.dtype} {list(self.shape)}>"
 
     def __array__(self, dtype: object = None, copy: object = None) -> Array:
-        raise TypeError("a chain's value has no data; pass it to that chain's run()")
+        raise TypeError(
+            "a chain's value has no data; pass it to that chain's run() or to one of its operators"
+        )
 
     def __bool__(self) -> bool:
         return bool(self.__array__()) if self._truth is None else self._truth
@@ -59,20 +72,23 @@ class Value(np.lib.mixins.NDArrayOperatorsMixin):
             return NotImplemented
         try:
             result = self._apply(function, self, other)
-        except ValueError:
+        except (ValueError, Error):
             if not isinstance(other, Value):
                 raise
-            return NotImplemented  # It has another shape, or belongs to another chain.
+            return NotImplemented  # It has another shape or chain, or NumPy is too old to record.
         result._truth = truth if isinstance(other, Value) else None
         return result
 
     def __getitem__(self, index: object) -> Any:
         return self._apply(operator.getitem, self, index)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __len__(self) -> int:
         if not self.shape:
-            raise TypeError("iteration over a 0-d value")
-        return (self[index] for index in range(self.shape[0]))
+            raise TypeError("a value of rank 0 has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         function = ufunc if method == "__call__" else getattr(ufunc, method)
@@ -157,6 +173,9 @@ class Chain:
             raise AttributeError(f"a gpud.Chain has no attribute or operator {name!r}")
         return functools.partial(_operators.call_by_name, self.step, name, schema)
 
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *operator_attributes()})
+
     def _value(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Value:
         value = Value(shape, dtype)
         vars(value)["_chain"] = self
@@ -167,7 +186,7 @@ class Chain:
         """Checks and adds a call of NumPy, and returns what it gives, with values for arrays."""
         from ._recording.chains import ChainRecording, StandIn
 
-        step = _Call(function, (positional, named), [], [])
+        step = _Call(function, _copy_lists((positional, named)), [], [])
         step.inputs.extend(x for x in leaves(step.arguments) if isinstance(x, Value))
         if not self._values.issuperset(step.inputs):
             raise InvalidError("chain: an operand is a value of another chain")
