@@ -72,7 +72,8 @@ static bool overlaps_an_input(const struct call *call, const Py_buffer *out) {
 static bool borrow_out(struct call *call) {
     bool is_tuple = PyTuple_Check(call->out);
     Py_ssize_t count = is_tuple ? PyTuple_Size(call->out) : 1;
-    if (count < 1 || count > GPUD_MAX_OPERANDS)
+    /* run_in() could not say that there are more arrays than outputs. */
+    if (count < 1 || count > (call->options.timeout > 0 ? 1 : GPUD_MAX_OPERANDS))
         return false;
     for (Py_ssize_t i = 0; i < count; i++) {
         PyObject *array = is_tuple ? PyTuple_GetItem(call->out, i) : call->out;

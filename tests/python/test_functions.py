@@ -150,6 +150,13 @@ def test_public_names():
         gpud.gelo  # noqa: B018
 
 
+def test_help_leads_to_the_modules(script):
+    script("""
+        assert all(name in gpud.__doc__ for name in gpud._NEWER)
+        assert "import gpud.torch first" in refusal(AttributeError, getattr, gpud, "torch")
+    """)
+
+
 def test_attributes_of_every_type(script, mirror_pack):
     code = """
         assert str(inspect.signature(gpud.mirror_attrs)) == (

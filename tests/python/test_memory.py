@@ -108,6 +108,15 @@ def test_several_outs(run):
         run("resampler_grad", *RESAMPLED, out=(want[0], want[0].reshape(2, 1, 2)[:1]))
 
 
+@pytest.mark.parametrize("timeout", [None, 3600])
+def test_out_has_as_many_arrays_as_the_call_has_outputs(run, timeout):
+    out = np.zeros((3, 4)), np.zeros((3, 4))
+    run("fused", X, program="x: x + 1, -x", out=out, timeout=timeout)
+    np.testing.assert_array_equal(out, (X + 1, -X))
+    with pytest.raises(gpud.InvalidError, match=r"fused: .* 2 (outputs|arrays); it .* 1"):
+        run("fused", X, program="x: x + 1", out=out, timeout=timeout)
+
+
 @pytest.mark.parametrize(
     ("out", "cause"),
     [

@@ -5,9 +5,18 @@
     >>> gpud.last_call().device
     'local_cpu'
 
-Each name in ops() is a function of this module. function() runs a whole NumPy function in one trip,
-and a Chain does so for several operators. submit() does not wait, and serve() starts a private
-daemon.
+Each name in ops() is a function of this module, with its own help(). A Chain runs several operators
+in one request, submit() does not wait, and serve() starts a private daemon. There is also:
+
+    function                    a decorator that runs a whole NumPy function in one request
+    ndimage                     filters, resampling and masks, as in scipy.ndimage
+    image                       resizing as in Pillow, and warps of 2D images
+    fftn, ifftn, rfftn, irfftn  Fourier transforms, as in scipy.fft
+    finufft                     non-uniform Fourier transforms, as in FINUFFT
+    mri                         reconstruction of scans with several coils
+    noise                       seeded noise that is the same on every device
+
+gpud.torch, gpud.tensorflow and gpud.kubeflow each need an import of their own.
 """
 
 import typing as _typing
@@ -92,7 +101,8 @@ _names.protect_operators(__name__, _NEWER)
 def __getattr__(name: str) -> _typing.Callable[..., _typing.Any]:
     found = _names.find(name, _NEWER)
     if found is None:
-        raise AttributeError(f"module 'gpud' has no attribute {name!r}")
+        advice = f"; import gpud.{name} first" * (name in ("kubeflow", "tensorflow", "torch"))
+        raise AttributeError(f"module 'gpud' has no attribute {name!r}{advice}")
     # Of two threads that get here, both must end up with the one function that pickle will find.
     return _typing.cast(_typing.Callable[..., _typing.Any], globals().setdefault(name, found))
 
