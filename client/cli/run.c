@@ -67,15 +67,36 @@ static enum outcome check_arguments(struct job *job) {
     return outcome;
 }
 
-static bool takes_int32(const gpud_schema *schema, size_t index) {
-    for (const gpud_dtype *dtype = schema->inputs[index].dtypes; *dtype; dtype++) {
-        if (*dtype == GPUD_I32)
+static bool takes_dtype(const gpud_input_schema *input, gpud_dtype wanted) {
+    for (const gpud_dtype *dtype = input->dtypes; *dtype; dtype++) {
+        if (*dtype == wanted)
+            return true;
+    }
+    return false;
+}
+
+static bool is_newer_than_first_release(const char *op) {
+    enum { FIRST_RELEASE_OPERATORS = 20 };
+    static const char *const names[] = {
+#define OP(name) #name,
+#include "kernels/operators.def"
+#undef OP
+    };
+    for (size_t i = FIRST_RELEASE_OPERATORS; i < COUNT_OF(names); i++) {
+        if (strcmp(op, names[i]) == 0)
             return true;
     }
     return false;
 }
 
 /* Release 0.1.0 read 16-bit samples as int32, and what worked then must give the same result. */
+static bool needs_wide_samples(const gpud_schema *schema, size_t index) {
+    if (index >= schema->input_count || !takes_dtype(&schema->inputs[index], GPUD_I32))
+        return false;
+    return !takes_dtype(&schema->inputs[index], GPUD_U16) ||
+           !is_newer_than_first_release(schema->name);
+}
+
 static enum outcome widen_samples(const char *path, gpud_tensor *tensor) {
     int64_t count = gpud_tensor_elements(tensor);
     int32_t *wide = calloc((size_t)count, sizeof *wide);
@@ -93,8 +114,7 @@ static enum outcome add_input(struct job *job, size_t index, gpud_value *value) 
     const char *path = job->arguments->words.items[1 + index];
     struct input *input = &job->inputs[index];
     enum outcome outcome = input_load(path, input);
-    if (!outcome && input->is_deep_png && index < job->schema->input_count &&
-        takes_int32(job->schema, index))
+    if (!outcome && input->is_deep_png && needs_wide_samples(job->schema, index))
         outcome = widen_samples(path, &input->tensor);
     if (outcome)
         return outcome;
@@ -110,7 +130,7 @@ static enum outcome add_step(struct job *job, const gpud_value *inputs) {
         job->request, job->schema->name, inputs, job->input_count, job->attrs.items,
         job->attrs.count, job->output_values, job->output_count));
     if (outcome == INVALID && job->has_deep_png)
-        say("note: a PNG with 16 bits a sample is read as uint16, or as int32 where that is taken");
+        say("note: a PNG with 16 bits a sample is read as uint16, or for some operators as int32");
     return outcome;
 }
 

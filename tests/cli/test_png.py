@@ -126,6 +126,23 @@ def test_16_bits_are_uint16_for_an_operator_that_takes_no_int32(ctl):
     assert_same(ctl.read((ctl.folder / "deep.png").read_bytes()), samples)
 
 
+def test_resizing_keeps_16_bits_where_the_filter_overshoots(ctl):
+    edge = np.repeat([[0, 0, 65535, 65535]], 4, axis=0).astype(np.int32)
+    arguments = "run", "resize", "-", "-a", "size=4,16", "-a", "method=bicubic", "-o"
+    ctl.succeed(*arguments, "out.npy", feed=encode(edge, 16))
+    result = ctl.succeed(*arguments, "out.png", feed=encode(edge, 16))
+    assert "rescaled" not in result.stderr and ctl.load("out.npy").dtype == np.uint16
+    assert np.array_equal(ctl.read((ctl.folder / "out.png").read_bytes()), ctl.load("out.npy"))
+
+
+def test_16_bits_stay_int32_for_an_operator_of_the_first_release(ctl):
+    samples = sample(3, 16)
+    ctl.save("same.npy", np.float32([1, 0, 0, 0, 1, 0, 0, 0]))
+    arguments = "run", "projective_transform", "-", "same.npy", "-o", "out.npy"
+    ctl.succeed(*arguments, feed=encode(samples, 16))
+    assert_same(ctl.load("out.npy"), samples)
+
+
 def test_an_operator_that_refuses_16_bits_is_explained(ctl):
     arguments = "run", "gelu", "-", "-o", "out.npy"
     assert "16 bits a sample is read as uint16" in ctl.fail(
