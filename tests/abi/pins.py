@@ -4,14 +4,20 @@ After adding to the interface, pin what is new:
 
     PYTHONPATH=tests build/venv/bin/python -m abi.pins
 
-That never changes or removes a line of pinned.txt, and nor may anybody.
+That adds to pinned.txt, which is for C and the wire, and to the pinned_*.txt beside it. With
+build/frameworks/bin/python it also pins gpud.torch and gpud.tensorflow. It never changes or removes
+a line, and nor may anybody.
 """
 
+import importlib.util
+import os
 import re
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
+from abi import commands, facts
 from elftools.elf.elffile import ELFFile
 from support.programs import BUILD, ROOT, program_environment
 
@@ -113,6 +119,24 @@ def pinned():
     return set(PINNED.read_text().splitlines())
 
 
-if __name__ == "__main__":
+def pin_everything():
+    # No pack or daemon may add operators.
+    os.environ.update(GPUD_ON="local", GPUD_PACK_PATH="")
+    sys.path.insert(0, str(BUILD / "python"))
+    from abi import operators, python_names
+
     PINNED.touch()
     PINNED.write_text("".join(f"{fact}\n" for fact in sorted(pinned() | current())))
+    facts.pin("commands", commands.command_facts())
+    facts.pin("operators", operators.operator_facts())
+    facts.pin("python", python_names.package_facts())
+    # Our folders of tests have these names too, but no origin.
+    specs = map(importlib.util.find_spec, ("tensorflow", "torch"))
+    if all(spec and spec.origin for spec in specs):
+        facts.pin("frameworks", python_names.framework_facts())
+    else:
+        print("gpud.torch and gpud.tensorflow are left as they were, for want of the frameworks")
+
+
+if __name__ == "__main__":
+    pin_everything()
