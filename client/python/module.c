@@ -48,8 +48,10 @@ bool parse_place(PyObject *name, gpud_place *place) {
         if (PyUnicode_CompareWithASCIIString(name, names[*place]) == 0)
             return true;
     }
-    PyErr_Format(imports.invalid_error,
-                 "on is %.100R; it must be 'auto', 'local', 'daemon', 'gpu' or None", name);
+    PyErr_Format(
+        imports.invalid_error,
+        "on is %.100R; it must be 'auto', 'local' (this process's CPU), 'daemon', 'gpu' or None",
+        name);
     return false;
 }
 

@@ -87,7 +87,7 @@ PyObject *python_describe(PyObject *module, PyObject *arguments) {
     const gpud_schema *schema = NULL;
     gpud_status status;
     WITHOUT_GIL(status = describe(client->handle, &options, op, &schema));
-    PyObject *fields = succeeded(status) ? make_schema(schema) : NULL;
+    PyObject *fields = succeeded(status) && schema ? make_schema(schema) : NULL;
     client_release(client);
     return fields;
 }

@@ -97,7 +97,10 @@ def function(
     call does. It needs NumPy 2.
     """
     if on not in (None, "auto", "local", "daemon", "gpu"):
-        raise InvalidError(f"on is {on!r}; it must be 'auto', 'local', 'daemon', 'gpu' or None")
+        raise InvalidError(
+            f"on is {on!r}; it must be 'auto', 'local' (this process's CPU), 'daemon', 'gpu' "
+            "or None"
+        )
     seconds = None if timeout is None else _convert.seconds(timeout) or None
     if f is None:
         return functools.partial(function, on=on, timeout=timeout, strict=strict)
