@@ -3,10 +3,9 @@
 import json
 import os
 import pty
-import threading
 
 import pytest
-from support.programs import PATIENCE
+from support.programs import PATIENCE, wait_until
 
 BENCH = "bench", "--on", "gpu", "--duration", "0.001"
 TINY = *BENCH, "--size", "4K"
@@ -61,7 +60,9 @@ def test_duplex_share_counts_the_bytes_that_can_move_together(ctl, gpu_daemon):
 
 @pytest.mark.once
 def test_a_large_request_is_timed_by_events_once_its_memory_is_pinned(ctl, gpu_daemon):
-    report = json.loads(ctl.succeed(*BENCH, "--size", "512K", "--json", "gelu").stdout)
+    # With this timeout the warm-up ends by its count of calls, however slow the simulator is.
+    arguments = "--size", "512K", "--timeout", "1e6", "--json", "gelu"
+    report = json.loads(ctl.succeed(*BENCH, *arguments).stdout)
     tiny, *_, large = report["operators"][0]["sizes"]
     # In simulated time each copy and each launch takes a microsecond.
     assert large["kernel_seconds"] == pytest.approx(1e-6, rel=0.01)
@@ -88,23 +89,14 @@ def test_a_table_a_file_and_progress(ctl, gpu_daemon):
 
 
 def test_other_clients_are_noticed(ctl, gpu_daemon):
-    is_done = threading.Event()
+    def notice():
+        result = ctl.succeed(*TINY, "--json", "gelu")
+        return json.loads(result.stdout)["disturbed"] and result
 
-    def disturb():
-        while not is_done.is_set():
-            ctl("bench", "--on", "daemon", "--size", "1K", "--duration", "0.1")
-
-    other = threading.Thread(target=disturb)
-    other.start()
-    try:
-        for _ in range(100):
-            result = ctl.succeed(*TINY, "--json", "gelu")
-            if json.loads(result.stdout)["disturbed"]:
-                break
-    finally:
-        is_done.set()
-        other.join()
-    assert "other clients used the GPU" in result.stderr
+    # The other client sends requests until the test ends.
+    other = ctl.start(*TINY, "--duration", "1e6", "--timeout", "1e6", "gelu")
+    assert "other clients used the GPU" in wait_until(notice, "it notices").stderr
+    other.kill()
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-#define DEFAULT_TIMEOUT 180.0
-
 /* An operator may take this many times an even share of the time left, since most need less. */
 #define MOST_EVEN_SHARES 2
 

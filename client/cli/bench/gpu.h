@@ -6,6 +6,8 @@
 #include "kernels/examples/example.h"
 #include "kernels/runtime/copy_rates.h"
 
+#define DEFAULT_TIMEOUT 180.0
+
 /* So that one request that never ends leaves time for the other operators. */
 #define MOST_REQUEST_SECONDS 30
 

@@ -42,7 +42,8 @@ static enum outcome compare(struct bench *bench, const char *name, const char *m
     if (!outcome)
         outcome = gelu_check(gelu);
     if (!outcome && gelu->result.device == GPUD_DEVICE_GPU)
-        outcome = warm_up_until_pinned(gelu_run, gelu, 2 * gpud_tensor_bytes(&gelu->input));
+        outcome = warm_up_until_pinned(gelu_run, gelu, 2 * gpud_tensor_bytes(&gelu->input),
+                                       USUAL_WARM_UP_SECONDS);
     struct timed_call sides[] = {{gelu_run, gelu, 1}, baseline};
     if (!outcome)
         outcome = measure(title, bench->seconds, sides, COUNT_OF(sides));

@@ -9,9 +9,6 @@
 /* Long enough for the scheduler and the caches to settle on a call. */
 #define TURN_SECONDS 0.01
 
-/* A call that is too slow to be pinned in this time spends little of its own on copies. */
-#define MOST_WARM_UP_SECONDS 1.5
-
 /* A worker pins a region once large tensors have moved a multiple of its size. The region is taken
  * to be at most twice the call's bytes, unless it has the least size. */
 enum { LEAST_PINNED_BYTES = 256 << 10, LEAST_REGION_BYTES = 8 << 20, PIN_AFTER_MULTIPLE = 4 };
@@ -48,15 +45,16 @@ double samples_finish(struct samples *samples) {
     return sum / 2;
 }
 
-enum outcome warm_up_until_pinned(enum outcome (*run)(void *context), void *context, size_t bytes) {
+enum outcome warm_up_until_pinned(enum outcome (*run)(void *context), void *context, size_t bytes,
+                                  double seconds) {
     if (bytes < LEAST_PINNED_BYTES)
         return DONE;
     double region_bytes = fmax(LEAST_REGION_BYTES, 2 * (double)bytes);
     size_t runs = (size_t)(PIN_AFTER_MULTIPLE * region_bytes / (double)bytes) + 1;
     /* Every run counts as the fastest one, so that other load does not cut the warm-up short. */
-    double fastest = MOST_WARM_UP_SECONDS / 2;
+    double fastest = seconds / 2;
     enum outcome outcome = DONE;
-    for (size_t i = 0; !outcome && i < runs && (double)i * fastest < MOST_WARM_UP_SECONDS; i++) {
+    for (size_t i = 0; !outcome && i < runs && (double)i * fastest < seconds; i++) {
         double start = clock_now();
         outcome = run(context);
         fastest = fmin(fastest, clock_now() - start);

@@ -18,9 +18,13 @@ struct timed_call {
  * `title` meanwhile if stderr is a terminal. */
 enum outcome measure(const char *title, double seconds, struct timed_call *calls, size_t count);
 
+/* A call that is too slow to be pinned in this time spends little of its own on copies. */
+#define USUAL_WARM_UP_SECONDS 1.5
+
 /* Repeats a call that moves `bytes` to and from a GPU, until the worker should have pinned its
- * memory. Before that, its copies take a slower path. */
-enum outcome warm_up_until_pinned(enum outcome (*run)(void *context), void *context, size_t bytes);
+ * memory, or for about `seconds`. Before that, its copies take a slower path. */
+enum outcome warm_up_until_pinned(enum outcome (*run)(void *context), void *context, size_t bytes,
+                                  double seconds);
 
 /* For times that a call learns of by itself. It starts as zeros. */
 struct samples {

@@ -216,7 +216,11 @@ static enum outcome take_point(struct trial *trial, double seconds, bool uses_cp
     if (uses_cpu && compare_with_cpu(trial, &point))
         return FAILED;
     size_t bytes = trial->example.bytes + trial->output_bytes;
-    if (warm_up_until_pinned(run, &buffers, bytes) || warm_up_until_pinned(run, &ordinary, bytes))
+    /* A --timeout above the default also allows a longer warm-up. */
+    double most_seconds =
+        USUAL_WARM_UP_SECONDS * fmax(1, (trial->suite->deadline - start) / DEFAULT_TIMEOUT);
+    if (warm_up_until_pinned(run, &buffers, bytes, most_seconds) ||
+        warm_up_until_pinned(run, &ordinary, bytes, most_seconds))
         return FAILED;
 
     enum { RESIDENT, UPLOADED, IN_BUFFERS, IN_ORDINARY, ON_CPU };
