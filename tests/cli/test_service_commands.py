@@ -69,7 +69,7 @@ def test_the_settings_move_autos_line(ctl, gpu_daemon):
 
 
 def test_past_a_limit(ctl, start_daemon, simgpu):
-    start_daemon(simgpu, GPUD_MAX_REQUEST="4K")
+    start_daemon(simgpu, GPUD_MAX_REQUEST="4K").settled_device("gpu")
     ctl.save("x.npy", np.full(1000, 50.0))
     assert "--max-request is 4096" in ctl(*GELU, "--on", "daemon").stderr
     free = {"GPUD_AUTO_LATENCY": 0, "GPUD_AUTO_BANDWIDTH": "100T"}

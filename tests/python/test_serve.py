@@ -42,7 +42,7 @@ def serving_pid():
 
 def test_a_private_daemon_comes_and_goes(temporary, caplog):
     gpud.gelu(1.0)
-    variables, threads = dict(os.environ), threading.active_count()
+    variables, threads = dict(os.environ), set(threading.enumerate())
     caplog.set_level(logging.INFO, "gpud")
     for _ in range(2):
         with pytest.raises(KeyError), gpud.serve() as server:
@@ -52,7 +52,8 @@ def test_a_private_daemon_comes_and_goes(temporary, caplog):
             assert stat.S_IMODE(Path(server.socket).parent.stat().st_mode) == 0o700
             raise KeyError
         assert not Path(f"/proc/{server.pid}").exists() and not any(temporary.iterdir())
-        assert os.environ == variables and threading.active_count() == threads
+        assert os.environ == variables
+        wait_until(lambda: set(threading.enumerate()) <= threads, "its log has been read")
         assert server.socket in caplog.text
     server.close()
     with pytest.raises(gpud.InvalidError, match="closed"), server:
