@@ -47,6 +47,15 @@ SIMD_INLINE vu8 window_shifted(struct window window, int offset) {
 #endif
 }
 
+/* Each byte of the mask is all ones or 0. With AVX2, vi32_select() would be three instructions. */
+SIMD_INLINE vu8 select_bytes(vu8 mask, vu8 yes, vu8 no) {
+#if SIMD_BYTES == 32
+    return (vu8)_mm256_blendv_epi8((vbits)no, (vbits)yes, (vbits)mask);
+#else
+    return (vu8)vi32_select((vi32)mask, (vi32)yes, (vi32)no);
+#endif
+}
+
 #if SIMD_BYTES == 16
 /* Bytes 4 `quarter` to 4 `quarter` + 3. `quarter` must be a constant. */
 SIMD_INLINE vi32 widen_quarter(vu8 bytes, int quarter) {

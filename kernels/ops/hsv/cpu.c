@@ -36,12 +36,10 @@ struct pattern {
 SIMD_INLINE void pick_channels(const struct pattern *pattern, int phase, struct window window,
                                int size, vu8 channels[3]) {
     channels[OWN] = window.middle;
-    channels[NEXT] =
-        (vu8)vi32_select((vi32)pattern->is_blue[phase], (vi32)window_shifted(window, -2 * size),
-                         (vi32)window_shifted(window, size));
-    channels[PREVIOUS] =
-        (vu8)vi32_select((vi32)pattern->is_red[phase], (vi32)window_shifted(window, 2 * size),
-                         (vi32)window_shifted(window, -size));
+    channels[NEXT] = select_bytes(pattern->is_blue[phase], window_shifted(window, -2 * size),
+                                  window_shifted(window, size));
+    channels[PREVIOUS] = select_bytes(pattern->is_red[phase], window_shifted(window, 2 * size),
+                                      window_shifted(window, -size));
 }
 
 /* A prefetch is only a hint, so it may point past the tensor. */
@@ -103,32 +101,39 @@ SIMD_INLINE vu8 mix_f64(const struct pattern *pattern, int phase, const vu8 chan
     return (vu8)vf64_fma(weights[PREVIOUS], (vf64)channels[PREVIOUS], sum);
 }
 
-SIMD_INLINE void store(uint8_t *to, vu8 v, bool streams) {
-    if (streams)
-        vbits_stream(to, (vbits)v);
-    else
-        vu8_store(to, v);
+SIMD_INLINE void store_step(uint8_t *to, const vi32 vectors[3], bool streams) {
+    if (streams) {
+        UNROLLED(i, 3) {
+            vbits_stream(to + i * SIMD_BYTES, (vbits)vectors[i]);
+        }
+    } else {
+        UNROLLED(i, 3) {
+            vu8_store(to + i * SIMD_BYTES, (vu8)vectors[i]);
+        }
+    }
 }
 
 /* `bytes` is a whole number of steps, and at least one. */
 typedef void loop(const struct pattern *pattern, const uint8_t *from, uint8_t *to, size_t bytes,
                   bool streams);
 
-#define DEFINE_LOOP(type, size)                                                                  \
-    static void loop_##type(const struct pattern *shared, const uint8_t *from, uint8_t *to,      \
-                            size_t bytes, bool streams) {                                        \
-        const struct pattern pattern = *shared; /* A copy can stay in registers. */              \
-        struct window window = {                                                                 \
-            from - SIMD_BYTES, {0}, vu8_load(from - SIMD_BYTES), vu8_load(from)};                \
-        for (size_t at = 0; at < bytes; at += STEP_BYTES) {                                      \
-            UNROLLED(i, 3) {                                                                     \
-                int phase = i * SIMD_BYTES / (size) % 3;                                         \
-                vu8 channels[3];                                                                 \
-                window = advance(window);                                                        \
-                pick_channels(&pattern, phase, window, size, channels);                          \
-                store(to + at + i * SIMD_BYTES, mix_##type(&pattern, phase, channels), streams); \
-            }                                                                                    \
-        }                                                                                        \
+#define DEFINE_LOOP(type, size)                                                             \
+    static void loop_##type(const struct pattern *shared, const uint8_t *from, uint8_t *to, \
+                            size_t bytes, bool streams) {                                   \
+        const struct pattern pattern = *shared; /* A copy can stay in registers. */         \
+        struct window window = {                                                            \
+            from - SIMD_BYTES, {0}, vu8_load(from - SIMD_BYTES), vu8_load(from)};           \
+        for (size_t at = 0; at < bytes; at += STEP_BYTES) {                                 \
+            vi32 vectors[3];                                                                \
+            UNROLLED(i, 3) {                                                                \
+                int phase = i * SIMD_BYTES / (size) % 3;                                    \
+                vu8 channels[3];                                                            \
+                window = advance(window);                                                   \
+                pick_channels(&pattern, phase, window, size, channels);                     \
+                vectors[i] = (vi32)mix_##type(&pattern, phase, channels);                   \
+            }                                                                               \
+            store_step(to + at, vectors, streams);                                          \
+        }                                                                                   \
     }
 
 DEFINE_LOOP(f16, 2)
@@ -152,9 +157,7 @@ static void loop_u8(const struct pattern *pattern, const uint8_t *from, uint8_t 
             prefetch(from + at + i * SIMD_BYTES);
         }
         mix_planar(matrix, from + at, vectors);
-        UNROLLED(i, 3) {
-            store(to + at + i * SIMD_BYTES, (vu8)vectors[i], streams);
-        }
+        store_step(to + at, vectors, streams);
     }
 }
 #else
