@@ -4,6 +4,7 @@
 
 #include "kernels/common/dispatch.h"
 #include "kernels/common/launch.h"
+#include "kernels/common/simd/transpose.h"
 #include "kernels/ops/resampler/gpu.h"
 
 /* The CPU takes so few pixels at a time that their lines stay in the cache between channels. */
@@ -11,6 +12,21 @@ enum { TILE_PIXELS = 64, GRAIN_ELEMENTS = 1 << 16 };
 
 static int64_t least(int64_t a, int64_t b) {
     return a < b ? a : b;
+}
+
+/* Copies LANES channels of `count` float32 pixels, a square at a time. `count` is at least LANES,
+ * and the last square overlaps the one before. The steps are between the rows of a square. */
+SIMD_INLINE void copy_squares(float *to, int64_t to_step, const float *from, int64_t from_step,
+                              int64_t count, bool to_planes) {
+    for (int64_t next = 0; next < count; next += LANES) {
+        int64_t pixel = least(next, count - LANES);
+        vf32 square[LANES];
+        for (int i = 0; i < LANES; i++)
+            square[i] = vf32_load(from + pixel * (to_planes ? from_step : 1) + i * from_step);
+        vf32_transpose(square);
+        for (int i = 0; i < LANES; i++)
+            vf32_store(to + pixel * (to_planes ? 1 : to_step) + i * to_step, square[i]);
+    }
 }
 
 /* The items are the pixels of all images. `size`, an element's bytes, and `to_planes` are
@@ -27,6 +43,13 @@ static inline __attribute__((always_inline)) void copy_pixels(const struct resam
             int64_t interleaved = begin * pixel_bytes + channel * size;
             const char *from = (const char *)job.from + (to_planes ? interleaved : planar);
             char *to = (char *)job.to + (to_planes ? planar : interleaved);
+            if (size == sizeof(float) && count >= LANES && channel + LANES <= job.channels) {
+                copy_squares((float *)to, to_planes ? job.pixels : job.channels,
+                             (const float *)from, to_planes ? job.channels : job.pixels, count,
+                             to_planes);
+                channel += LANES - 1;
+                continue;
+            }
 #pragma GCC unroll 4
             for (int64_t i = 0; i < count; i++)
                 memcpy(to + i * (to_planes ? size : pixel_bytes),
