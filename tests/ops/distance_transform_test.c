@@ -82,6 +82,13 @@ static void gives_the_same_on_several_threads(void **state) {
     }
 }
 
+static void negative_axes_count_from_the_last(void **state) {
+    (void)state;
+    gpud_tensor input = with_values(TENSOR(GPUD_U8, 2, 3), (double[]){0, 1, 1, 1, 1, 0});
+    op_check_values(&(struct op_case){"distance_transform", {input}, {ATTR_INT("axes", -1)}}, 0,
+                    (double[]){0, 1, 2, 2, 1, 0});
+}
+
 static void refuses_bad_arguments(void **state) {
     gpud_tensor input = TENSOR(GPUD_U8, 2, 3);
     op_check(state, &(struct op_case){"distance_transform",
@@ -89,6 +96,14 @@ static void refuses_bad_arguments(void **state) {
                                       {ATTR_BOOL("return_indices", true)}});
     op_check_refused(state, &(struct op_case){"distance_transform", {input}, {ATTR_INT("axes", 2)}},
                      "axes[0] is 2");
+    op_check_refused(state,
+                     &(struct op_case){"distance_transform", {input}, {ATTR_INT("axes", -3)}},
+                     "axes[0] is -3");
+    op_check_refused(state,
+                     &(struct op_case){"distance_transform",
+                                       {input},
+                                       {ATTR_INTS("axes", 2, ((int64_t[]){1, -1}))}},
+                     "axes[1] is -1");
     op_check_refused(state, &(struct op_case){"distance_transform", {input, TENSOR(GPUD_F64, 3)}},
                      "sampling");
     op_check_refused(
@@ -103,6 +118,7 @@ int main(void) {
                                        ON_CPU_AND_GPU(prefers_the_first_of_equally_near_zeros),
                                        ON_CPU_AND_GPU(measures_from_outside_if_there_is_no_zero),
                                        ON_CPU_AND_GPU(takes_random_masks_and_axes),
+                                       ON_CPU_AND_GPU(negative_axes_count_from_the_last),
                                        OP_TEST(gives_the_same_on_several_threads),
                                        ON_CPU_AND_GPU(refuses_bad_arguments)};
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -124,7 +124,7 @@ static void takes_random_structures(void **state) {
              random_mask(GPUD_U8, rank, extents, (int)below(100), 1 << below(7))},
             {ATTR_CHOICE("operation", below(2) ? "erosion" : "dilation"),
              ATTR_INT("iterations", 1 + below(3)), ATTR_BOOL("border_value", below(2)),
-             ATTR_INTS("origin", rank, origin)}};
+             ATTR_INTS("origins", rank, origin)}};
         if (below(2))
             test.inputs[2] = random_input(rank, shape);
         op_check(state, &test);
@@ -189,7 +189,7 @@ static void refuses_bad_arguments(void **state) {
         {{"label_regions", {six, six}}, "at most 5 axes"},
         {{"binary_morphology", {input, TENSOR(GPUD_BOOL, 0)}}, "structure has shape [0]"},
         {{"binary_morphology", {input, ends, ends}}, "mask"},
-        {{"binary_morphology", {input, ends}, {ATTR_INT("origin", 2)}}, "from -1 to 1"},
+        {{"binary_morphology", {input, ends}, {ATTR_INT("origins", 2)}}, "from -1 to 1"},
         {{"binary_morphology", {input, ends, input}, {ATTR_CHOICE("operation", "fill_holes")}},
          "takes no mask"},
         {{"binary_morphology", {input, ends}, {ATTR_INT("iterations", 0)}},

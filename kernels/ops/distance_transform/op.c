@@ -15,7 +15,8 @@ static uint32_t axis_count(const gpud_call *call) {
 
 static int64_t axis_at(const gpud_call *call, uint32_t i) {
     const gpud_arg *axes = &call->args[TRANSFORM_AXES];
-    return axes->count ? axes->ints[i] : i;
+    int64_t axis = axes->count ? axes->ints[i] : i;
+    return axis < 0 ? axis + call->inputs[TRANSFORM_INPUT].rank : axis;
 }
 
 gpud_status transform_of(gpud_call *call, struct transform *job) {
@@ -59,8 +60,9 @@ static gpud_status infer(gpud_call *call) {
         int64_t axis = axis_at(call, i);
         if (axis < 0 || axis >= input->rank || (i > 0 && axis <= axis_at(call, i - 1)))
             return call->host->refuse(
-                call, "axes[%u] is %" PRId64 "; they must rise, from 0 to at most %u", i, axis,
-                input->rank - 1);
+                call,
+                "axes[%u] is %" PRId64 "; they must be axes of input, of shape %s, in its order", i,
+                call->args[TRANSFORM_AXES].ints[i], shape_text(input).text);
         if (input->shape[axis] > INT32_MAX)
             return call->host->refuse(
                 call, "input has shape %s; axis %" PRId64 " may have at most %d elements",

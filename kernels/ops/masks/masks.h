@@ -7,7 +7,7 @@
 
 /* The positions of inputs and attributes, and the choices of `operation`. */
 enum { MASKS_INPUT, MASKS_STRUCTURE, MASKS_MASK };
-enum { MORPHOLOGY_OPERATION, MORPHOLOGY_ITERATIONS, MORPHOLOGY_BORDER, MORPHOLOGY_ORIGIN };
+enum { MORPHOLOGY_OPERATION, MORPHOLOGY_ITERATIONS, MORPHOLOGY_BORDER, MORPHOLOGY_ORIGINS };
 enum { MORPHOLOGY_DILATION, MORPHOLOGY_EROSION, MORPHOLOGY_FILL_HOLES };
 
 enum {
@@ -105,13 +105,13 @@ HOST_DEVICE uint64_t element_bits(int64_t width, int64_t column) {
 
 #ifndef __CUDACC__
 /* Returns false if there are too many axes. A layout for regions has a step of 1 and no reach. */
-bool mask_layout_of(const gpud_call *call, const gpud_arg *origin, bool is_by_regions,
+bool mask_layout_of(const gpud_call *call, const gpud_arg *origins, bool is_by_regions,
                     struct mask_layout *layout);
 
-/* The index on `axis` of the structure's element that lies on the output. `origin` may be NULL. */
-static inline int64_t centre_of(const gpud_call *call, const gpud_arg *origin, uint32_t axis) {
+/* The index on `axis` of the structure's element that lies on the output. `origins` may be NULL. */
+static inline int64_t centre_of(const gpud_call *call, const gpud_arg *origins, uint32_t axis) {
     return call->inputs[MASKS_STRUCTURE].shape[axis] / 2 +
-           (origin && origin->count ? origin->ints[axis] : 0);
+           (origins && origins->count ? origins->ints[axis] : 0);
 }
 
 /* The input must have elements. */

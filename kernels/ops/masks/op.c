@@ -54,9 +54,9 @@ static gpud_status check_structure(gpud_call *call) {
     return GPUD_OK;
 }
 
-static gpud_status check_axes(gpud_call *call, const gpud_arg *origin, bool is_by_regions) {
+static gpud_status check_axes(gpud_call *call, const gpud_arg *origins, bool is_by_regions) {
     struct mask_layout layout;
-    if (mask_layout_of(call, origin, is_by_regions, &layout))
+    if (mask_layout_of(call, origins, is_by_regions, &layout))
         return GPUD_OK;
     return call->host->refuse(call,
                               "structure has shape %s; it may have at most %d axes, where "
@@ -84,18 +84,18 @@ static gpud_status infer_label(gpud_call *call) {
     return check_axes(call, NULL, true);
 }
 
-static gpud_status check_origin(gpud_call *call, const gpud_arg *origin) {
+static gpud_status check_origins(gpud_call *call, const gpud_arg *origins) {
     const gpud_tensor *structure = &call->inputs[MASKS_STRUCTURE];
-    if (origin->count && origin->count != structure->rank)
-        return call->host->refuse(call, "origin has %u entries; it must have none, or %u",
-                                  origin->count, structure->rank);
-    for (uint32_t axis = 0; axis < origin->count; axis++) {
+    if (origins->count && origins->count != structure->rank)
+        return call->host->refuse(call, "origins has %u entries; it must have none, or %u",
+                                  origins->count, structure->rank);
+    for (uint32_t axis = 0; axis < origins->count; axis++) {
         int64_t least = -(structure->shape[axis] / 2), most = (structure->shape[axis] - 1) / 2;
-        if (origin->ints[axis] < least || origin->ints[axis] > most)
+        if (origins->ints[axis] < least || origins->ints[axis] > most)
             return call->host->refuse(call,
-                                      "origin is %" PRId64 " on axis %u; it must be from "
+                                      "origins has %" PRId64 " on axis %u; it must be from "
                                       "%" PRId64 " to %" PRId64,
-                                      origin->ints[axis], axis, least, most);
+                                      origins->ints[axis], axis, least, most);
     }
     return GPUD_OK;
 }
@@ -104,7 +104,7 @@ static gpud_status infer_morphology(gpud_call *call) {
     const gpud_tensor *input = &call->inputs[MASKS_INPUT];
     const gpud_arg *args = call->args;
     bool has_mask = call->input_count > MASKS_MASK;
-    if (check_structure(call) || check_origin(call, &args[MORPHOLOGY_ORIGIN]) ||
+    if (check_structure(call) || check_origins(call, &args[MORPHOLOGY_ORIGINS]) ||
         (has_mask && require_same_shape(call, "mask", &call->inputs[MASKS_MASK], "input", input)))
         return GPUD_INVALID;
     if (args[MORPHOLOGY_OPERATION].integer == MORPHOLOGY_FILL_HOLES &&
@@ -113,7 +113,7 @@ static gpud_status infer_morphology(gpud_call *call) {
             call, "operation is fill_holes, which takes no mask, iterations or border_value");
     tensor_copy_layout(&call->outputs[0], input);
     call->outputs[0].dtype = GPUD_BOOL;
-    return check_axes(call, &args[MORPHOLOGY_ORIGIN], false);
+    return check_axes(call, &args[MORPHOLOGY_ORIGINS], false);
 }
 
 /* Noise takes several times as long as smooth shapes, and this lies between. */
@@ -132,7 +132,7 @@ static double morphology_cost(const gpud_call *call) {
     if (morphology.must_settle)
         return regions_cost(call, 0.5);
     struct mask_layout layout;
-    mask_layout_of(call, &call->args[MORPHOLOGY_ORIGIN], false, &layout);
+    mask_layout_of(call, &call->args[MORPHOLOGY_ORIGINS], false, &layout);
     double spans =
         (double)gpud_tensor_elements(&call->inputs[MASKS_STRUCTURE]) / layout.extents[ROW_AXIS];
     return (double)layout.words * (1.5 + (double)morphology.steps * (1 + 0.07 * spans)) +
@@ -168,14 +168,14 @@ static const gpud_attr_schema attrs[] = {
                                GPUD_ATTR_INT, .default_int = 1},
     [MORPHOLOGY_BORDER] = {"border_value", "The value of everything outside the input.",
                            GPUD_ATTR_BOOL},
-    [MORPHOLOGY_ORIGIN] = {"origin", "How far the structure's centre is from its middle, by axis.",
-                           GPUD_ATTR_INTS}};
+    [MORPHOLOGY_ORIGINS] = {
+        "origins", "How far the structure's centre is from its middle, by axis.", GPUD_ATTR_INTS}};
 
 static const char *const morphology_examples[] = {
     "input={uint8|bool|int16|float32|int64}[5,N,N+70]:0,0,0,0..2,0,0,0,0,0,0,0 "
     "structure=bool[3,3,3]:0,1",
     "input=uint8[N+2,N,3]:0..9 structure=bool[2,5,1]:1,1,0 mask=uint8[N+2,N,3]:0..4 "
-    "operation=erosion iterations={1|3} border_value={false|true} origin=-1,1,0",
+    "operation=erosion iterations={1|3} border_value={false|true} origins=-1,1,0",
     "input=uint8[3,N,N+1]:0..2 structure=bool[1,3,3]:0,1,0,1,1,1,0,1,0 operation=fill_holes", NULL};
 
 SCHEMA(binary_morphology, .version = 1,

@@ -10,7 +10,7 @@ enum {
     BOX_CENTRE = BOX_ROWS / 2
 };
 
-bool mask_layout_of(const gpud_call *call, const gpud_arg *origin, bool is_by_regions,
+bool mask_layout_of(const gpud_call *call, const gpud_arg *origins, bool is_by_regions,
                     struct mask_layout *layout) {
     const int64_t *shape = call->inputs[MASKS_INPUT].shape,
                   *extents = call->inputs[MASKS_STRUCTURE].shape;
@@ -26,7 +26,7 @@ bool mask_layout_of(const gpud_call *call, const gpud_arg *origin, bool is_by_re
             if (--slot < 0)
                 return false;
             layout->extents[slot] = (int32_t)extents[axis];
-            layout->centres[slot] = (int32_t)centre_of(call, origin, axis);
+            layout->centres[slot] = (int32_t)centre_of(call, origins, axis);
         }
         layout->lengths[slot] *= shape[axis];
     }
@@ -240,13 +240,13 @@ gpud_status label_plan(gpud_call *call, const struct mask_plan **plan) {
 }
 
 gpud_status morphology_plan(gpud_call *call, const struct mask_plan **plan) {
-    const gpud_arg *origin = &call->args[MORPHOLOGY_ORIGIN];
+    const gpud_arg *origins = &call->args[MORPHOLOGY_ORIGINS];
     struct plan_key key = {
         .sign = call->args[MORPHOLOGY_OPERATION].integer == MORPHOLOGY_EROSION ? 1 : -1};
-    mask_layout_of(call, origin, false, &key.by_spans);
+    mask_layout_of(call, origins, false, &key.by_spans);
     /* Dilating until nothing changes fills the regions that hold a set element. */
     if (morphology_of(call).must_settle &&
         gpud_tensor_elements(&call->inputs[MASKS_INPUT]) <= MAX_LABELLED)
-        mask_layout_of(call, origin, true, &key.by_regions);
+        mask_layout_of(call, origins, true, &key.by_regions);
     return find_plan(call, &key, plan);
 }

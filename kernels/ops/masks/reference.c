@@ -17,7 +17,7 @@ static void unravel(const gpud_tensor *tensor, int64_t index, int64_t *place) {
         place[axis] = index % tensor->shape[axis];
 }
 
-static bool list_taps(gpud_call *call, const gpud_arg *origin, struct taps *taps) {
+static bool list_taps(gpud_call *call, const gpud_arg *origins, struct taps *taps) {
     const gpud_tensor *structure = &call->inputs[MASKS_STRUCTURE];
     int64_t size = gpud_tensor_elements(structure), place[GPUD_MAX_RANK];
     *taps = (struct taps){&call->inputs[MASKS_INPUT],
@@ -28,7 +28,7 @@ static bool list_taps(gpud_call *call, const gpud_arg *origin, struct taps *taps
         unravel(structure, i, place);
         int32_t *offsets = taps->offsets + taps->count++ * structure->rank;
         for (uint32_t axis = 0; axis < structure->rank; axis++)
-            offsets[axis] = (int32_t)(place[axis] - centre_of(call, origin, axis));
+            offsets[axis] = (int32_t)(place[axis] - centre_of(call, origins, axis));
     }
     return taps->offsets != NULL;
 }
@@ -105,7 +105,7 @@ gpud_status morphology_reference(gpud_call *call) {
     struct morphology job = morphology_of(call);
     bool *state = call->host->scratch(call, size), *next = call->host->scratch(call, size);
     struct taps taps;
-    if (!state || !next || !list_taps(call, &call->args[MORPHOLOGY_ORIGIN], &taps))
+    if (!state || !next || !list_taps(call, &call->args[MORPHOLOGY_ORIGINS], &taps))
         return GPUD_NO_MEMORY;
     for (int64_t i = 0; i < size; i++) {
         if (should_stop_at(call, i))

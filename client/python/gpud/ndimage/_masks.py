@@ -110,7 +110,7 @@ def _morphology(
     array = _mask(input, caller)
     taps, origins = _placed(caller, structure, origin, axes, array.ndim)
     inputs = [array, taps] if mask is None else [array, taps, _mask(mask, caller, "mask")]
-    if inputs[-1].shape != array.shape and mask is not None:
+    if mask is not None and inputs[-1].shape != array.shape:
         raise RuntimeError(
             f"{caller}: mask has shape {inputs[-1].shape} and input {array.shape}; mask and input "
             "must have equal sizes"
@@ -118,7 +118,7 @@ def _morphology(
     attrs: dict[str, Any] = {
         "iterations": operator.index(iterations),
         "border_value": bool(border_value),
-        "origin": origins,
+        "origins": origins,
     }
     result = _bool_output(output, array.shape, caller)
 
