@@ -1,3 +1,4 @@
+/* Estimates how long the CPU takes for a job of zoom or resize. */
 #include "kernels/common/tensor.h"
 #include "kernels/ops/zoom/cpu.h"
 

@@ -255,7 +255,7 @@ static void resample_rows(const struct pass *pass, const struct rows *rows, vu32
                           struct stop_poll *poll) {
     const struct pair_range *ranges = pass->ranges;
     int64_t channels = pass->job->channels, pixels = pass->job->axes[2].to;
-    int64_t room = pass->capacity / channels, last = ranges[pixels - 1].first + pass->pairs;
+    int64_t buffer_pairs = pass->capacity / channels, last = ranges[pixels - 1].first + pass->pairs;
     int64_t origin = 0, filled = 0, stored = 0, pending = 0, batch = SIMD_BYTES / channels + 1;
     vu32 *values = buffer + pass->capacity + 16;
     for (int64_t pixel = 0, count; pixel < pixels; pixel += count) {
@@ -264,7 +264,8 @@ static void resample_rows(const struct pass *pass, const struct rows *rows, vu32
             for (int64_t i = 0; i < (filled - first) * channels; i++)
                 buffer[i] = buffer[i + (first - origin) * channels];
             origin = first, filled = zoom_max(filled, first);
-            int64_t end = zoom_min(2 * channels * zoom_min(origin + room, last), rows->from_length);
+            int64_t end =
+                zoom_min(2 * channels * zoom_min(origin + buffer_pairs, last), rows->from_length);
             filled = transpose_piece(buffer + (filled - origin) * channels, rows,
                                      2 * channels * filled, end, channels) /
                      (2 * channels);

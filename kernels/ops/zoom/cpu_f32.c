@@ -1,3 +1,4 @@
+/* Runs a job in single precision. */
 #define REAL_BYTES 4
 #include "kernels/ops/zoom/cpu_groups.h"
 

@@ -1,3 +1,4 @@
+/* Runs a job in double precision. */
 #define REAL_BYTES 8
 #include "kernels/ops/zoom/cpu_groups.h"
 

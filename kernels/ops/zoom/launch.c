@@ -1,3 +1,4 @@
+/* Chooses a job's kernel, and starts a thread for each column of ZOOM_ROWS rows. */
 #include "kernels/common/launch.h"
 #include "kernels/ops/zoom/zoom.h"
 

@@ -1,3 +1,4 @@
+/* The definition of a job's results, one at a time and in double precision. */
 #include <string.h>
 
 #include "kernels/common/stop.h"

@@ -1,3 +1,4 @@
+/* Works out the tables of taps, and writes them to the call's device. */
 #include "kernels/ops/zoom/taps.h"
 
 #include "kernels/common/stop.h"
