@@ -166,6 +166,13 @@ def test_the_output_may_be_the_input(order):
     np.testing.assert_allclose(x, want, atol=1e-12)
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "u1", "i2", "i4"])
+def test_an_angle_has_the_precision_that_scipy_gives_its_dtype(dtype):
+    x, angle = np.random.default_rng(0).random((200, 300)), np.dtype(dtype).type(15.3)
+    got, want = (module.rotate(x, angle, order=1) for module in (gpud.ndimage, scipy.ndimage))
+    np.testing.assert_allclose(got, want, rtol=0, atol=1e-10)
+
+
 def test_what_gpud_lacks_is_named():
     x = np.ones((2, 2, 2, 2))
     with pytest.raises(NotImplementedError, match=r"map_coordinates.* 4 axes"):

@@ -113,6 +113,12 @@ def test_labels_take_axes_that_are_not_neighbours():
     np.testing.assert_array_equal(ndimage.zoom(x, (2, 1, 1, 3), order="label"), want)
 
 
+def test_zoomed_labels_keep_their_last_sample_whatever_the_lengths():
+    for old in range(20, 40):
+        for new in range(1, 100):
+            assert ndimage.zoom(np.ones(old, "u1"), new / old, order="label").all(), (old, new)
+
+
 def test_labels_on_four_axes_are_refused_by_name():
     with pytest.raises(NotImplementedError, match='order="label"'):
         ndimage.zoom(np.zeros((2, 2, 2, 2), "u1"), 2, order="label")
@@ -136,6 +142,7 @@ def test_resize_takes_every_rank_and_real_dtype():
         ({"size": (2.5, 2)}, "two integers"),
         ({"size": (0, 2)}, "size has 0"),
         ({"method": "lanczos"}, "lanczos"),
+        ({"data_format": "NCHW"}, "NCHW"),
         ({"box": (0, 0, 0, 2)}, "not be empty"),
         ({"box": (0, 0, 2)}, "top, left, bottom, right"),
         ({"box": (0, 0, 5, 2)}, "bottom 5"),
@@ -144,3 +151,22 @@ def test_resize_takes_every_rank_and_real_dtype():
 def test_resize_refuses_bad_arguments(arguments, message):
     with pytest.raises(gpud.InvalidError, match=message):
         image.resize(np.zeros((4, 4), "u1"), **{"size": (2, 2)} | arguments)
+
+
+@pytest.mark.parametrize("shape", [(9, 20), (3, 9, 20), (2, 3, 9, 20), (0, 3, 9, 20)])
+@pytest.mark.parametrize("dtype", ["u1", "i2", "?"])
+def test_resize_takes_channels_first(shape, dtype):
+    def body(x):
+        return image.resize(x, (17, 6), "bicubic", box=(1, 2, 8, 19), data_format="channels_first")
+
+    x = RANDOM.integers(0, 4, shape).astype(dtype)
+    want = np.empty((*shape[:-2], 17, 6), dtype)
+    for index in np.ndindex(shape[:-2]):
+        want[index] = image.resize(x[index], (17, 6), "bicubic", box=(1, 2, 8, 19))
+    np.testing.assert_array_equal(body(x), want, strict=True)
+    np.testing.assert_array_equal(gpud.function(body, strict=True)(x), want, strict=True)
+
+
+def test_a_function_that_only_scipy_has_says_where_to_find_it():
+    with pytest.raises(AttributeError, match=r"'median_filter'.*scipy\.ndimage"):
+        ndimage.median_filter  # noqa: B018

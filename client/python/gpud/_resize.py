@@ -1,5 +1,6 @@
 """gpud.image.resize."""
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from . import _bfloat16, _convert, _gpud
 from ._errors import InvalidError
 from ._types import Array, Input, Place
+from ._warps import has_channels_first, plane_of
 
 _SIDES = ("top", "left", "bottom", "right")
 
@@ -43,6 +45,7 @@ def resize(
     antialias: bool = True,
     box: Sequence[float] | Array | None = None,
     *,
+    data_format: str = "channels_last",
     on: Place = None,
     timeout: float | None = None,
 ) -> Array:
@@ -51,8 +54,16 @@ def resize(
     `method` is "nearest", "bilinear" or "bicubic". With `antialias`, shrinking averages all the
     pixels that an output covers, as Pillow always does. `box` is the part to resize, as (top, left,
     bottom, right) in pixels, which may have fractions. A bool image always takes the nearest pixel.
+
+    With data_format="channels_first" the images are PyTorch's [C, H, W] or [N, C, H, W]. Each
+    channel is resized on its own, whereas Pillow first multiplies an RGBA image's colours by alpha.
     """
     x = image if type(image) is np.ndarray else _convert.input_array("resize", 0, image)
+    if has_channels_first("resize", data_format):
+        leading = x.shape[:-2]
+        planes = x.reshape(math.prod(leading), *plane_of("resize", x.shape, True), 1)
+        planes = resize(planes, size, method, antialias, box, on=on, timeout=timeout)
+        return planes.reshape(*leading, *planes.shape[1:3])
     attrs: dict[str, Any] = {"size": _size(size), "method": str(method).lower()}
     if box is not None:
         attrs.update(_box(box))

@@ -1,11 +1,11 @@
 """Rotations, shifts, shears and other conveniences over the image operators, on NumPy arrays.
 
 Images are [H, W], [H, W, C] or [N, H, W, C] unless stated, so rank 3 is one image, never a volume.
-With data_format="channels_first" the warps take PyTorch's [C, H, W] or [N, C, H, W] instead. A
-blend of integers is rounded to the nearest, with halves away from zero.
+With data_format="channels_first" the warps and resize take PyTorch's [C, H, W] or [N, C, H, W]
+instead. A blend of integers is rounded to the nearest, with halves away from zero.
 
-The names and the other arguments are those of TensorFlow Addons, without `name`. `on` and `timeout`
-are as for gpud.run.
+But for resize, the names and the other arguments are those of TensorFlow Addons, without `name`.
+`on` and `timeout` are as for gpud.run.
 """
 
 import math as _math

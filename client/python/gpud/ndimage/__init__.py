@@ -4,6 +4,8 @@ They work inside gpud.function, and also take `on` and `timeout`, as gpud.run do
 and gpud does not raises NotImplementedError. SciPy itself is not needed.
 """
 
+import typing as _typing
+
 from ._extremes import maximum_filter, maximum_filter1d, minimum_filter, minimum_filter1d
 from ._filters import (
     convolve1d,
@@ -54,3 +56,11 @@ __all__ = [
     "uniform_filter1d",
     "zoom",
 ]
+
+if not _typing.TYPE_CHECKING:  # A type checker would take every name to exist.
+
+    def __getattr__(name: str) -> _typing.NoReturn:
+        raise AttributeError(
+            f"module 'gpud.ndimage' has no attribute {name!r}; it has only some of scipy.ndimage's "
+            "functions, so call the others from there"
+        )

@@ -21,7 +21,6 @@ Shape: TypeAlias = tuple[int, ...]
 OutputLike: TypeAlias = Array | DTypeLike | None
 AxesLike: TypeAlias = int | Iterable[int] | None
 
-# In the order of enum edge_mode, in kernels/common/edges.h.
 MODES = ("reflect", "constant", "nearest", "mirror", "wrap", "grid-constant", "grid-wrap")
 
 

@@ -240,9 +240,12 @@ def rotate(
     x = _arguments.input_array(input, "rotate")
     plane = _plane(axes, x.ndim)
     spline = _splines.checked_spline(order, mode, prefilter, "rotate", on=on, timeout=timeout)
-    if not math.isfinite(angle := float(_stacked(angle, "rotate", "angle"))):
-        raise ValueError(f"rotate: angle is {angle}; it must be finite")
-    rotation = _rotation(angle)
+    given = _stacked(angle, "rotate", "angle")
+    if not math.isfinite(degrees := float(given)):
+        raise ValueError(f"rotate: angle is {degrees}; it must be finite")
+    rotation = _rotation(degrees)
+    if given.dtype == np.float32:  # SciPy's sine and cosine are then float32 too.
+        rotation = rotation.astype(np.float32).astype(np.float64)
     lengths = grid = np.array([x.shape[axis] for axis in plane])
     if reshape:
         corners = rotation @ (lengths[:, None] * [[0, 0, 1, 1], [0, 1, 0, 1]])

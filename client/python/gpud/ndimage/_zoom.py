@@ -1,6 +1,7 @@
 """zoom and shift, which resample each axis on its own."""
 
 import functools
+import math
 import warnings
 from typing import Any, NamedTuple
 
@@ -90,14 +91,16 @@ def _affine_points(shape: Shape, request: _Request) -> Points:
     if len(axes) > MAX_AXES:
         what = f'order="label" on {len(axes)} axes; the most is {MAX_AXES}'
         raise _arguments.unsupported(request.caller, what)
-    if (
-        len(runs := _runs_of_axes(axes)) == 1
-    ):  # An axis between them is cheaper to take than to move.
+    runs = _runs_of_axes(axes)
+    if len(runs) == 1:  # An axis between them is cheaper to take than to move.
         axes = list(runs[0])
     grid, trim = tuple(request.shape[axis] for axis in axes), 0 if request.grid_mode else 1
     matrix = np.zeros((len(axes), len(axes) + 1))
     for i, (axis, new) in enumerate(zip(axes, grid, strict=True)):
-        matrix[i, i] = step = (shape[axis] - trim) / (new - trim) if new > trim else 1
+        step = (shape[axis] - trim) / (new - trim) if new > trim else 1
+        if trim and step * (new - 1) > shape[axis] - 1:  # Rounding would put the last one outside.
+            step = math.nextafter(step, 0)
+        matrix[i, i] = step
         matrix[i, -1] = (step - 1) / 2 if request.grid_mode else 0
     for shifts in _shift_inputs([request.shifts[axis] for axis in axes]):
         matrix = np.where(np.arange(len(axes) + 1) < len(axes), matrix, -shifts[:, None])
@@ -136,6 +139,9 @@ def zoom(
     The first and last samples' centres stay where they are, or with `grid_mode` their outer edges.
     order="label" gives each output the label with the greatest linear weight. In a gpud.function,
     an argmax of the result along an axis that is not zoomed does not store the zoomed array.
+
+    As in SciPy, rounding puts the last sample just outside the input for about 3% of lengths, and
+    the default mode then makes it `cval`. mode="nearest" avoids that, as does order="label".
     """
     spline = _splines.checked_spline(order, mode, prefilter, "zoom", on=on, timeout=timeout)
     x = _input(input, "zoom")
