@@ -47,6 +47,9 @@ gpud_status call_invoke(struct call *call, gpud_callback *run, gpud_plan_builder
 void call_parallel(gpud_call *api, int64_t count, int64_t grain, gpud_task *task, void *context);
 int call_should_stop(const gpud_call *api);
 
+/* Copies host memory, unless the call is stopped meanwhile. That fails the call. */
+gpud_status call_copy(struct call *call, void *to, const void *from, size_t bytes);
+
 /* Combines what a callback returned with what the host functions recorded, a stop included. */
 gpud_status call_settle(struct call *call, gpud_status returned);
 

@@ -5,15 +5,16 @@
  * skipped ranges never wrote. That is safe because built-in operators hold nothing across
  * `parallel` but what the host gave them. A pack may, so it stops only by `should_stop`. */
 #include <math.h>
+#include <string.h>
 
 #include "kernels/runtime/call.h"
 #include "kernels/runtime/threads.h"
 
 /* Steps and ranges that are estimated to be shorter than this are not interrupted. */
-enum { CHECK_NANOSECONDS = 25000000 };
+enum { CHECK_NANOSECONDS = 5000000 };
 
 /* An estimate cannot see the data, so a range is also at most this many grains of some 50 us. */
-enum { CHECK_GRAINS = 512 };
+enum { CHECK_GRAINS = 128 };
 
 int call_should_stop(const gpud_call *api) {
     struct call *call = (struct call *)api;
@@ -61,7 +62,8 @@ static __attribute__((noinline)) void run_shared(struct call *call, int64_t coun
     const gpud_call *api = &call->api;
     struct checked_task checked = {api, task, context,
                                    call->exit ? checked_range(call, count, grain) : count};
-    if (checked.range < count || (call->exit && call->is_stopped)) {
+    /* Passes that are each too short to interrupt can add up to a long time. */
+    if (checked.range < count || (call->exit && call_should_stop(api))) {
         task = run_checked;
         context = &checked;
     }
@@ -77,6 +79,17 @@ void call_parallel(gpud_call *api, int64_t count, int64_t grain, gpud_task *task
         task(context, 0, count, 0);
     if (call->exit && call->is_stopped)
         longjmp(*call->exit, 1);
+}
+
+gpud_status call_copy(struct call *call, void *to, const void *from, size_t bytes) {
+    enum { PIECE = 4 << 20 };
+    for (size_t done = 0; done < bytes; done += PIECE) {
+        if (done && call_should_stop(&call->api))
+            return call_settle(call, GPUD_OK);
+        memcpy((char *)to + done, (const char *)from + done,
+               bytes - done < PIECE ? bytes - done : PIECE);
+    }
+    return GPUD_OK;
 }
 
 gpud_status call_invoke(struct call *call, gpud_callback *run, gpud_plan_builder *builder,

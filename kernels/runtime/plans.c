@@ -270,7 +270,7 @@ void *plan_alloc(struct call *call, size_t bytes, bool on_device) {
 
 static void *keep_copy(struct call *call, const void *data, size_t bytes) {
     void *copy = call->status ? NULL : plan_alloc(call, bytes, false);
-    return copy && bytes ? memcpy(copy, data, bytes) : copy;
+    return copy && !call_copy(call, copy, data, bytes) ? copy : NULL;
 }
 
 /* Shows the builder the plan's own copy, so that what is built and what is matched are the same. On

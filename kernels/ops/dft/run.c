@@ -3,6 +3,7 @@
  * Consecutive steps form a group if the tensor falls into small slabs that none of them crosses.
  * A task then takes some slabs through the whole group while they are in its cache. Any other step
  * runs by itself, on all threads. */
+#include "kernels/common/stop.h"
 #include "kernels/ops/dft/steps.h"
 
 enum {
@@ -42,6 +43,8 @@ static void group_task(void *context, int64_t begin, int64_t end, uint32_t threa
     struct dft_runner runner = {convert, transform, group->call, true, thread};
     runner.work = group->work ? group->work + thread * group->work_bytes : NULL;
     for (int64_t slab = begin; slab < end; slab += group->together) {
+        if (slab > begin && should_stop(group->call))
+            return;
         int64_t count = end - slab < group->together ? end - slab : group->together;
         for (const struct dft_step *step = group->first; step < group->end; step++) {
             int64_t per_slab = step->count / group->slabs;
@@ -89,11 +92,17 @@ static gpud_status run_group(gpud_call *call, struct group *group) {
     group->work = bytes ? call->host->scratch(call, bytes) : NULL;
     if (bytes && !group->work)
         return GPUD_NO_MEMORY;
-    if (group->together)
+    if (group->together) {
         call->host->parallel(call, group->slabs, group->together, group_task, group);
-    else
-        dft_run_step(&(struct dft_runner){convert, transform, call, .work = group->work},
-                     group->first, 0, group->slabs);
+        return GPUD_OK;
+    }
+    const struct dft_step *step = group->first;
+    if (step->to.data != step->from.data)
+        fft_touch_pages(call, step->to.data,
+                        (size_t)(step->count * step->to.distance) *
+                            (gpud_dtype_bytes(step->axis.dtype) / 2));
+    dft_run_step(&(struct dft_runner){convert, transform, call, .work = group->work}, step, 0,
+                 group->slabs);
     return GPUD_OK;
 }
 

@@ -67,6 +67,11 @@ void fft_run(gpud_call *call, const struct fft *fft, void *data, int64_t count, 
 /* Transforms one grid in place on the calling thread. `thread` is the task's own. */
 void fft_run_in_task(const struct fft *fft, void *data, uint32_t thread);
 
+/* Has the system provide the pages of large host memory whose contents do not matter, and polls in
+ * between. Otherwise the first strided access would wait for all of them, and could not be stopped.
+ */
+void fft_touch_pages(gpud_call *call, void *memory, size_t bytes);
+
 /* Like fft_run(), but queues kernels, and `data` is a device address. */
 gpud_status fft_run_gpu(gpud_call *call, const struct fft *fft, void *data, int64_t count,
                         int64_t distance);

@@ -58,6 +58,7 @@ static gpud_status run(gpud_call *call, enum fft_use use) {
         return status;
     if (use == FFT_ON_GPU)
         return fft_run_gpu_from(call, &fft, x->data, call->outputs[0].data, count, cells);
+    fft_touch_pages(call, call->outputs[0].data, gpud_tensor_bytes(x));
     fft_run_from(call, &fft, x->data, call->outputs[0].data, count, cells);
     return GPUD_OK;
 }

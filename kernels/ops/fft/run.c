@@ -13,7 +13,7 @@
 enum {
     CHUNK_BYTES = 256 << 10, /* Small grids go through all their axes in groups of this size. */
     TASK_BYTES = 256 << 10,
-    POLL_BYTES = 8 << 20, /* Between two checks for a stopped call, without `parallel`. */
+    POLL_BYTES = 1 << 20, /* Between two checks for a stopped call. */
     STRIP_LINES = 32      /* Threads take lines in multiples of this, which whole tiles fill. */
 };
 
@@ -51,18 +51,33 @@ static char *tile_scratch(const struct fft *fft, uint32_t thread) {
     return fft->scratch + (size_t)fft->line_count * fft->line_bytes + thread * fft->tile_bytes;
 }
 
+struct polled_task {
+    const gpud_call *call;
+    gpud_task *task;
+    void *context;
+    int64_t range; /* The items between two checks. */
+};
+
+static void run_polled(void *context, int64_t begin, int64_t end, uint32_t thread) {
+    const struct polled_task *polled = context;
+    for (; begin < end && !should_stop(polled->call); begin += polled->range)
+        polled->task(polled->context, begin, smaller(end, begin + polled->range), thread);
+}
+
 /* Runs items of `item_bytes` each, on all threads unless the worker is in a task already. */
 static void share(const struct worker *worker, int64_t count, int64_t item_bytes, gpud_task *task,
                   void *context) {
-    if (worker->call) {
-        worker->call->host->parallel(worker->call, count, divide_up(TASK_BYTES, item_bytes), task,
-                                     context);
-        return;
+    int64_t grain = divide_up(TASK_BYTES, item_bytes);
+    struct polled_task polled = {worker->fft->call, task, context, grain};
+    if (count * item_bytes > POLL_BYTES) {
+        polled.range *= divide_up(POLL_BYTES, grain * item_bytes);
+        task = run_polled;
+        context = &polled;
     }
-    int64_t range = count * item_bytes > POLL_BYTES ? divide_up(POLL_BYTES, item_bytes) : count;
-    for (int64_t begin = 0; begin < count && !(count > range && should_stop(worker->fft->call));
-         begin += range)
-        task(context, begin, smaller(count, begin + range), worker->thread);
+    if (worker->call)
+        worker->call->host->parallel(worker->call, count, grain, task, context);
+    else
+        task(context, 0, count, worker->thread);
 }
 
 /* Whether threads should take `count` equal pieces whole, rather than work together on each. */
@@ -315,6 +330,27 @@ static void transform_block(const struct worker *worker, struct block block) {
         share(worker, block.count, bytes, grids_task, &(struct grids){worker->fft, block, bytes});
     else
         transform_all_axes(worker, block);
+}
+
+enum { HUGE_PAGE_BYTES = 2 << 20 };
+
+struct pages {
+    const gpud_call *call;
+    char *memory;
+};
+
+static void touch_pages(void *context, int64_t begin, int64_t end, uint32_t thread) {
+    (void)thread;
+    const struct pages *pages = context;
+    for (int64_t page = begin; page < end && !should_stop(pages->call); page++)
+        pages->memory[page * HUGE_PAGE_BYTES] = 0;
+}
+
+void fft_touch_pages(gpud_call *call, void *memory, size_t bytes) {
+    enum { LEAST_BYTES = 16 << 20 };
+    if (bytes >= LEAST_BYTES)
+        call->host->parallel(call, (int64_t)(bytes / HUGE_PAGE_BYTES), 1, touch_pages,
+                             &(struct pages){call, memory});
 }
 
 void fft_run_from(gpud_call *call, const struct fft *fft, const void *from, void *to, int64_t count,

@@ -21,13 +21,22 @@ struct fft_complex *fft_new_values(gpud_call *call, int64_t count) {
 }
 
 static const void *keep_bytes(gpud_call *call, const void *table, size_t bytes) {
-    void *kept = call->host->plan_memory(call, bytes ? bytes : 1, 1);
-    return kept && call->host->write(call, kept, table, bytes) == GPUD_OK ? kept : NULL;
+    enum { PIECE = 4 << 20 };
+    char *kept = call->host->plan_memory(call, bytes ? bytes : 1, 1);
+    for (size_t done = 0; kept && done < bytes; done += PIECE) {
+        size_t piece = bytes - done < PIECE ? bytes - done : PIECE;
+        if (should_stop(call) ||
+            call->host->write(call, kept + done, (const char *)table + done, piece))
+            return NULL;
+    }
+    return kept;
 }
 
 const void *fft_keep_values(gpud_call *call, gpud_dtype dtype, struct fft_complex *values,
                             int64_t count) {
     for (int64_t i = 0; i < count && dtype == GPUD_C64; i++) {
+        if (should_stop_at(call, i))
+            return NULL;
         float narrow[2] = {(float)values[i].re, (float)values[i].im};
         memcpy((char *)values + i * sizeof narrow, narrow, sizeof narrow);
     }
@@ -68,15 +77,19 @@ static const void *keep_twiddles(gpud_call *call, gpud_dtype dtype, struct fft_p
     if (!values)
         return NULL;
     int32_t count = 0, span = 1;
+    struct stop_poll poll = {call};
     for (struct fft_pass *pass = passes->pass; pass < passes->pass + passes->count; pass++) {
         pass->span = span;
         pass->table = count;
         span *= pass->radix;
         for (int64_t q = 0; q < pass->radix; q++)
             values[count++] = fft_root(-q, pass->radix);
-        for (int64_t butterfly = 0; butterfly < pass->span; butterfly++)
+        for (int64_t butterfly = 0; butterfly < pass->span; butterfly++) {
+            if (should_stop_after(&poll, pass->radix))
+                return NULL;
             for (int64_t q = 1; q < pass->radix; q++)
                 values[count++] = fft_root(-q * butterfly, span);
+        }
     }
     return fft_keep_values(call, dtype, values, count);
 }
@@ -86,9 +99,11 @@ const int32_t *fft_keep_positions(gpud_call *call, int sign, const struct fft_pa
             *position = call->host->builder_scratch(call, (size_t)length * sizeof *position);
     if (!position)
         return NULL;
-    memset(position, 0, (size_t)length * sizeof *position);
-    for (int32_t n = 1; n < length; n++) {
-        int32_t digits = sign < 0 ? n : length - n;
+    for (int32_t n = 0; n < length; n++) {
+        if (should_stop_at(call, n))
+            return NULL;
+        int32_t digits = sign < 0 || n == 0 ? n : length - n;
+        position[n] = 0;
         for (int p = passes->count - 1; p >= 0; p--) {
             position[n] += digits % passes->pass[p].radix * passes->pass[p].span;
             digits /= passes->pass[p].radix;
@@ -115,12 +130,14 @@ static void plain_pass(struct stop_poll *poll, const struct fft_complex *from,
     for (int q = 0; q < radix; q++)
         roots[q] = fft_root(-q, radix);
     int64_t part = rest / radix;
-    for (int64_t j = 0; j < part && !should_stop_after(poll, interleaved); j++) {
+    for (int64_t j = 0; j < part; j++) {
         for (int k = 0; k < radix; k++) {
             struct fft_complex *sums = to + (j * radix + k) * interleaved;
             struct fft_complex twiddle = k ? fft_root(-j * k, rest) : roots[0];
             memset(sums, 0, (size_t)interleaved * sizeof *sums);
             for (int q = 0; q < radix; q++) {
+                if (should_stop_after(poll, interleaved))
+                    return;
                 struct fft_complex factor = times(twiddle, roots[q * k % radix]);
                 for (int64_t i = 0; i < interleaved; i++) {
                     struct fft_complex term = times(from[(j + q * part) * interleaved + i], factor);
@@ -159,7 +176,8 @@ bool fft_keep_chirp(gpud_call *call, gpud_dtype dtype, int sign, int64_t length,
                        *filter = fft_new_values(call, padded);
     if (!values || !filter)
         return false;
-    memset(filter, 0, (size_t)padded * sizeof *filter);
+    for (int64_t n = length; n <= padded - length; n++)
+        filter[n] = (struct fft_complex){0};
     for (int64_t n = 0, square = 0; n < length; n++) {
         if (should_stop_at(call, n))
             return false;
@@ -169,7 +187,7 @@ bool fft_keep_chirp(gpud_call *call, gpud_dtype dtype, int sign, int64_t length,
         square = (square + 2 * n + 1) % (2 * length);
     }
     chirp->chirp = fft_keep_values(call, dtype, values, length);
-    filter = plain_transform(call, filter, padded);
+    filter = chirp->chirp ? plain_transform(call, filter, padded) : NULL;
     chirp->spectrum = filter ? fft_keep_values(call, dtype, filter, padded) : NULL;
     return chirp->chirp && chirp->spectrum;
 }

@@ -25,6 +25,7 @@ struct work {
     int64_t strips, strip_bins, strip_size;
     uint8_t *arrivals;
     int64_t longest_sum; /* Of points added straight to a cell. */
+    int64_t poll_points; /* Spread between two checks for a stopped call; a power of two. */
 };
 
 struct one_transform {
@@ -67,10 +68,11 @@ static void flush_box(const struct one_transform *one, const struct view *box,
 /* One strip can hold all the points, so this polls. Returns false if the call is stopped. */
 static bool spread_points(const struct one_transform *one, struct weights *weights,
                           const struct view *view, int64_t first, int64_t end) {
+    int64_t mask = one->work->poll_points - 1;
     for (int64_t next; first < end; first = next) {
-        next = lesser(end, (first | (STOP_POLL_UNITS - 1)) + 1);
+        next = lesser(end, (first | mask) + 1);
         visit_points(&one->set, weights, true, view, first, next);
-        if (should_stop_at(one->work->call, next - 1))
+        if (!(next & mask) && should_stop(one->work->call))
             return false;
     }
     return true;
@@ -115,7 +117,7 @@ static void spread_strip(const struct one_transform *one, struct weights *weight
 /* An even strip is the first to touch its own cells and those of the next. In a thin grid that is
  * all of it, and new pages are slow, so this polls. Returns false if the call is stopped. */
 static bool clear_strips(const struct one_transform *one, int64_t strip) {
-    enum { PIECE = 1 << 20 };
+    enum { PIECE = 1 << 17 };
     const struct work *work = one->work;
     int64_t first = strip * work->strip_size;
     int64_t end = strip + 2 < work->strips ? first + 2 * work->strip_size : work->grid_size;
@@ -234,12 +236,15 @@ static double point_time(gpud_dtype dtype, int rank, int width) {
 
 static bool prepare_spreading(struct nufft_run *run, struct work *work) {
     const struct sorted *sorted = work->kernel.sorted;
-    enum { ENOUGH_STRIPS = 128 };
+    enum { ENOUGH_STRIPS = 128, POLL_NANOSECONDS = 1000000 };
     int64_t bin_lengths[NUFFT_MAX_RANK] = {0};
     for (int axis = 0; axis < work->kernel.rank; axis++)
         bin_lengths[axis] = 1 << sorted->bin_bits[axis];
     work->box_size = lay_out(&work->kernel, bin_lengths, work->boxes.stride);
     work->longest_sum = (int64_t)fmin(fmax(4 * work->transform->tol / REAL_EPSILON, 256), 0x1p31);
+    work->poll_points = STOP_POLL_UNITS;
+    while ((double)work->poll_points * work->point_time > POLL_NANOSECONDS)
+        work->poll_points /= 2;
 
     int64_t layers = pieces(work->kernel.width - 1, 1 << sorted->bin_bits[0]);
     /* Strips are not taken in order, and prefetching starts afresh in each. */
@@ -291,6 +296,8 @@ static gpud_status apply(struct nufft_run *run, const struct nufft_transform *tr
     int64_t grids = work.splits_batch ? call->threads : 1;
     if (!(work.grids.cells = nufft_scratch(run, GRID_SLOT, grids * work.grid_size * sizeof(cell))))
         return GPUD_NO_MEMORY;
+    if (!transform->spreads)
+        fft_touch_pages(call, work.grids.cells, grids * work.grid_size * sizeof(cell));
     if (transform->spreads && !prepare_spreading(run, &work))
         return GPUD_NO_MEMORY;
     if (layout->has_fft && !(work.fft = prepare_fft(run, &work)))

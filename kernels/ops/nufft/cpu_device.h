@@ -12,12 +12,13 @@ struct surveying {
 };
 
 /* Three vectors hold whole points, so each of their lanes keeps to one axis. */
-static void measure_set(const real *coordinates, int64_t count, int dimensions, double *extents) {
+static void measure_set(struct stop_poll *poll, const real *coordinates, int64_t count,
+                        int dimensions, double *extents) {
     enum { PERIOD = 3 * REAL_LANES };
     real least[PERIOD], greatest[PERIOD];
     for (int i = 0; i < PERIOD; i++)
         least[i] = greatest[i] = coordinates[i % dimensions];
-    for (int64_t first = 0; first < count; first += PERIOD) {
+    for (int64_t first = 0; first < count && !should_stop_after(poll, PERIOD); first += PERIOD) {
         for (int64_t i = 0, end = lesser(PERIOD, count - first); i < end; i++) {
             real x = coordinates[first + i];
             least[i] = x < least[i] ? x : least[i];
@@ -36,9 +37,10 @@ static void survey_sets(void *context, int64_t begin, int64_t end, uint32_t thre
     const struct surveying *surveying = context;
     const struct nufft_points *points = surveying->points;
     int64_t count = points->count * points->dimensions;
+    struct stop_poll poll = {surveying->call};
     raise_first(surveying->call, points, begin * count, (end - begin) * count);
     for (int64_t set = begin; surveying->extents && set < end; set++)
-        measure_set((const real *)points->data + set * count, count, points->dimensions,
+        measure_set(&poll, (const real *)points->data + set * count, count, points->dimensions,
                     surveying->extents + set * 2 * points->dimensions);
 }
 

@@ -6,6 +6,7 @@
 
 #include <math.h>
 
+#include "kernels/common/stop.h"
 #include "kernels/ops/nufft/cpu_real.h"
 
 /* Points are weighed this many at a time, and read ahead, so arrays have spare entries. */
@@ -106,7 +107,7 @@ SIMD_INLINE vu64 to_fixed_point(const struct sorting *sorting, int place, vf64 x
 static void raise_first(const gpud_call *call, const struct nufft_points *points, int64_t first,
                         int64_t count) {
     const real *coordinates = points->data;
-    for (int64_t i = first; i < first + count; i++) {
+    for (int64_t i = first; i < first + count && !should_stop_at(call, i); i++) {
         if (!(fabs((double)coordinates[i]) <= points->bound)) {
             gpud_raise(call, points->refusal + i);
             return;
@@ -189,7 +190,9 @@ SIMD_INLINE void file_chunk(const struct sorting *sorting, bool places, int64_t 
     uint32_t *cursors = sorting->cursors + item * sorting->sorted->bin_count;
     if (!places)
         memset(cursors, 0, sorting->sorted->bin_count * sizeof *cursors);
-    for (int64_t first = all * chunk / sorting->chunks; first < end; first += SORT_BLOCK) {
+    struct stop_poll poll = {sorting->call};
+    for (int64_t first = all * chunk / sorting->chunks;
+         first < end && !should_stop_after(&poll, SORT_BLOCK); first += SORT_BLOCK) {
         _Alignas(64) uint64_t block[SORT_BLOCK * NUFFT_MAX_RANK + SORT_PERIOD];
         int64_t count = lesser(SORT_BLOCK, end - first), start = (set * all + first) * dimensions;
         const real *coordinates = (const real *)sorting->points->data + start;
@@ -243,10 +246,11 @@ static struct sorted *new_sorted(gpud_call *call, const struct nufft_points *poi
     choose_bins(layout, points->count, &shape);
     int64_t used = points->sets * points->count, entries = used + SPARE_ENTRIES;
     int64_t starts = points->sets * (shape.bin_count + 1);
-    struct sorted *sorted = call->host->plan_memory(
-        call, sizeof shape + entries * layout->rank * sizeof(word) + (entries + starts) * 4, 1);
+    size_t bytes = sizeof shape + entries * layout->rank * sizeof(word) + (entries + starts) * 4;
+    struct sorted *sorted = call->host->plan_memory(call, bytes, 1);
     if (!sorted)
         return NULL;
+    fft_touch_pages(call, sorted, bytes);
     word *next = (word *)(sorted + 1);
     for (int axis = 0; axis < layout->rank; axis++, next += entries) {
         shape.positions[axis] = next;

@@ -148,10 +148,13 @@ static gpud_status prepare(struct sense_run *run) {
     bool is_small = c.grid_size * SIMD_BYTES <= SMALL_GRID_BYTES;
     int64_t group = is_small ? sense_least(call->threads, run->problem.coils) : 1;
     run->convolution.group = group;
-    run->convolution.grids = call->host->scratch(call, (size_t)(group * c.grid_size) * SIMD_BYTES);
+    size_t bytes = (size_t)(group * c.grid_size) * SIMD_BYTES;
+    if (!(run->convolution.grids = call->host->scratch(call, bytes)))
+        return GPUD_NO_MEMORY;
+    fft_touch_pages(call, run->convolution.grids, bytes);
     run->convolution.buffers =
         call->host->scratch(call, (size_t)(call->threads * c.buffer_size) * SIMD_BYTES);
-    return run->convolution.grids && run->convolution.buffers ? GPUD_OK : GPUD_NO_MEMORY;
+    return run->convolution.buffers ? GPUD_OK : GPUD_NO_MEMORY;
 }
 
 static gpud_status convolve(struct sense_run *run, const void *image, void *target) {
