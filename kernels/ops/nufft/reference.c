@@ -1,7 +1,6 @@
 /* The definitions, summed term by term in double. */
 #include <complex.h>
 #include <math.h>
-#include <string.h>
 
 #include "kernels/common/stop.h"
 #include "kernels/ops/nufft/outliers.h"
@@ -34,8 +33,9 @@ static double complex complex_at(const gpud_tensor *tensor, int64_t index) {
                                      : ((const double complex *)tensor->data)[index];
 }
 
-static void round_into(gpud_tensor *tensor, const double complex *sums) {
-    for (int64_t i = 0, count = gpud_tensor_elements(tensor); i < count; i++) {
+static void round_into(const gpud_call *call, gpud_tensor *tensor, const double complex *sums) {
+    for (int64_t i = 0, count = gpud_tensor_elements(tensor); i < count && !should_stop_at(call, i);
+         i++) {
         if (tensor->dtype == GPUD_C64)
             ((float complex *)tensor->data)[i] = (float complex)sums[i];
         else if (tensor->dtype == GPUD_C128)
@@ -47,14 +47,20 @@ static void round_into(gpud_tensor *tensor, const double complex *sums) {
     }
 }
 
+/* Returns NULL if memory runs out or the call is stopped. */
 static double complex *zeros(gpud_call *call, int64_t count) {
-    size_t bytes = (size_t)count * sizeof(double complex);
-    double complex *memory = call->host->scratch(call, bytes);
-    return memory ? memset(memory, 0, bytes) : NULL;
+    double complex *memory = call->host->scratch(call, (size_t)count * sizeof *memory);
+    for (int64_t i = 0; memory && i < count; i++) {
+        if (should_stop_at(call, i))
+            return NULL;
+        memory[i] = 0;
+    }
+    return memory;
 }
 
 static bool raises(const gpud_call *call, const struct nufft_points *points) {
-    for (int64_t i = 0; i < points->sets * points->count * points->dimensions; i++) {
+    for (int64_t i = 0;
+         i < points->sets * points->count * points->dimensions && !should_stop_at(call, i); i++) {
         if (!(fabs(real_at(points, i)) <= points->bound)) {
             gpud_raise(call, points->refusal + i);
             return true;
@@ -122,6 +128,8 @@ static void add_terms(struct reference *r, int64_t transform, int64_t set, int64
         for (node[1] = 0; node[1] < r->shape[1]; node[1]++) {
             double complex row_factor = r->factors[0][node[0]] * r->factors[1][node[1]];
             for (node[2] = 0; node[2] < r->shape[2]; node[2]++, k++) {
+                if (should_stop_at(r->call, k))
+                    return;
                 double complex factor = row_factor * r->factors[2][node[2]];
                 int64_t from = problem->spreads ? source * count + point : source * modes + k;
                 int64_t to = problem->spreads ? target * modes + k : target * count + point;
@@ -227,15 +235,18 @@ static gpud_status sum_all(struct reference *r, enum nufft_operator op) {
 gpud_status nufft_reference(gpud_call *call, enum nufft_operator op) {
     struct reference r = {call, .is_gridding = op == NUFFT_INTERP || op == NUFFT_SPREAD};
     nufft_describe(call, op, &r.problem);
-    if (raises(call, &r.problem.points) || raises(call, &r.problem.frequencies))
+    if (raises(call, &r.problem.points) || raises(call, &r.problem.frequencies) ||
+        should_stop(call))
         return GPUD_OK;
     if (!(r.sums = zeros(call, gpud_tensor_elements(&call->outputs[0]))))
         return GPUD_NO_MEMORY;
     if (op == NUFFT_GRAD && !(r.point_sums = zeros(call, gpud_tensor_elements(&call->outputs[1]))))
         return GPUD_NO_MEMORY;
     gpud_status status = sum_all(&r, op);
-    round_into(&call->outputs[0], r.sums);
+    if (status)
+        return status;
+    round_into(call, &call->outputs[0], r.sums);
     if (op == NUFFT_GRAD)
-        round_into(&call->outputs[1], r.point_sums);
-    return status;
+        round_into(call, &call->outputs[1], r.point_sums);
+    return GPUD_OK;
 }

@@ -19,14 +19,15 @@ static double complex complex_at(const gpud_tensor *tensor, int64_t index) {
 }
 
 /* These copy item `index` of a batch whose items have `count` elements. */
-static void read_item(const gpud_tensor *tensor, int64_t index, int64_t count, double complex *to) {
-    for (int64_t i = 0; i < count; i++)
+static void read_item(const gpud_call *call, const gpud_tensor *tensor, int64_t index,
+                      int64_t count, double complex *to) {
+    for (int64_t i = 0; i < count && !should_stop_at(call, i); i++)
         to[i] = complex_at(tensor, index * count + i);
 }
 
-static void write_item(const gpud_tensor *tensor, int64_t index, int64_t count,
-                       const double complex *from) {
-    for (int64_t i = 0; i < count; i++) {
+static void write_item(const gpud_call *call, const gpud_tensor *tensor, int64_t index,
+                       int64_t count, const double complex *from) {
+    for (int64_t i = 0; i < count && !should_stop_at(call, i); i++) {
         if (tensor->dtype == GPUD_C64)
             ((float complex *)tensor->data)[index * count + i] = (float complex)from[i];
         else
@@ -74,8 +75,9 @@ static double complex visit_row(const struct reference *reference, int64_t coil,
 /* samples = A image, or image = A^H samples. */
 static void encode(const struct reference *reference, bool is_adjoint, double complex *image) {
     const struct sense_problem *problem = &reference->problem;
-    if (is_adjoint)
-        memset(image, 0, (size_t)problem->pixels * sizeof *image);
+    for (int64_t i = 0; is_adjoint && i < problem->pixels && !should_stop_at(reference->call, i);
+         i++)
+        image[i] = 0;
     for (int64_t point = 0; point < problem->points && !should_stop(reference->call); point++) {
         set_phases(reference, point);
         for (int64_t coil = 0; coil < problem->coils; coil++) {
@@ -154,21 +156,21 @@ static void run_image(const struct reference *reference, int64_t index) {
     const gpud_tensor *source = reference->call->inputs, *target = reference->call->outputs;
     int64_t pixels = problem->pixels, samples = problem->coils * problem->points;
     if (problem->task == SENSE_FORWARD) {
-        read_item(source, index, pixels, reference->direction);
+        read_item(reference->call, source, index, pixels, reference->direction);
         encode(reference, false, reference->direction);
         weigh(reference);
-        write_item(target, index, samples, reference->samples);
+        write_item(reference->call, target, index, samples, reference->samples);
     } else if (problem->task == SENSE_NORMAL) {
-        read_item(source, index, pixels, reference->direction);
+        read_item(reference->call, source, index, pixels, reference->direction);
         apply_normal(reference);
-        write_item(target, index, pixels, reference->change);
+        write_item(reference->call, target, index, pixels, reference->change);
     } else {
-        read_item(source, index, samples, reference->samples);
+        read_item(reference->call, source, index, samples, reference->samples);
         weigh(reference);
         encode(reference, true, reference->residual);
         if (problem->task == SENSE_SOLVE)
             solve(reference, index);
-        write_item(target, index, pixels,
+        write_item(reference->call, target, index, pixels,
                    problem->task == SENSE_SOLVE ? reference->solution : reference->residual);
     }
 }
