@@ -37,22 +37,30 @@ enum {
     (name) += 1.0f;         \
     OPAQUE(name, VECTOR_REGISTER);
 
-#define DEFINE_VECTOR_LOOP(name, bytes)                               \
-    static void name(void) {                                          \
+#define VECTOR_LOOP(bytes)                                            \
+    do {                                                              \
         typedef float vector __attribute__((vector_size(bytes)));     \
         EACH_CHAIN(DECLARE_CHAIN)                                     \
         for (int at = 0; at < VECTOR_BYTES; at += CHAINS * (bytes)) { \
             EACH_CHAIN(ADVANCE_CHAIN)                                 \
         }                                                             \
-    }
+    } while (0)
 
-DEFINE_VECTOR_LOOP(vector_loop_baseline, 16)
+static void vector_loop_baseline(void) {
+    VECTOR_LOOP(16);
+}
+
 #ifdef __x86_64__
-__attribute__((target("avx2"))) DEFINE_VECTOR_LOOP(vector_loop_avx2, 32)
-    __attribute__((target("avx512f"))) DEFINE_VECTOR_LOOP(vector_loop_avx512, 64)
+__attribute__((target("avx2"))) static void vector_loop_avx2(void) {
+    VECTOR_LOOP(32);
+}
+
+__attribute__((target("avx512f"))) static void vector_loop_avx512(void) {
+    VECTOR_LOOP(64);
+}
 #endif
 
-        static void vector_loop(gpud_isa isa) {
+static void vector_loop(gpud_isa isa) {
 #ifdef __x86_64__
     if (isa >= GPUD_ISA_AVX2) {
         (isa == GPUD_ISA_AVX2 ? vector_loop_avx2 : vector_loop_avx512)();
