@@ -63,6 +63,12 @@ def test_bad_arguments_are_refused(keywords, message):
         gpud.rfftn(X, **keywords)
 
 
+@pytest.mark.parametrize(("dtype", "double"), [("g", "float64"), ("G", "complex128")])
+def test_long_double_is_refused_with_the_cast_that_works(dtype, double):
+    with pytest.raises(gpud.InvalidError, match=rf"at most double precision.*np\.{double}"):
+        gpud.fftn(np.ones(4, dtype))
+
+
 def test_rfftn_refuses_complex_values():
     with pytest.raises(TypeError, match="must be real"):
         gpud.rfftn(X + 0j)

@@ -172,12 +172,22 @@ def test_bad_arguments_are_refused_with_the_value_and_the_rule():
         "auto, toeplitz or transforms": lambda: Sense(points, maps, method="fast"),
         r"must be an image's, \[12, 9\]": lambda: sense.forward(maps[0].T),
         r"the coils and the points, \[3, 400\]": lambda: sense.solve(y[1:], progress=True),
+        r"y has shape \(400,\).* \(3, 400\)$": lambda: sense.adjoint(y[0]),
+        r"for one coil pass y\[None\]": lambda: Sense(points, maps[:1]).solve(y[0]),
         "iterations is -1": lambda: sense.solve(y, -1, progress=True),
         r"it must be \[samples, 3\]": lambda: density_compensation(points, (4, 4, 4)),
         "shape is": lambda: density_compensation(points, (0, 4)),
     }.items():
         with pytest.raises(gpud.InvalidError, match=message):
             call()
+
+
+def test_register_backend_names_the_package_that_it_needs(script):
+    script("""
+import sys, gpud.mri
+sys.modules["mrinufft"] = None
+assert "pip install mri-nufft" in refusal(ModuleNotFoundError, gpud.mri.register_backend)
+""")
 
 
 def test_it_pickles():

@@ -83,6 +83,12 @@ def _array(caller: str, x: Any) -> Array:
         x = np.asarray(x)
     if isinstance(x, np.ndarray) and x.dtype == object:
         x = x.astype(np.float64)
+    if isinstance(x, np.ndarray | np.generic) and x.dtype.char in "gG":
+        double = "float64" if x.dtype.kind == "f" else "complex128"
+        raise InvalidError(
+            f"{caller}: x is {x.dtype}, and gpud has at most double precision; "
+            f"pass x.astype(np.{double}), or use scipy.fft"
+        )
     array = _convert.input_array(caller, 0, x)
     return array if _convert.is_stand_in(array) else np.asarray(array)
 

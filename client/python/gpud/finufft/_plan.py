@@ -42,6 +42,8 @@ class Plan:
     +1. The options are `on`, `timeout` and FINUFFT's, such as modeord=1 for the order of an FFT.
     """
 
+    __module__ = "gpud.finufft"
+
     def __init__(
         self,
         nufft_type: int,
@@ -99,6 +101,13 @@ class Plan:
     def n_trans(self) -> int:
         """How many transforms one execution has."""
         return self._n_trans
+
+    def __repr__(self) -> str:
+        size = f"{self.dim}D" if self._type == 3 else f"{self._n_modes} modes"
+        return (
+            f"<gpud.finufft.Plan of type {self._type}, {size}, {self._dtype}, "
+            f"n_trans={self._n_trans}>"
+        )
 
     def setpts(
         self,

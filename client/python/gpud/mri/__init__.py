@@ -12,4 +12,10 @@ __all__ = ["Sense", "density_compensation", "register_backend"]
 
 def register_backend() -> None:
     """Makes mrinufft.get_operator("gpud") work. It needs the package mri-nufft."""
-    from . import _backend  # noqa: F401
+    try:
+        from . import _backend  # noqa: F401
+    except ModuleNotFoundError as error:
+        if (error.name or "").partition(".")[0] != "mrinufft":
+            raise
+        message = f"register_backend: {error}; install it with `pip install mri-nufft`"
+        raise ModuleNotFoundError(message, name=error.name) from error

@@ -67,19 +67,22 @@ class Sense:
 
     @property
     def points(self) -> Array:
+        """The trajectory, as a constant."""
         return self._points
 
     @property
     def maps(self) -> Array:
+        """The coil maps, as a constant."""
         return self._maps
 
     @property
     def weights(self) -> Array | None:
+        """The diagonal of W, as a constant, or None if W is the identity."""
         return self._weights
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of one image."""
+        """The shape of one image."""
         return tuple(self._maps.shape[1:])
 
     def __repr__(self) -> str:
@@ -90,6 +93,16 @@ class Sense:
 
     def _source(self, caller: str, value: Input) -> Array:
         return _arguments.cast(_arguments.numbers(caller, 0, value), self._maps.dtype)
+
+    def _samples(self, caller: str, value: Input) -> Array:
+        y = self._source(caller, value)
+        if y.ndim == 1:
+            advice = ", so for one coil pass y[None]" if len(self._maps) == 1 else ""
+            raise InvalidError(
+                f"{caller}: y has shape {y.shape}; it must be [coils, samples], here "
+                f"{(len(self._maps), len(self._points))}{advice}"
+            )
+        return y
 
     def _run(self, op: str, source: Array, weights: Array | None, **keywords: Any) -> Any:
         return _gpud.run(
@@ -104,7 +117,7 @@ class Sense:
 
     def adjoint(self, y: Input, *, on: Place = None, timeout: float | None = None) -> Array:
         """A^H y, from [..., coils, samples] to [..., *image]. The weights are not applied."""
-        y = self._source("adjoint", y)
+        y = self._samples("adjoint", y)
         image: Array = self._run("gpud.sense", y, None, mode="adjoint", on=on, timeout=timeout)
         return image
 
@@ -162,7 +175,7 @@ class Sense:
 
         `progress` shows a line on standard error. By default it does so if that is a terminal.
         """
-        y = self._source("solve", y)
+        y = self._samples("solve", y)
         keywords: dict[str, Any] = {"iterations": iterations, "damping": damping, "rtol": rtol}
         keywords |= {"on": on, "timeout": timeout}
         if progress is None:
