@@ -116,7 +116,6 @@ def class_facts(name, kind):
 def module_facts(path, module):
     yield f"{path}: module"
     if module.__name__ != path:  # It is a second name, and the contents are listed under the first.
-        yield f"{path} stands for: {module.__name__}"
         return
     if module.__all__:
         yield f"{path}.__all__: {as_set(module.__all__)}"
