@@ -50,11 +50,16 @@ def main() -> None:
     arguments = parser.parse_args()
     if len(arguments.files) not in (0, 2) or len({f.resolve() for f in arguments.files}) == 1:
         parser.error("give an input and a different output, or neither")
+    if not 0 <= arguments.sigma < np.inf or arguments.block < 1:
+        parser.error("--sigma must be finite and at least 0, and --block at least 1")
     with tempfile.TemporaryDirectory() as folder:
         source, target = arguments.files or (Path(folder, "noise.npy"), Path(folder, "smooth.npy"))
         if not arguments.files:
             np.save(source, np.random.default_rng(0).random((256, 256, 256), np.float32))
-        smooth_file(source, target, arguments.sigma, arguments.block)
+        try:
+            smooth_file(source, target, arguments.sigma, arguments.block)
+        except (OSError, ValueError) as error:
+            parser.exit(1, f"dask_blocks: {error}\n")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ its own core. Where a daemon already serves the machine, leave out gpud.serve().
 Pillow and, to compare with, SciPy.
 """
 
+# The linters run without PyTorch, so they cannot see the base class of Patches.
 # mypy: disable-error-code=misc
 
 import argparse
@@ -27,7 +28,7 @@ from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 
 Array = NDArray[Any]
-Sample = tuple[Array, Array, int, str]  # The image, its labels, and who made them and where.
+Sample = tuple[Array, Array, int, str]  # The image, its labels, the worker's pid and the device.
 
 # Each organ's brightness, centre and half-axes, in a scan that spans -1 to 1.
 ORGANS = [
@@ -37,6 +38,7 @@ ORGANS = [
     (1.0, (0, 0.38, 0), (0.8, 0.1, 0.12)),
 ]
 COLOURS = np.array([(0, 0, 0), (70, 90, 160), (230, 120, 60), (90, 190, 120), (240, 230, 140)])
+GRID = 6  # The bend is random at this many points on each axis, and linear between them.
 
 
 def make_scan(side: int) -> tuple[Array, Array]:
@@ -51,24 +53,28 @@ def make_scan(side: int) -> tuple[Array, Array]:
     return brightness[labels] + 0.04 * noise, labels
 
 
-def augment(nd: Any, image: Array, labels: Array, size: int, seed: int) -> tuple[Array, Array]:
-    """Cuts a turned and bent patch, blurs it, lowers its resolution and changes its contrast.
+def random_grid(rng: np.random.Generator, scan_size: int, size: int) -> Array:
+    """Where a coarse grid over the patch lands in the scan, once it is turned, scaled and bent."""
+    # For any skew-symmetric matrix S, (I - S)^-1 (I + S) is a rotation.
+    skew = np.cross(np.eye(3), rng.uniform(-0.25, 0.25, 3))
+    matrix = rng.uniform(0.85, 1.15) * np.linalg.solve(np.eye(3) - skew, np.eye(3) + skew)
+    centred = np.indices((GRID,) * 3) * (size - 1) / (GRID - 1) - (size - 1) / 2
+    grid = np.tensordot(matrix, centred, 1) + (scan_size - 1) / 2
+    return np.asarray(grid + rng.normal(0, size / 50, grid.shape), np.float32)
 
-    `nd` is gpud.ndimage or scipy.ndimage.
-    """
+
+def augment(ndimage: Any, scan: Array, labels: Array, size: int, seed: int) -> tuple[Array, Array]:
+    """Returns a random patch and its labels. `ndimage` is gpud.ndimage or scipy.ndimage."""
     rng = np.random.default_rng(seed)
-    turn = np.cross(np.eye(3), rng.uniform(-0.25, 0.25, 3))
-    matrix = rng.uniform(0.85, 1.15) * np.linalg.solve(np.eye(3) - turn, np.eye(3) + turn)
-    corners = np.mgrid[:6, :6, :6] * (size - 1) / 5 - (size - 1) / 2
-    coarse = np.tensordot(matrix, corners, 1) + (len(image) - 1) / 2
-    coarse += rng.normal(0, size / 50, coarse.shape)
-    points = nd.zoom(coarse.astype(np.float32), (1, *[size / 6] * 3), order=1, mode="nearest")
+    grid = random_grid(rng, len(scan), size)
+    points = ndimage.zoom(grid, (1, *[size / GRID] * 3), order=1, mode="nearest")
+    image = ndimage.map_coordinates(scan, points, order=3)
 
-    x = nd.gaussian_filter(nd.map_coordinates(image, points, order=3), rng.uniform(0.5, 1))
-    x = x[::2, ::2, ::2]
-    x = nd.zoom(x, size / len(x), order=3, mode="nearest", grid_mode=True)
-    x = ((x - x.min()) / (x.max() - x.min())) ** rng.uniform(0.7, 1.5)
-    return (x - x.mean()) / x.std(), nd.map_coordinates(labels, points, order=0)
+    # Imitate a worse scanner: blur, lose half the resolution, and change the contrast.
+    image = ndimage.gaussian_filter(image, rng.uniform(0.5, 1))[::2, ::2, ::2]
+    image = ndimage.zoom(image, size / len(image), order=3, mode="nearest", grid_mode=True)
+    image = ((image - image.min()) / (image.max() - image.min())) ** rng.uniform(0.7, 1.5)
+    return (image - image.mean()) / image.std(), ndimage.map_coordinates(labels, points, order=0)
 
 
 class Patches(Dataset[Sample]):
@@ -87,6 +93,7 @@ class Patches(Dataset[Sample]):
         return self.count
 
     def __getitem__(self, index: int) -> Sample:
+        # The index is the seed, so every epoch is the same. In training, draw a new seed here.
         image, labels = self.augment(*self.scan, self.size, index)
         call = gpud.last_call() if self.uses_gpud else None
         return image, labels, os.getpid(), call.device_name if call else "SciPy"
@@ -120,11 +127,13 @@ def load(patches: Patches, workers: int) -> tuple[float, list[Array]]:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--size", type=int, default=128, help="voxels on a patch's side (128)")
     parser.add_argument("--workers", type=int, default=2, help="forked processes (2)")
     parser.add_argument("--samples", type=int, default=100, help="patches to make with gpud (100)")
-    parser.add_argument("--out", type=Path, default=Path("patches.png"), help="(patches.png)")
+    parser.add_argument(
+        "--out", type=Path, default=Path("patches.png"), help="the picture to write"
+    )
     options = parser.parse_args(arguments)
     if options.size < 8 or options.workers < 1 or options.samples < 1:
         parser.error("--size must be at least 8, and --workers and --samples at least 1")
@@ -134,6 +143,7 @@ def main(arguments: list[str] | None = None) -> None:
     patches = Patches(options.size, options.samples)
     with gpud.serve():
         rate, pictures = load(patches, options.workers)
+    # SciPy takes long enough that one patch for each worker will do.
     scipy_rate, _ = load(Patches(options.size, options.workers, uses_gpud=False), options.workers)
     print(f"samples per second: {rate:.1f} with gpud, {scipy_rate:.2f} with SciPy")
     try:

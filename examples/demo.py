@@ -1,4 +1,7 @@
-"""Rotates a picture and takes a distance transform of it, in the daemon that GPUD_SOCKET names."""
+"""Rotates a picture and takes a distance transform of it, in the daemon that GPUD_SOCKET names.
+
+`./dev demo` starts a private daemon and runs this.
+"""
 
 import argparse
 import math
@@ -39,28 +42,30 @@ def read_picture(path: Path) -> Pixels:
         sys.exit(f"demo: cannot read {str(path)!r} as a picture: {error}")
 
 
-def rotation(degrees: float, height: int, width: int) -> NDArray[np.float32]:
-    """The transform that takes an output pixel to its source, for a turn about the centre."""
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    x, y = (width - 1) / 2, (height - 1) / 2
-    return np.array(
-        [cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y, 0, 0], np.float32
-    )
-
-
 def shade(distances: NDArray[np.float32]) -> Pixels:
     """Brighter is farther, with contour bands."""
     finite = np.where(np.isfinite(distances), distances, 0)
-    share = finite / max(float(finite.max()), 1)
-    return np.asarray(np.sqrt(share) * (225 + 30 * np.cos(75 * share)), np.uint8)
+    fraction = finite / max(float(finite.max()), 1)
+    return np.asarray(np.sqrt(fraction) * (225 + 30 * np.cos(75 * fraction)), np.uint8)
 
 
 def save(pixels: Pixels, path: Path, op: str) -> None:
+    """Writes the result of the last call, and says where that call ran."""
     Image.fromarray(pixels).save(path)
     call = gpud.last_call()
     assert call is not None
     print(f"{op} ran on {call.device_name}" + (f", because {call.why}" if call.why else ""))
     print(f"  wrote {path}")
+
+
+def run_operators(picture: Pixels, folder: Path) -> None:
+    rotated = gpud.image.rotate(picture, math.radians(20), "bilinear", on="daemon")
+    save(rotated, folder / "rotated.png", "rotate")
+
+    brightness = picture.mean(axis=2)
+    is_light = brightness > (brightness.min() + brightness.mean()) / 2
+    distances = gpud.euclidean_distance_transform(is_light.astype(np.uint8), on="daemon")
+    save(shade(distances), folder / "distance.png", "euclidean_distance_transform")
 
 
 def main() -> None:
@@ -69,18 +74,13 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path(), help="the folder to write to")
     options = parser.parse_args()
     picture = read_picture(options.picture) if options.picture else draw_sample()
-    options.out.mkdir(parents=True, exist_ok=True)
-    if not options.picture:
-        Image.fromarray(picture).save(options.out / "sample.png")
-
-    transform = rotation(20, picture.shape[0], picture.shape[1])
-    rotated = gpud.projective_transform(picture, transform, interpolation="bilinear", on="daemon")
-    save(rotated, options.out / "rotated.png", "projective_transform")
-
-    brightness = picture.mean(axis=2)
-    is_light = brightness > (brightness.min() + brightness.mean()) / 2
-    distances = gpud.euclidean_distance_transform(is_light.astype(np.uint8), on="daemon")
-    save(shade(distances), options.out / "distance.png", "euclidean_distance_transform")
+    try:
+        options.out.mkdir(parents=True, exist_ok=True)
+        if not options.picture:
+            Image.fromarray(picture).save(options.out / "sample.png")
+        run_operators(picture, options.out)
+    except (gpud.Error, OSError) as error:
+        sys.exit(f"demo: {error}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,6 @@
-/* cc gelu.c $(pkg-config --cflags --libs gpud-client) */
+/* Runs one operator on three floats, and says where it ran and why.
+ *
+ * cc gelu.c $(pkg-config --cflags --libs gpud-client) */
 #include <gpud/gpud.h>
 #include <stdio.h>
 

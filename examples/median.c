@@ -1,4 +1,6 @@
-/* Calls the operator of examples/pack, which need be installed only where the daemon runs. */
+/* Calls the operator of examples/pack. Only the daemon needs to have that pack.
+ *
+ * cc median.c $(pkg-config --cflags --libs gpud-client) */
 #include <gpud/gpud.h>
 #include <stdio.h>
 

@@ -1,8 +1,8 @@
 """Simulates a multi-coil radial MRI scan of a phantom, and reconstructs it by conjugate gradients.
 
-reconstruct() does so with gpud.mri. To write a solver of your own, start from the same job in
-reconstruct_in_numpy(), which --numpy runs. It is NumPy code under gpud.function, so its images and
-samples stay on the device from step to step.
+reconstruct() does that with gpud.mri. To write a solver of your own, start from
+reconstruct_in_numpy(), which --numpy runs. It does the same in NumPy code under gpud.function, so
+its images and samples stay on the device from step to step.
 """
 
 import argparse
@@ -69,7 +69,7 @@ def radial_trajectory(size: int, spokes: int) -> Real:
 
 
 def radial_weights(points: Real, size: int, spokes: int) -> Real:
-    """The share of k-space that each sample stands for. Spokes crowd at the centre.
+    """The fraction of k-space that each sample covers, which is least where the spokes meet.
 
     For a trajectory that has no such formula, there is gpud.mri.density_compensation.
     """
@@ -85,7 +85,7 @@ def add_noise(samples: Complex) -> Complex:
 
 
 def reconstruct(phantom: Complex, coils: int, spokes: int, steps: int) -> tuple[Complex, Complex]:
-    """Scans the phantom. Returns the images that gridding and conjugate gradients make of that."""
+    """Scans the phantom, and returns its images by gridding and by conjugate gradients."""
     points = radial_trajectory(len(phantom), spokes)
     weights = radial_weights(points, len(phantom), spokes)
     sense = gpud.mri.Sense(points, coil_sensitivities(len(phantom), coils), weights, tol=TOL)
@@ -120,30 +120,30 @@ class Scanner:
             grid_shape=self.sensitivities.shape[1:],
             tol=TOL,
         )
-        # The sum of conj(sensitivities) * coil_images. The sensitivities are no argument, so NumPy
-        # would conjugate them on every call, and the result would have to be uploaded.
+        # This is the sum of conj(sensitivities) * coil_images. gpud records only expressions that
+        # involve an argument, so sensitivities.conj() would be computed and uploaded on every call.
         image: Complex = (self.sensitivities * coil_images.conj()).sum(axis=0).conj()
         return image
 
 
-def ratio(top: Any, bottom: Any) -> Real:
-    """0 once nothing is left to solve. An `if` would need the value, and a trip for each step."""
+def divide_or_zero(top: Any, bottom: Any) -> Real:
+    """`bottom` is 0 once the solver has converged. Testing it with `if` would cut the request."""
     quotient: Real = top / np.where(bottom > 0, bottom, np.inf)
     return quotient
 
 
 @gpud.function
 def conjugate_gradients(apply: Callable[[Complex], Complex], goal: Complex, steps: int) -> Complex:
-    """Approaches the solution of apply(x) = goal, for a Hermitian, positive map."""
+    """Approaches the solution of apply(x) = goal, for a Hermitian, positive definite `apply`."""
     solution, residual, direction = np.zeros_like(goal), goal.copy(), goal.copy()
     energy = np.vdot(residual, residual).real
     for _ in range(steps):
         change = apply(direction)
-        length = ratio(energy, np.vdot(direction, change).real)
+        length = divide_or_zero(energy, np.vdot(direction, change).real)
         solution += length * direction
         residual -= length * change
         energy, previous_energy = np.vdot(residual, residual).real, energy
-        direction *= ratio(energy, previous_energy)
+        direction *= divide_or_zero(energy, previous_energy)
         direction += residual
     return solution
 
@@ -159,7 +159,7 @@ def reconstruct_in_numpy(
 
 
 def draw_panels(panels: dict[str, Complex]) -> Image.Image:
-    """The magnitudes side by side, under their names, with the dark tones lifted."""
+    """The magnitudes side by side, under their names. A gamma of 0.7 shows faint streaks."""
     side, margin = 384, 20
     picture = Image.new("L", (side * len(panels), side + margin))
     for index, (name, image) in enumerate(panels.items()):
@@ -200,8 +200,8 @@ def main() -> None:
     print(f"the solver ran on {call.device_name}" + (f", because {call.why}" if call.why else ""))
     results = {"gridding": gridded, "conjugate gradients": solved}
     for name, image in results.items():
-        miss = np.linalg.norm(image - phantom) / np.linalg.norm(phantom)
-        print(f"relative error of {name}: {miss:.4f}")
+        relative_error = np.linalg.norm(image - phantom) / np.linalg.norm(phantom)
+        print(f"relative error of {name}: {relative_error:.4f}")
     picture = draw_panels(
         {"phantom": phantom, **results, "its error, times 5": 5 * (solved - phantom)}
     )

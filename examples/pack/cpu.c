@@ -93,6 +93,7 @@ static void filter(void *call, int64_t begin, int64_t end, uint32_t thread) {
     filter_lines(call, begin, end);
 }
 
+/* The same code again, for the compiler to vectorise with AVX2. */
 #ifdef __x86_64__
 __attribute__((target("avx2")))
 #endif

@@ -27,12 +27,13 @@ static gpud_status infer(gpud_call *call) {
     return GPUD_OK;
 }
 
+/* About how many nanoseconds one core takes. The exchanges grow with the square of the taps. */
 static double cost(const gpud_call *call) {
     double taps = (double)(call->args[0].integer * call->args[0].integer);
     return 0.008 * taps * taps * (double)gpud_tensor_bytes(&call->inputs[0]);
 }
 
-/* Each image is an item. A single one becomes [1, H, W, C]. */
+/* Lets a GPU join small requests, by showing every input as a batch [N, H, W, C]. */
 static uint32_t batch(const gpud_call *call, gpud_tensor *layouts) {
     struct median_job job = median_job_of(call);
     if (layouts[0].rank < 4)

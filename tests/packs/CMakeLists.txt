@@ -50,5 +50,5 @@ set_target_properties(unreserved-gpud-client PROPERTIES SOVERSION 0)
 
 # Built here so that the compiler and the linters see them; tests/install builds and runs them.
 file(GLOB sources CONFIGURE_DEPENDS ../../examples/pack/*.c)
-add_library(example-pack OBJECT ${sources} ../../examples/median.c)
+add_library(example-pack OBJECT ${sources} ../../examples/median.c ../../examples/threshold_pack.c)
 target_link_libraries(example-pack PRIVATE gpud-client)
