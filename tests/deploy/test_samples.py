@@ -55,8 +55,8 @@ def venv(tmp_path):
     return f"{tmp_path}/venv/bin:/usr/sbin:/usr/bin"
 
 
-def test_the_readme_starts_the_service(machine):
-    machine.run(PRELUDE + sample("README.md", "apt install"))
+def test_the_guide_starts_the_service(machine):
+    machine.run(PRELUDE + sample("docs/guides/share-a-gpu.md", "apt install"))
     machine.run("gpudctl ping", user="member")
 
 
@@ -127,7 +127,7 @@ def test_plain_cmake_builds_and_installs(tmp_path):
 def test_the_image_can_be_copied(image, tmp_path):
     """There is no registry, so a folder stands in for one."""
     need("skopeo")
-    code = sample("docs/reference/kubeflow.md", "skopeo").replace("docker://", "oci:")
+    code = sample("docs/guides/sidecar.md", "skopeo").replace("docker://", "oci:")
     shell(code, checkout(tmp_path, image), REGISTRY=tmp_path / "gpud/build")
     copied = output_of("skopeo", "inspect", "--config", f"oci:{tmp_path}/gpud/build/gpud")
     assert json.loads(copied)["config"]["Entrypoint"] == ["/usr/bin/gpud"]
@@ -138,7 +138,7 @@ def test_kubectl_makes_the_pod_and_the_list_of_images(tmp_path):
     with running_cluster(tmp_path) as cluster:
         kubectl = f'kubectl() {{ {cluster.shell_command()} "$@"; }}\n'
         pod, images = (
-            sample("docs/reference/kubeflow.md", "apply"),
+            sample("docs/guides/sidecar.md", "apply"),
             sample("docs/reference/kubeflow.md", "configmap"),
         )
         cluster.add_namespace("steps", "restricted")
@@ -160,7 +160,7 @@ def sidecar_images(pipeline):
 def test_the_example_pipeline_compiles(wheel, venv, tmp_path):
     folder = checkout(tmp_path, wheel)
     shell(
-        sample("docs/reference/kubeflow.md", "kubeflow/pipeline.py"),
+        sample("docs/guides/sidecar.md", "kubeflow/pipeline.py"),
         folder,
         PATH=venv,
         REGISTRY=REGISTRY,
@@ -169,8 +169,8 @@ def test_the_example_pipeline_compiles(wheel, venv, tmp_path):
 
 
 @pytest.mark.quick
-def test_the_readmes_pipeline_compiles(tmp_path):
-    (tmp_path / "sample.py").write_text(sample("README.md", "add_sidecar"))
+def test_the_guides_pipeline_compiles(tmp_path):
+    (tmp_path / "sample.py").write_text(sample("docs/guides/sidecar.md", "add_sidecar"))
     result = Sdk("kfp", tmp_path).run("python", "sample.py")
     assert result.returncode == 0, result.stderr
     assert sidecar_images(tmp_path / "pipeline.yaml") == [f"gpud:{gpud.__version__}"]

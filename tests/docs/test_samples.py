@@ -37,7 +37,7 @@ NOT_RUN = {
     find("docs/contributing/simgpu.md", "simgpu: finding"),  # An illustration.
     find("README.md", "./dev demo"),  # These two run the tests, so the tests cannot run them.
     find("CONTRIBUTING.md", "./dev test"),
-    find("docs/reference/kubeflow.md", "docker build"),  # It needs an engine and a registry.
+    find("docs/guides/sidecar.md", "docker build"),  # It needs an engine and a registry.
 }
 
 

@@ -19,9 +19,7 @@ for path in sys.argv[1:]:
 
 def test_they_print_what_their_pages_say(gpu_daemon, tmp_path):
     blocks = [block for page in PAGES.values() for block in page if block.needs_a_framework]
-    assert {"README.md", "docs/reference/tensorflow.md", "docs/reference/torch.md"} <= {
-        block.page for block in blocks
-    }
+    assert {"docs/guides/from-addons.md", "docs/guides/pytorch.md"} <= {x.page for x in blocks}
     paths = {block: tmp_path / f"{str(block).replace('/', '-')}.py" for block in blocks}
     for block, path in paths.items():
         path.write_text(block.code)

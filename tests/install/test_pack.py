@@ -23,7 +23,7 @@ def test_the_walkthrough_works_on_the_gpu(prefix, simgpu, start_daemon, socket_p
         "bash",
         "-ec",
         f"trap 'kill $(jobs -p) 2>/dev/null || true' EXIT; cd '{ROOT}'\n"
-        + sample("docs/reference/packs.md", "examples/pack"),
+        + sample("docs/guides/write-a-pack.md", "examples/pack"),
         PATH=f"{prefix}/bin:{Path(sys.executable).parent}:{os.environ['PATH']}",
         PYTHONPATH=next(prefix.glob("**/gpud/__init__.py")).parents[1],
         GPUD_ON=None,
