@@ -175,14 +175,8 @@ SIMD_INLINE int64_t transpose_pairs(vu32 *to, const struct rows *rows, int64_t a
                                     int channels) {
     int64_t stride = rows->from_length, step = step_bytes(channels);
     const uint8_t *from = rows->from;
-    /* The CPU follows fewer streams than there are rows, so fetch the next rows meanwhile. */
-    uintptr_t next = (uintptr_t)from + LANES * (stride + at);
-    for (int64_t stop = zoom_min(end, rows->readable - 15); at < stop; at += step, to += step / 2) {
+    for (int64_t stop = zoom_min(end, rows->readable - 15); at < stop; at += step, to += step / 2)
         transpose_step(to, from + at, stride, channels);
-        for (int line = 0; line < LANES * step; line += 64)
-            __builtin_prefetch((const void *)(next + line), 0, 2);
-        next += LANES * step;
-    }
     for (; at < end; at += step, to += step / 2) {
         uint8_t copies[LANES][16] = {0};
         for (int r = 0; r < LANES; r++)
@@ -210,15 +204,22 @@ static NOINLINE void store_bytes(const struct rows *rows, const vu32 *values, in
     }
 }
 
-/* Makes `count` pixels. `columns` starts at pair `origin`. */
+/* Makes `count` pixels. `columns` starts at pair `origin`.
+ *
+ * The CPU follows fewer streams than there are rows. These sums wait for no memory, so meanwhile
+ * they fetch the next LANES rows, from the address `next` on, at the pace that they use these. */
 SIMD_INLINE void blend_columns(vu32 *to, const vu32 *columns, int64_t origin,
                                const struct pass *pass, int64_t pixel, int64_t count,
-                               int channels) {
+                               uintptr_t next, int channels) {
     const struct pair_range *range = pass->ranges + pixel, *end = range + count;
     int64_t stride = pass->pairs;
     const struct pair_weights *weights = pass->weights + pixel * stride;
+    uintptr_t pair_bytes = (uintptr_t)channels * 2 * LANES,
+              fetched = next + range->first * pair_bytes;
     for (; range < end; range++, weights += stride, to += channels) {
         const vu32 *pair = columns + (range->first - origin) * channels;
+        for (; fetched < next + (range->first + range->count) * pair_bytes; fetched += 64)
+            __builtin_prefetch((const void *)fetched, 0, 2);
         vu32 high[4], low[4];
         for (int c = 0; c < channels; c++) {
             high[c] = weigh_pairs(pair[c], weights->high);
@@ -238,9 +239,10 @@ SIMD_INLINE void blend_columns(vu32 *to, const vu32 *columns, int64_t origin,
 }
 
 static NOINLINE void blend_piece(vu32 *to, const vu32 *columns, int64_t origin,
-                                 const struct pass *pass, int64_t pixel, int64_t count) {
+                                 const struct pass *pass, int64_t pixel, int64_t count,
+                                 uintptr_t next) {
     WITH_CHANNELS(pass->job->channels,
-                  blend_columns(to, columns, origin, pass, pixel, count, CHANNELS));
+                  blend_columns(to, columns, origin, pass, pixel, count, next, CHANNELS));
 }
 
 static NOINLINE int64_t transpose_piece(vu32 *to, const struct rows *rows, int64_t at, int64_t end,
@@ -258,6 +260,7 @@ static void resample_rows(const struct pass *pass, const struct rows *rows, vu32
     int64_t buffer_pairs = pass->capacity / channels, last = ranges[pixels - 1].first + pass->pairs;
     int64_t origin = 0, filled = 0, stored = 0, pending = 0, batch = SIMD_BYTES / channels + 1;
     vu32 *values = buffer + pass->capacity + 16;
+    uintptr_t next = (uintptr_t)rows->from + LANES * rows->from_length;
     for (int64_t pixel = 0, count; pixel < pixels; pixel += count) {
         int64_t first = ranges[pixel].first;
         if (first + ranges[pixel].count > filled) {
@@ -274,7 +277,7 @@ static void resample_rows(const struct pass *pass, const struct rows *rows, vu32
         while (count > 1 &&
                ranges[pixel + count - 1].first + ranges[pixel + count - 1].count > filled)
             count--;
-        blend_piece(values + pending, buffer, origin, pass, pixel, count);
+        blend_piece(values + pending, buffer, origin, pass, pixel, count, next);
         for (pending += count * channels; pending >= SIMD_BYTES; stored += SIMD_BYTES) {
             store_bytes(rows, values, stored);
             pending -= SIMD_BYTES;
