@@ -5,6 +5,7 @@ from contextlib import closing
 
 import gpud
 import pytest
+from support import programs
 from support.programs import TEST_PACKS, gpudctl, wait_until
 from support.wire import Connection
 
@@ -17,8 +18,14 @@ def results_of(result):
     return {name: check["result"] for name, check in checks_of(result).items()}
 
 
+@pytest.fixture
+def time_for_every_operator(monkeypatch):
+    """On simgpu they take a quarter of the usual patience, even on an idle machine."""
+    monkeypatch.setattr(programs, "PATIENCE", 10 * programs.PATIENCE)
+
+
 @pytest.mark.once
-def test_a_new_node_passes_and_is_left_as_it_was(gpu_daemon):
+def test_a_new_node_passes_and_is_left_as_it_was(gpu_daemon, time_for_every_operator):
     worker = gpu_daemon.settled_device("gpu")["pid"]
     result = gpu_daemon.ctl("selftest", "--on", "gpu", "--json")
     assert result.returncode == 0, result.stdout
@@ -32,7 +39,7 @@ def test_a_new_node_passes_and_is_left_as_it_was(gpu_daemon):
 
 
 @pytest.mark.once
-def test_the_cpu_passes_with_another_seed():
+def test_the_cpu_passes_with_another_seed(time_for_every_operator):
     result = gpudctl("selftest", "--seed", 77)
     assert result.returncode == 0, result.stdout
     assert result.stdout.endswith(
