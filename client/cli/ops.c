@@ -82,8 +82,9 @@ static void print_schema(const gpud_schema *schema) {
 /* Only a listed name is looked up, because the search for any other would wait for a daemon. */
 static enum outcome describe_one(gpud_client *client, gpud_place place, char **names,
                                  const char *op) {
+    const char *plain = strncmp(op, "gpud.", strlen("gpud.")) == 0 ? op + strlen("gpud.") : op;
     char **name = names;
-    while (*name && strcmp(*name, op) != 0)
+    while (*name && strcmp(*name, op) != 0 && strcmp(*name, plain) != 0)
         name++;
     if (!*name)
         return refuse_unknown("operator", op, (const char *const *)names, "see gpudctl ops");

@@ -24,6 +24,7 @@ def test_without_a_daemon(ctl, socket_path):
     assert str(socket_path) in ctl.fail(3, "status")
     assert b"gelu" in ctl.succeed("ops").stdout
     assert "unknown operator" in ctl.fail(2, "ops", "mirror")
+    assert ctl.succeed("ops", "gpud.zoom").stdout == ctl.succeed("ops", "zoom").stdout
     for place in ("daemon", "gpu"):
         assert str(socket_path) in ctl.fail(3, *GELU, "--on", place, variables={"GPUD_WAIT": 0})
 
