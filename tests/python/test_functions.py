@@ -1,5 +1,6 @@
 """gpud.run's arguments, and the functions made from schemas."""
 
+import importlib
 import inspect
 import pickle
 import pydoc
@@ -155,6 +156,14 @@ def test_help_leads_to_the_modules(script):
         assert all(name in gpud.__doc__ for name in gpud._NEWER)
         assert "import gpud.torch first" in refusal(AttributeError, getattr, gpud, "torch")
     """)
+
+
+@pytest.mark.parametrize("name", ["", ".finufft", ".image", ".mri", ".ndimage", ".noise"])
+def test_help_does_not_spell_out_numpys_types(name):
+    """ArrayLike alone would fill 400 columns. `from __future__ import annotations` prevents it."""
+    functions = [] if name else [gpud.fftn, gpud.function]
+    for thing in (importlib.import_module(f"gpud{name}"), *functions):
+        assert "numpy._typing" not in pydoc.render_doc(thing)
 
 
 def test_attributes_of_every_type(script, mirror_pack):

@@ -1,5 +1,7 @@
 """Several operators in one request."""
 
+from __future__ import annotations
+
 import copy
 import functools
 import operator

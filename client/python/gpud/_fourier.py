@@ -1,5 +1,7 @@
 """gpud.fftn and its relatives: the arguments of scipy.fft, brought to the dft operator."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, SupportsIndex, TypeAlias

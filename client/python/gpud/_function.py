@@ -1,5 +1,7 @@
 """gpud.function. The recording itself is in _recording, which is imported on first use."""
 
+from __future__ import annotations
+
 import functools
 import importlib
 import sys
@@ -37,14 +39,14 @@ class Function(Generic[_P, _R]):
         result: _R = _calling().run(self._body, (arguments, keywords), *self._options)
         return result
 
-    def explain(self, /, *arguments: _P.args, **keywords: _P.kwargs) -> "Explanation":
+    def explain(self, /, *arguments: _P.args, **keywords: _P.kwargs) -> Explanation:
         """Calls the function, and returns an account of its requests, steps, bytes and cuts."""
         log = _calling().Log()
         _calling().run(self._body, (arguments, keywords), *self._options, log)
         explanation: Explanation = log.explanation()
         return explanation
 
-    def __get__(self, instance: object, owner: type | None = None) -> "Function[..., _R]":
+    def __get__(self, instance: object, owner: type | None = None) -> Function[..., _R]:
         if instance is None:
             return self
         if not hasattr(self._body, "__get__") or isinstance(self._body, MethodType):

@@ -1,5 +1,7 @@
 """Calls that do not wait. One thread collects all of them."""
 
+from __future__ import annotations
+
 import concurrent.futures
 import logging
 import os
@@ -56,12 +58,12 @@ class Future(concurrent.futures.Future[Any]):
 
 
 # Whoever takes a request out of here completes its future.
-_pending: dict["_gpud.Request", tuple[Future, Job]] = {}
+_pending: dict[_gpud.Request, tuple[Future, Job]] = {}
 _collector: threading.Thread | None = None
 _collector_lock = threading.Lock()
 
 
-def _complete(request: "_gpud.Request") -> None:
+def _complete(request: _gpud.Request) -> None:
     if (entry := _pending.pop(request, None)) is None:
         return
     future, job = entry

@@ -1,5 +1,7 @@
 """Arrays in memory that the daemon can reach."""
 
+from __future__ import annotations
+
 import math
 import operator
 import sys

@@ -1,5 +1,7 @@
 """gpud.image.resize."""
 
+from __future__ import annotations
+
 import math
 import operator
 from collections.abc import Sequence

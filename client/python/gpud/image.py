@@ -8,6 +8,8 @@ But for resize, the names and the other arguments are those of TensorFlow Addons
 `on` and `timeout` are as for gpud.run.
 """
 
+from __future__ import annotations as _annotations
+
 import math as _math
 import typing as _typing
 
@@ -208,7 +210,7 @@ def random_hsv_in_yiq(
     upper_saturation: float = 1,
     lower_value: float = 1,
     upper_value: float = 1,
-    seed: "int | _np.random.Generator | None" = None,
+    seed: int | _np.random.Generator | None = None,
     *,
     on: _Place = None,
     timeout: float | None = None,

@@ -4,6 +4,8 @@ In a gpud.function it is made where it is used, and takes no memory and no trip.
 the same values, so two draws need two seeds. The values are not those of NumPy's generators.
 """
 
+from __future__ import annotations as _annotations
+
 import operator as _operator
 import typing as _typing
 

@@ -26,7 +26,7 @@ static void print_type(const gpud_attr_schema *attr) {
     static const char *const types[] = {
         [GPUD_ATTR_BOOL] = "bool",   [GPUD_ATTR_INT] = "int",
         [GPUD_ATTR_FLOAT] = "float", [GPUD_ATTR_CHOICE] = "DTypeLike",
-        [GPUD_ATTR_TEXT] = "str",    [GPUD_ATTR_INTS] = "Sequence[int] | Array"};
+        [GPUD_ATTR_TEXT] = "str",    [GPUD_ATTR_INTS] = "int | Sequence[int] | Array"};
     if (attr->type != GPUD_ATTR_CHOICE || strcmp(attr->name, "dtype") == 0) {
         printf("%s", types[attr->type]);
         return;

@@ -3,6 +3,8 @@
 The data may have a first axis of several transforms. Plan describes the other arguments.
 """
 
+from __future__ import annotations
+
 import numbers
 from typing import Any, TypeAlias
 

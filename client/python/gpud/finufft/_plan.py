@@ -1,5 +1,7 @@
 """FINUFFT's Plan, as the arguments of gpud's nufft and nufft_type3."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Iterable
 from typing import Any

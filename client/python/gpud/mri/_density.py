@@ -1,5 +1,7 @@
 """Weights that make up for a trajectory's uneven density."""
 
+from __future__ import annotations
+
 import math
 import operator
 from collections.abc import Iterable

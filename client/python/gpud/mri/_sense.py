@@ -1,5 +1,7 @@
 """The encoding operator of a scanner with several coils."""
 
+from __future__ import annotations
+
 import math
 import sys
 from typing import Any, Literal, overload

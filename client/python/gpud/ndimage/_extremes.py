@@ -1,5 +1,7 @@
 """The minimum and maximum filters, over the operators separable_filter and footprint_filter."""
 
+from __future__ import annotations
+
 import itertools
 import warnings
 from collections.abc import Sequence

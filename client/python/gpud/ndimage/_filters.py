@@ -1,5 +1,7 @@
 """The linear filters: correlation, Gaussians and means, over the operator separable_filter."""
 
+from __future__ import annotations
+
 import functools
 import numbers
 import operator

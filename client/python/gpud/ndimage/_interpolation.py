@@ -1,5 +1,7 @@
 """affine_transform, map_coordinates and rotate, which sample an array at arbitrary points."""
 
+from __future__ import annotations
+
 import math
 import operator
 from collections.abc import Callable, Sequence

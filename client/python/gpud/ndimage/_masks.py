@@ -1,5 +1,7 @@
 """Functions of masks, in which all that matters is which elements are not zero."""
 
+from __future__ import annotations
+
 import operator
 from typing import Any
 

@@ -1,5 +1,7 @@
 """The spline prefilter, and what the functions that interpolate share."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeAlias

@@ -1,5 +1,7 @@
 """zoom and shift, which resample each axis on its own."""
 
+from __future__ import annotations
+
 import functools
 import math
 import warnings
