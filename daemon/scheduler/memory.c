@@ -101,7 +101,9 @@ static uint64_t new_bytes(const struct region *region, uint64_t start, uint64_t 
         return 0;
     if (bytes > most && present < bytes - most)
         return bytes - present;
-    return can_see_absent_pages(region) ? absent_bytes(region, start, end) : bytes;
+    uint64_t absent = can_see_absent_pages(region) ? absent_bytes(region, start, end) : bytes;
+    uint64_t absent_in_file = (uint64_t)file.st_size - present;
+    return absent < absent_in_file ? absent : absent_in_file;
 }
 
 /* Returns the bytes that it has added to the region's count. */

@@ -160,9 +160,17 @@ def test_the_default_leaves_a_margin(cpu_daemon):
 
 def test_a_region_that_the_client_has_allocated_is_its_own(daemon, connect):
     client = connect()
-    region = sparse_region(client, 80 * MIB, is_allocated=True)
+    region = sparse_region(client, 80 * MIB, allocated_bytes=80 * MIB)
     assert run_with_output(client, 80, region).status == wire.OK
     assert daemon.status()["host_memory_bytes"] == 0
+
+
+def test_the_allocated_part_of_a_region_is_the_clients_own(daemon, connect):
+    """Release 0.1.0's buffers are like this, and so are today's before Linux 5.14."""
+    client = connect()
+    region = sparse_region(client, 88 * MIB, allocated_bytes=81 * MIB)
+    assert run_with_output(client, 80, region).status == wire.OK
+    assert daemon.status()["host_memory_bytes"] <= 7 * MIB
 
 
 def test_the_librarys_buffers_do_not_count(daemon):

@@ -12,15 +12,15 @@ from support.programs import wait_until
 HOUR, SECOND, MIDDLING = (512, 1023), (128, 47), (64, 23)
 
 
-def sparse_region(client, size, is_allocated=False, owner=None):
+def sparse_region(client, size, allocated_bytes=0, owner=None):
     """Gives the id of a new region, none of whose pages have been touched."""
     descriptor = os.memfd_create("test", os.MFD_ALLOW_SEALING)
     os.ftruncate(descriptor, size)
     if owner is not None:  # Then nobody else may open it again.
         os.fchown(descriptor, owner, owner)
         os.fchmod(descriptor, 0o600)
-    if is_allocated:
-        os.posix_fallocate(descriptor, 0, size)
+    if allocated_bytes:
+        os.posix_fallocate(descriptor, 0, allocated_bytes)
     fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
     client.last_region += 1
     body = wire.encode((1, client.last_region), (2, size))
