@@ -97,45 +97,46 @@ static gpud_status cancel_request(const char *name, uid_t sender, struct error *
                 name);
 }
 
+/* `action` is such as "drain the daemon". `signal` does the same, or is NULL. */
+static gpud_status check_sender(uid_t uid, const char *action, const char *signal,
+                                struct error *error) {
+    if (uid == 0 || uid == geteuid())
+        return GPUD_OK;
+    if (uid == UNKNOWN_UID)
+        fail(error, GPUD_INVALID,
+             "this client may not %s, because the kernel does not say who it is, as under gVisor",
+             action);
+    else
+        fail(error, GPUD_INVALID, "uid %u may not %s; only root and its own user (uid %u) may", uid,
+             action, geteuid());
+    if (uid == UNKNOWN_UID && signal)
+        text_append(error->message, MESSAGE_BYTES,
+                    "; run `kill -%s %d` where the daemon runs instead", signal, getpid());
+    log_limited("%s", error->message);
+    return GPUD_INVALID;
+}
+
 void command_take(struct session *session, uint64_t id, const char *command) {
-    bool is_drain = strcmp(command, "drain") == 0, is_stop = strcmp(command, "stop") == 0;
-    bool is_cancel = strncmp(command, "cancel ", strlen("cancel ")) == 0;
     struct error outcome = {GPUD_OK};
     uid_t uid = session->client.uid;
-    if (is_cancel && (uid == 0 || uid == geteuid())) {
-        cancel_request(command + strlen("cancel "), uid, &outcome);
-    } else if (is_cancel) {
-        fail(&outcome, GPUD_INVALID,
-             "this client may not cancel requests; only root and the daemon's own user (uid %u) "
-             "may, where the kernel says who a client is",
-             geteuid());
-        log_limited("%s", outcome.message);
-    } else if (!is_drain && !is_stop && strcmp(command, "resume") != 0) {
+    bool is_drain = strcmp(command, "drain") == 0;
+    if (strncmp(command, "cancel ", strlen("cancel ")) == 0) {
+        if (!check_sender(uid, "cancel requests in the daemon", NULL, &outcome))
+            cancel_request(command + strlen("cancel "), uid, &outcome);
+    } else if (strcmp(command, "stop") == 0) {
+        if (!check_sender(uid, "stop the daemon", "TERM", &outcome))
+            stop_daemon("gpudctl stop");
+    } else if (!is_drain && strcmp(command, "resume") != 0) {
         fail(&outcome, GPUD_INVALID,
              "the command is \"%.100s\"; it must be drain, resume, stop or cancel REQUEST",
              command);
-    } else if (uid == UNKNOWN_UID) {
-        fail(&outcome, GPUD_INVALID,
-             "this client may not %s the daemon, because the kernel does not say who it is, as "
-             "under gVisor; run `kill -%s %d` where the daemon runs instead",
-             command,
-             is_stop    ? "TERM"
-             : is_drain ? "USR1"
-                        : "USR2",
-             getpid());
-        log_limited("%s", outcome.message);
-    } else if (uid != 0 && uid != geteuid()) {
-        fail(&outcome, GPUD_INVALID,
-             "uid %u may not %s the daemon; only root and its own user (uid %u) may", uid, command,
-             geteuid());
-        log_limited("%s", outcome.message);
-    } else if (is_stop) {
-        stop_daemon("gpudctl stop");
-    } else if (session->awaits) {
+    } else if (!check_sender(uid, is_drain ? "drain the daemon" : "resume the daemon",
+                             is_drain ? "USR1" : "USR2", &outcome)) {
+        if (!session->awaits) {
+            drain_or_resume(session, id, is_drain);
+            return;
+        }
         fail(&outcome, GPUD_BUSY, "this client's last command is not done yet; try again later");
-    } else {
-        drain_or_resume(session, id, is_drain);
-        return;
     }
     session_send_outcome(session, id, &outcome);
 }

@@ -233,7 +233,7 @@ def test_other_users_may_not_cancel(start_daemon, connect):
     finally:
         os.seteuid(0)
     other_user.ask(wire.COMMAND, wire.encode((1, f"cancel 1.{identifier}")))
-    assert "may not cancel" in other_user.outcome().message
+    assert "uid 65534 may not cancel requests" in other_user.outcome().message
     assert len(running(daemon)) == 1
 
 
