@@ -135,6 +135,15 @@ static void a_costly_call_waits_for_a_starting_gpus_measurements(void **state) {
     finish(request, GPUD_REASON_SMALL);
 }
 
+static void a_small_call_says_that_a_gpu_may_not_be_there(void **state) {
+    (void)state;
+    fake.gpu.state = GPUD__GPU_STATE__STATE__STARTING;
+    fake_connect();
+    gpud_result result = sample_end(sample_submit(ON(GPUD_ON_AUTO), 64, false), GPUD_OK);
+    assert_int_equal(result.reason, GPUD_REASON_SMALL);
+    assert_contains(result.why, "us of work; the daemon is still looking for a GPU");
+}
+
 static void a_daemon_that_hangs_while_its_gpu_starts_is_given_up(void **state) {
     (void)state;
     require_gpu_code();
@@ -206,6 +215,7 @@ int main(int argc, char **argv) {
         FAKE_TEST(the_first_call_is_placed_by_the_welcomes_measurements),
         FAKE_TEST(a_restarted_daemons_measurements_move_no_call),
         FAKE_TEST(a_costly_call_waits_for_a_starting_gpus_measurements),
+        FAKE_TEST(a_small_call_says_that_a_gpu_may_not_be_there),
         FAKE_TEST(a_daemon_that_hangs_while_its_gpu_starts_is_given_up),
         FAKE_TEST(each_variable_replaces_its_part_of_the_trip),
         FAKE_TEST(the_work_follows_the_instruction_set_and_the_threads),

@@ -53,7 +53,9 @@ static enum route stay_for_being_small(gpud_request *request, struct estimate es
     char *end = stpcpy(request->result.why, "the trip to a GPU would cost more than it saves: ");
     end = stpcpy(write_number(end, 1e6 * estimate.trip), " us with ");
     end = stpcpy(write_number(end, estimate.bytes), " bytes to move, for ");
-    stpcpy(write_number(end, 1e6 * estimate.work + 0.5), " us of work");
+    end = stpcpy(write_number(end, 1e6 * estimate.work + 0.5), " us of work");
+    if (client_gpu_is_starting(request->client) && !request->client->gpu_latency_ns)
+        stpcpy(end, "; the daemon is still looking for a GPU");
     return ROUTE_LOCAL;
 }
 
