@@ -1,5 +1,5 @@
-/* What an op.c needs to describe an operator and to check its arguments. docs/new-operator.md shows
- * it in use. */
+/* What an op.c needs to describe an operator and to check its arguments.
+ * docs/contributing/new-operator.md shows it in use. */
 #ifndef GPUD_COMMON_OPERATOR_H
 #define GPUD_COMMON_OPERATOR_H
 

@@ -1,4 +1,4 @@
-/* Seeded arguments of any size, from the examples in a schema. docs/packs.md has the notation. */
+/* Seeded arguments of any size, from a schema's examples. See docs/reference/packs.md. */
 #ifndef GPUD_EXAMPLES_EXAMPLE_H
 #define GPUD_EXAMPLES_EXAMPLE_H
 
