@@ -46,6 +46,79 @@ static void blocks_that_follow_each_other_agree(void **state) {
     }
 }
 
+/* A complex product is one step, which may take in conjugates and a term, and which reads and
+ * writes interleaved parts if nothing else uses them. It must give the reference's bits. */
+static void complex_products_agree(void **state) {
+    static const char *const results[] = {
+        "a * b",
+        "conj(a) * b, a * conj(b), conj(a * b) * conj(c)",
+        "a * a + a",
+        "c + a * b, a * c - b, a - b * c",
+        "a * b + b * c - c * a",
+        "p = a * b; p, p + c, real(p), imag(p)",
+        "p = a * b; complex(imag(p), real(p))",
+        "p = a * b; r = real(p) + real(c); complex(r, imag(p) + r)",
+        "p = a * b; complex(real(p) + imag(p), imag(p) - real(c))",
+        "a - b[0, 0] * c * real(a) + b[:, :1] * c[0]",
+        "complex(real(a[:, 1:]), real(a[:, :-1])) * b[:, 1:] + c[::-1, :-1]",
+        "y = conj(a) * b; real(y), conj(a) * c, imag(b)",
+        "roll(a, 700, 1) * pad(b[:, 9:], (0, 9), 0, edge)"};
+    static const int64_t shapes[][2] = {{3, 4096}, {5, 2531}, {700, 13}};
+    random_seed(6);
+    for (size_t i = 0; i < 2 * COUNT_OF(shapes); i++) {
+        tensors_free();
+        struct op_case own = {"fused"};
+        for (int k = 0; k < 3; k++) {
+            own.inputs[k] =
+                TENSOR(i % 2 ? GPUD_C128 : GPUD_C64, shapes[i / 2][0], shapes[i / 2][1]);
+            tensor_randomize(&own.inputs[k], -2, 2);
+        }
+        for (size_t k = 0; k < COUNT_OF(results); k++) {
+            char text[120];
+            snprintf(text, sizeof text, "a, b, c: %s", results[k]);
+            own.attrs[0] = (gpud_attr){"program", GPUD_ATTR_TEXT, .value.text = text};
+            op_check(state, &own);
+        }
+    }
+}
+
+/* Outputs of 16 MiB are written past the caches. Their blocks start anywhere in a cache line. */
+static void streamed_outputs_agree(void **state) {
+    static const struct {
+        int64_t rows, columns;
+        const char *text;
+    } cases[] = {
+        {41, 10007,
+         "a, b: z = a * b; complex128(a) * b, z, imag(z), real(z) > 0, a + b, int16(imag(z) * 99), "
+         "z * z"},
+        {20011, 23,
+         "a, b: z = a + b; a * b, complex128(z), z, float16(real(z)), real(z), max(real(z), 0)"}};
+    random_seed(7);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        tensors_free();
+        gpud_tensor a = TENSOR(GPUD_C64, cases[i].rows, 1), b = TENSOR(GPUD_C64, cases[i].columns);
+        tensor_randomize(&a, -2, 2);
+        tensor_randomize(&b, -2, 2);
+        gpud_attr program = {"program", GPUD_ATTR_TEXT, .value.text = cases[i].text};
+        op_check(state, &(struct op_case){"fused", {a, b}, {program}});
+    }
+}
+
+/* Both infinities make an extreme's check for NaN look again, and must not give one. */
+static void extremes_tell_infinities_from_nan(void **state) {
+    gpud_attr program = {"program", GPUD_ATTR_TEXT, .value.text = "x: min(x, 1), argmax(x, 1)"};
+    random_seed(8);
+    for (int is_single = 0; is_single < 2; is_single++) {
+        gpud_tensor x = TENSOR(is_single ? GPUD_F32 : GPUD_F64, 300, 300);
+        tensor_randomize(&x, -1, 1);
+        for (int64_t row = 0; row < 300; row++) {
+            element_set(&x, 300 * row + row, row % 2 ? NAN : INFINITY);
+            element_set(&x, 300 * row + (row + 64) % 300, -INFINITY);
+        }
+        op_check(state, &(struct op_case){"fused", {x}, {program}});
+    }
+}
+
 /* A variance guesses its centre from four evenly spaced values. Here those are far from the rest.
  */
 static void a_variance_survives_a_poor_guess(void **state) {
@@ -263,6 +336,9 @@ static void long_runs_stop(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {OP_TEST(random_programs_agree),
                                        OP_TEST(blocks_that_follow_each_other_agree),
+                                       OP_TEST(complex_products_agree),
+                                       OP_TEST(streamed_outputs_agree),
+                                       OP_TEST(extremes_tell_infinities_from_nan),
                                        OP_TEST(a_variance_survives_a_poor_guess),
                                        OP_TEST(functions_are_as_accurate_as_stated),
                                        OP_TEST(long_reductions_keep_their_digits),

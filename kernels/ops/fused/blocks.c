@@ -6,7 +6,10 @@
 enum {
     BLOCK_BYTES = 48 << 10, /* For all of a block's values, so that they stay in the L1 cache. */
     LEAST_BLOCK = 256,
-    SQUARE_SIDE = 32, /* The columns of a block that transposes. */
+    /* After so many bytes of loads and stores, outputs would leave the caches before their use. */
+    STREAM_BYTES = 16 << 20,
+    STREAMED_BLOCK_BYTES = 4 << 10, /* So few can be on their way while the next block runs. */
+    SQUARE_SIDE = 32,               /* The columns of a block that transposes. */
     ENOUGH_TASKS = 256,
     LEAST_CHUNK = 32768,    /* Positions. */
     MOST_CHUNK_LANES = 8192 /* For all chunks together, which bounds their memory. */
@@ -64,17 +67,36 @@ static uint32_t transposed_axis(const struct fused_program *p, uint32_t column_a
     return NO_AXIS;
 }
 
+/* For each position. */
+static int64_t stored_bytes(const struct fused_program *p) {
+    int64_t bytes = 0;
+    for (const struct fused_output *own = p->outputs; own < p->outputs + p->output_count; own++)
+        bytes += own->kind == FUSED_STORE ? own->parts * type_bytes(own->result) : 0;
+    return bytes;
+}
+
+static bool is_worth_streaming(const struct fused_program *p) {
+    int64_t bytes = stored_bytes(p);
+    for (uint32_t i = p->uniform_instructions; i < p->instruction_count; i++) {
+        const struct fused_instruction *own = &p->instructions[i];
+        int pattern = own->opcode == FUSED_LOAD ? p->accesses[own->access].pattern : FUSED_SINGLE;
+        bytes += pattern == FUSED_DENSE || pattern == FUSED_PAIRED ? type_bytes(own->result) : 0;
+    }
+    return 4 * stored_bytes(p) >= bytes && (double)bytes * (double)p->count >= STREAM_BYTES;
+}
+
 static int64_t block_capacity(const struct fused_program *p, uint32_t column_axis) {
     int64_t bytes = 4, capacity = FUSED_MOST_BLOCK;
     for (uint32_t i = p->uniform_instructions; i < p->instruction_count; i++) {
         int type = p->instructions[i].result;
         bytes = type == FUSED_I64 || type == FUSED_U64 || type == FUSED_F64 ? 8 : bytes;
     }
-    /* Loads and outputs take the cache's space too, for this block and for the next. */
-    int64_t values = p->register_count + 2 * p->output_count;
+    /* The next block's loads take the cache's space too, and so do outputs and their lanes. */
+    int64_t values = p->register_count;
+    for (uint32_t i = 0; i < p->output_count; i++)
+        values += p->outputs[i].kind == FUSED_STORE || !is_reduced(p, column_axis);
     for (uint32_t i = 0; i < p->access_count; i++)
-        values += (distance(&p->accesses[i], column_axis) != 0) +
-                  (p->accesses[i].pattern == FUSED_DENSE || p->accesses[i].pattern == FUSED_PAIRED);
+        values += distance(&p->accesses[i], column_axis) != 0;
     while (capacity > LEAST_BLOCK && capacity * bytes * values > BLOCK_BYTES)
         capacity /= 2;
     return capacity;
@@ -99,13 +121,21 @@ static void choose_block(const struct fused_program *p, struct fused_blocks *pla
         row = transposed_axis(p, column);
         most_columns = SQUARE_SIDE;
     }
+    /* Only whole rows of the outputs, or long parts of one, are dense enough. */
+    plan->streams = most_columns == capacity && column == p->rank - 1 &&
+                    (row == NO_AXIS || row == column - 1) && is_worth_streaming(p);
+    while (plan->streams && capacity > LEAST_BLOCK &&
+           capacity * stored_bytes(p) > STREAMED_BLOCK_BYTES)
+        most_columns = capacity /= 2;
     for (uint32_t k = 0; k <= NO_AXIS; k++)
         plan->extents[k] = 1;
     plan->extents[column] = least(p->shape[column], most_columns);
     if (row != NO_AXIS) {
         /* If it can, a block holds whole vectors, which go straight to the outputs. */
         int64_t rows = capacity / plan->extents[column];
-        plan->extents[row] = least(p->shape[row], rows > 32 ? rows / 32 * 32 : rows);
+        plan->extents[row] = least(p->shape[row], rows > 64   ? rows / 64 * 64
+                                                  : rows > 32 ? 32
+                                                              : rows);
     }
     plan->row_axis = row;
     plan->column_axis = column;

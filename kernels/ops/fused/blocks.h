@@ -13,6 +13,7 @@ struct fused_blocks {
     uint32_t row_axis, column_axis; /* There may be no row axis. */
     uint32_t inner_axis; /* The one along which blocks follow each other, if there are several. */
     bool reduces_rows, reduces_columns;
+    bool streams;                        /* The stored outputs are written past the caches. */
     int64_t extents[FUSED_MAX_RANK + 1]; /* Of a whole block. */
     int64_t blocks[FUSED_MAX_RANK];      /* Along each axis. */
     int64_t block_elements, lanes;       /* A block's positions, and how many of them are kept. */
@@ -21,6 +22,12 @@ struct fused_blocks {
     int64_t chunks, chunk_blocks;
     double nanoseconds; /* For each position, on one thread. */
 };
+
+static inline int type_bytes(int type) {
+    if (type < FUSED_BOOL)
+        return type == FUSED_I64 || type == FUSED_U64 || type == FUSED_F64 ? 8 : 4;
+    return type < FUSED_I16 ? 1 : 2;
+}
 
 /* The program's loop is not empty. */
 void fused_plan_blocks(const struct fused_program *p, struct fused_blocks *plan);

@@ -151,8 +151,7 @@ static void copy_arrays(const struct work *work, fused_value *to, int64_t to_pit
 }
 
 /* The items are the first chunk of every tile, then the second, and so on. */
-static void run_chunks(void *context, int64_t begin, int64_t end, uint32_t thread) {
-    const struct work *work = context;
+static void run_chunks(const struct work *work, int64_t begin, int64_t end, uint32_t thread) {
     const struct block_program *program = &work->program;
     const struct fused_blocks *plan = &program->plan;
     struct interpreter in;
@@ -188,6 +187,11 @@ static void run_chunks(void *context, int64_t begin, int64_t end, uint32_t threa
             finish_tile(work, &in, &block, arrays);
         }
     }
+}
+
+static void run_task(void *context, int64_t begin, int64_t end, uint32_t thread) {
+    run_chunks(context, begin, end, thread);
+    simd_stream_fence();
 }
 
 static void merge_chunks(const struct work *work) {
@@ -264,8 +268,9 @@ gpud_status ISA_NAME(fused_cpu)(gpud_call *call) {
         work.arrays += accumulator_arrays(&program->p.outputs[i]);
     work.pitch = whole_bundles(plan->lanes);
     work.chunk_pitch = plan->lanes;
-    work.buffer_bytes =
-        (size_t)(whole_bundles(plan->block_elements) + BUNDLE) * sizeof(fused_value);
+    /* A complex128 passes through one buffer on its way to a streamed output. */
+    work.buffer_bytes = (size_t)(whole_bundles(plan->block_elements) + BUNDLE) *
+                        sizeof(fused_value) * (plan->streams ? 2 : 1);
     work.thread_bytes = program->buffer_count * work.buffer_bytes +
                         (size_t)(work.arrays * work.pitch) * sizeof(fused_value);
     int64_t items = plan->tiles * plan->chunks, saved = plan->chunks > 1 ? items : 0;
@@ -283,8 +288,8 @@ gpud_status ISA_NAME(fused_cpu)(gpud_call *call) {
     compute_uniforms(&work);
     double item_nanoseconds =
         plan->nanoseconds * (double)plan->block_elements * (double)plan->chunk_blocks;
-    call->host->parallel(call, items, 1 + (int64_t)(GRAIN_NANOSECONDS / item_nanoseconds),
-                         run_chunks, &work);
+    call->host->parallel(call, items, 1 + (int64_t)(GRAIN_NANOSECONDS / item_nanoseconds), run_task,
+                         &work);
     if (saved && !should_stop(call))
         merge_chunks(&work);
     return GPUD_OK;

@@ -13,7 +13,7 @@ enum {
     MOST_BLOCK = FUSED_MOST_BLOCK,
     /* Loops take this many elements at a time, and have no tails. So they read and write up to
      * BUNDLE - 1 elements past their count. No result depends on those. */
-    BUNDLE = 32,
+    BUNDLE = SIMD_BYTES == 64 ? 64 : 32,
     SLOTS = 256
 };
 
@@ -24,20 +24,34 @@ struct slot {
 };
 
 /* Two pieces of memory that the next block will use, with 4 bytes for each element of this one. A
- * loop prefetches them as it goes, so that memory and arithmetic overlap. Both are 0, or neither.
- */
+ * loop prefetches them as it goes, so that memory and arithmetic overlap. Either may be 0. */
 struct upcoming {
     uintptr_t first, second;
 };
 
 #define NOTHING_UPCOMING ((struct upcoming){0})
 
-/* Prefetches the share of the bundle from element i on. */
+/* These two prefetch the share of the bundle from element i on. */
+SIMD_INLINE void prefetch_piece(uintptr_t piece, int64_t i) {
+    for (int k = 0; k < 4 * BUNDLE; k += 64)
+        __builtin_prefetch((const void *)(piece + (uintptr_t)(4 * i + k)));
+}
+
 SIMD_INLINE void prefetch_share(struct upcoming upcoming, int64_t i) {
-    for (int k = 0; upcoming.first && k < 4 * BUNDLE; k += 64) {
-        __builtin_prefetch((const void *)(upcoming.first + (uintptr_t)(4 * i + k)));
-        __builtin_prefetch((const void *)(upcoming.second + (uintptr_t)(4 * i + k)));
-    }
+    if (upcoming.first)
+        prefetch_piece(upcoming.first, i);
+    if (upcoming.second)
+        prefetch_piece(upcoming.second, i);
+}
+
+/* For a vector that is used twice. GCC would load it twice, and it may span two cache lines. */
+SIMD_INLINE vf32 load_once(const void *from) {
+    vf32 v;
+    memcpy(&v, from, sizeof v);
+#if SIMD_BYTES > 16
+    __asm__("" : "+v"(v));
+#endif
+    return v;
 }
 
 /* Runs an instruction over `count` elements. `to` may be an operand of the same type. */
@@ -89,6 +103,8 @@ typedef void fused_loop(void *to, const struct fused_instruction *instruction,
 #define fused_narrow ISA_NAME(fused_narrow)
 #define fused_group_loop ISA_NAME(fused_group_loop)
 #define fused_deinterleave ISA_NAME(fused_deinterleave)
+#define fused_multiply_complex ISA_NAME(fused_multiply_complex)
+#define fused_stream ISA_NAME(fused_stream)
 #define fused_copy ISA_NAME(fused_copy)
 #define fused_interleave ISA_NAME(fused_interleave)
 #define fused_reduce_lanes ISA_NAME(fused_reduce_lanes)
@@ -102,12 +118,6 @@ static inline int64_t whole_bundles(int64_t count) {
 
 static inline int64_t lesser(int64_t a, int64_t b) {
     return a < b ? a : b;
-}
-
-static inline int type_bytes(int type) {
-    if (type < FUSED_BOOL)
-        return type == FUSED_I64 || type == FUSED_U64 || type == FUSED_F64 ? 8 : 4;
-    return type < FUSED_I16 ? 1 : 2;
 }
 
 /* cpu_loops.c and cpu_functions.c: the instructions. */
@@ -153,9 +163,34 @@ struct strides {
 
 void fused_copy(void *to, struct strides to_strides, const void *from, struct strides from_strides,
                 int64_t rows, int64_t columns, int bytes);
-/* `count` is at least LANES. */
-void fused_deinterleave(float *real, float *imaginary, const float *from, int64_t count,
+/* Copies at least 64 bytes, past the caches. The task must end with simd_stream_fence(). */
+void fused_stream(void *to, const void *from, size_t bytes);
+
+/* cpu_complex.c: complex numbers. */
+
+/* The mask of a real part's slot if the imaginary parts are between its values. Only complex
+ * products and outputs read such a slot. */
+enum { INTERLEAVED = -2, PRODUCT_SLOTS = 8 };
+
+enum product_term { NO_TERM, PLUS_TERM, MINUS_TERM, TERM_MINUS };
+
+/* a b, a b + c, a b - c or c - a b, with the roundings of the real instructions. */
+struct complex_product {
+    uint8_t slots[PRODUCT_SLOTS]; /* The parts of a, b, c and the result. */
+    bool conjugates[2];           /* Of a and b. */
+    uint8_t term;
+};
+
+/* The result's slots have their places already. `upcoming` lists pieces as in struct upcoming. */
+void fused_multiply_complex(const struct complex_product *product, int type,
+                            const struct slot *slots, int64_t count, const uintptr_t *upcoming,
+                            int upcoming_count);
+
+/* It takes whole bundles. */
+void fused_deinterleave(void *real, void *imaginary, const void *from, int type, int64_t count,
                         struct upcoming upcoming);
+
+/* It touches nothing past its count. `bytes` are those of a part. */
 void fused_interleave(void *to, const void *real, const void *imaginary, int64_t count, int bytes);
 
 /* cpu_reduce.c: reductions. */

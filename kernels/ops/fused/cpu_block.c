@@ -1,7 +1,7 @@
 /* Runs a program's instructions over a block: its loads, its loops and its stores. */
 #include "kernels/ops/fused/cpu_block.h"
 
-enum { STAGING = SPARE_BUFFERS - 1, MOST_PIECES = 32 };
+enum { STAGING = SPARE_BUFFERS - 1, LEAST_STREAMED_BYTES = 512 };
 
 /* Positions along an axis whose addresses are evenly spaced. */
 struct segment {
@@ -80,11 +80,12 @@ static void gather(const struct block_program *program, const struct block_step 
     }
 }
 
-static enum load_method method_for_run(const struct block_step *step, int64_t stride,
-                                       int64_t count) {
+static enum load_method method_for_run(const struct block_step *step, int64_t stride) {
     bool is_narrow = step->loaded >= FUSED_BOOL;
-    if (step->part)
-        return stride == 2 && count >= LANES ? DEINTERLEAVE : GATHER;
+    if (step->kind != STEP_LOAD)
+        return stride != 2                       ? GATHER
+               : step->kind == STEP_COMPLEX_LOAD ? DEINTERLEAVE
+                                                 : READ_IN_PLACE;
     if (stride == 0 || stride == 1)
         return !stride ? BROADCAST : is_narrow ? WIDEN : READ_IN_PLACE;
     bool is_close = stride > 0 && stride <= MOST_SPACING / type_bytes(step->loaded);
@@ -105,21 +106,14 @@ static void locate(const struct block_program *program, const struct block_step 
     if (step->instruction.opcode != FUSED_LOAD || row.length * column.length != count ||
         (block->rows > 1 && row.stride != column.stride * block->columns))
         return;
-    state->method = (uint8_t)method_for_run(step, column.stride, count);
+    state->method = (uint8_t)method_for_run(step, column.stride);
     state->spacing = column.stride > 0 && column.stride <= 4 ? (int)(column.stride * bytes) : 0;
     state->from =
         (uintptr_t)program->call->inputs[access->input].data +
         (uintptr_t)((outer_address(program, access, block) + row.offset + column.offset) * bytes);
-    state->last_from = (uintptr_t)program->input_ends[access->input];
-    if (state->method != DEINTERLEAVE)
-        state->last_from -= (uintptr_t)((count + 2 * BUNDLE) * state->spacing);
+    state->last_from = (uintptr_t)program->input_ends[access->input] -
+                       (uintptr_t)((count + 2 * BUNDLE) * state->spacing);
 }
-
-/* The pieces of memory that the next block will use, in the order of their use. */
-struct pieces {
-    uintptr_t addresses[MOST_PIECES], shifts[MOST_PIECES];
-    uint32_t count;
-};
 
 static void add_pieces(struct pieces *pieces, uintptr_t run, int64_t shift, int spacing,
                        int64_t count) {
@@ -129,24 +123,39 @@ static void add_pieces(struct pieces *pieces, uintptr_t run, int64_t shift, int 
     }
 }
 
-/* Spreads the pieces over the loops, because the CPU's own prefetching pauses while they run. */
-static void share_pieces(struct interpreter *in, const struct pieces *pieces) {
+/* How many pieces a step can prefetch. The reductions come after the last step. */
+static int64_t most_pieces(const struct interpreter *in, uint32_t index) {
     const struct block_program *program = in->program;
-    uint32_t takers[FUSED_MAX_INSTRUCTIONS + 1], count = 0;
-    for (uint32_t i = 0; i <= program->step_count; i++) {
-        struct step_state *state = &in->states[i];
-        state->upcoming = state->upcoming_shifts = NOTHING_UPCOMING;
-        if (i == program->step_count ? program->plan.reduces_columns
-                                     : program->steps[i].loop || state->method >= WIDEN_SPACED)
-            takers[count++] = i;
+    if (index == program->step_count)
+        return program->plan.reduces_columns;
+    if (program->steps[index].kind == STEP_COMPLEX_PRODUCT)
+        return MOST_PIECES;
+    return program->steps[index].kind == STEP_LOOP || in->states[index].method >= WIDEN_SPACED ? 2
+                                                                                               : 0;
+}
+
+/* Spreads the pieces over the steps, because the CPU's own prefetching pauses while they run. */
+static void share_pieces(struct interpreter *in) {
+    int64_t takers = 0, later_places = 0, next = 0;
+    for (uint32_t i = 0; i <= in->program->step_count; i++) {
+        takers += most_pieces(in, i) > 0;
+        later_places += most_pieces(in, i);
     }
-    for (uint32_t i = 0, next = 0; i < count && next < pieces->count; i++) {
-        uint32_t second = next + (pieces->count - next > count - i);
-        struct step_state *state = &in->states[takers[i]];
-        state->upcoming = (struct upcoming){pieces->addresses[next], pieces->addresses[second]};
-        state->upcoming_shifts = (struct upcoming){pieces->shifts[next], pieces->shifts[second]};
-        next = second + 1;
+    for (uint32_t i = 0; i <= in->program->step_count; i++) {
+        int64_t most = most_pieces(in, i), left = in->pieces.count - next;
+        int64_t share = most ? (left + takers - 1) / takers : 0;
+        takers -= most > 0;
+        later_places -= most;
+        in->states[i].first_piece = (uint8_t)next;
+        next += lesser(most, left - share > later_places ? left - later_places : share);
+        in->states[i].piece_count = (uint8_t)(next - in->states[i].first_piece);
     }
+}
+
+static struct upcoming upcoming_for(const struct interpreter *in, const struct step_state *state) {
+    const uintptr_t *own = in->pieces.addresses + state->first_piece;
+    return (struct upcoming){state->piece_count > 0 ? own[0] : 0,
+                             state->piece_count > 1 ? own[1] : 0};
 }
 
 /* Works out what holds for a block and for those that follow it. */
@@ -159,24 +168,23 @@ static void start_blocks(struct interpreter *in, const struct block *block) {
     in->is_dense = count % BUNDLE == 0 && program->strides[plan->column_axis] == 1 &&
                    (block->rows == 1 ||
                     (program->strides[plan->row_axis] == block->columns && !program->p.reduced));
-    struct pieces pieces;
-    pieces.count = 0;
+    in->pieces.count = 0;
     for (uint32_t i = 0; i < program->step_count; i++) {
         struct step_state *state = &in->states[i];
-        if (program->steps[i].loop)
+        if (program->steps[i].kind < STEP_LOAD)
             continue;
         locate(program, &program->steps[i], block, state);
-        add_pieces(&pieces, state->from, program->steps[i].shift, state->spacing, count);
+        add_pieces(&in->pieces, state->from, program->steps[i].shift, state->spacing, count);
     }
-    for (uint32_t i = 0; in->is_dense && i < program->p.output_count; i++) {
+    for (uint32_t i = 0; in->is_dense && !plan->streams && i < program->p.output_count; i++) {
         const struct fused_output *output = &program->p.outputs[i];
         int bytes = type_bytes(output->result) * output->parts;
         if (output->kind == FUSED_STORE)
-            add_pieces(&pieces,
+            add_pieces(&in->pieces,
                        (uintptr_t)program->call->outputs[i].data + (uintptr_t)(in->address * bytes),
                        program->output_shift * bytes, bytes, count);
     }
-    share_pieces(in, &pieces);
+    share_pieces(in);
 }
 
 static struct slot load(struct interpreter *in, const struct block_step *step,
@@ -193,12 +201,13 @@ static struct slot load(struct interpreter *in, const struct block_step *step,
     void *buffer = buffer_of(in, step->buffer);
     struct slot slot = {buffer, -1};
     if (method == READ_IN_PLACE) {
-        slot.data = from;
-    } else if (step->part) {
+        slot = (struct slot){from, step->kind == STEP_LOAD ? -1 : INTERLEAVED};
+    } else if (step->kind != STEP_LOAD) {
         void *imaginary = buffer_of(in, buffer_for(step->imaginary_target));
         in->slots[step->imaginary_target] = (struct slot){imaginary, -1};
         if (method == DEINTERLEAVE) {
-            fused_deinterleave(buffer, imaginary, from, count, state->upcoming);
+            fused_deinterleave(buffer, imaginary, from, step->loaded, count,
+                               upcoming_for(in, state));
         } else {
             gather(in->program, step, block, 0, buffer);
             gather(in->program, step, block, 1, imaginary);
@@ -206,7 +215,7 @@ static struct slot load(struct interpreter *in, const struct block_step *step,
 #if SIMD_BYTES > 16
     } else if (method == WIDEN_SPACED) {
         fused_widen_spaced(buffer, step->instruction.result, from, step->loaded, state->spacing,
-                           count, state->upcoming);
+                           count, upcoming_for(in, state));
 #endif
     } else {
         bool is_narrow = step->loaded >= FUSED_BOOL;
@@ -226,37 +235,48 @@ static struct slot load(struct interpreter *in, const struct block_step *step,
     return state->loaded = slot;
 }
 
-static void shift_upcoming(struct step_state *state) {
-    state->upcoming.first += state->upcoming_shifts.first;
-    state->upcoming.second += state->upcoming_shifts.second;
+static void run_step(struct interpreter *in, const struct block_step *step,
+                     const struct step_state *state, int64_t count) {
+    const struct block_program *program = in->program;
+    bool is_final = step->output != NO_OUTPUT && in->is_dense;
+    char *to = buffer_of(in, step->buffer);
+    if (is_final && !program->plan.streams) {
+        const struct fused_output *output = &program->p.outputs[step->output];
+        to = program->call->outputs[step->output].data;
+        to += in->address * type_bytes(output->type) * output->parts;
+    }
+    struct slot *target = &in->slots[step->instruction.target];
+    if (step->kind == STEP_LOOP) {
+        step->loop(to, &step->instruction, in->slots, count, upcoming_for(in, state));
+        *target = (struct slot){to, -1};
+        return;
+    }
+    *target = (struct slot){to, is_final ? INTERLEAVED : -1};
+    in->slots[step->imaginary_target] = (struct slot){
+        is_final ? NULL : buffer_of(in, buffer_for(step->imaginary_target)), target->mask};
+    fused_multiply_complex(&step->product, step->instruction.type, in->slots, count,
+                           in->pieces.addresses + state->first_piece, state->piece_count);
 }
 
 uintptr_t fused_run_block(struct interpreter *in, const struct block *block) {
     const struct block_program *program = in->program;
     int64_t count = block->rows * block->columns;
-    if (block->follows)
+    if (block->follows) {
         in->address += program->output_shift;
-    else
+        for (uint32_t i = 0; i < in->pieces.count; i++)
+            in->pieces.addresses[i] += in->pieces.shifts[i];
+    } else {
         start_blocks(in, block);
+    }
     struct step_state *state = in->states;
     for (const struct block_step *step = program->steps, *end = step + program->step_count;
          step < end; step++, state++) {
-        struct slot *target = &in->slots[step->instruction.target];
-        if (step->loop) {
-            void *to = buffer_of(in, step->buffer);
-            if (step->output != NO_OUTPUT && in->is_dense)
-                to = (char *)program->call->outputs[step->output].data +
-                     in->address * type_bytes(program->p.outputs[step->output].type);
-            step->loop(to, &step->instruction, in->slots, count, state->upcoming);
-            *target = (struct slot){to, -1};
-        } else {
-            *target = load(in, step, block, state);
-        }
-        shift_upcoming(state);
+        if (step->kind >= STEP_LOAD)
+            in->slots[step->instruction.target] = load(in, step, block, state);
+        else
+            run_step(in, step, state, count);
     }
-    uintptr_t upcoming = state->upcoming.first;
-    shift_upcoming(state);
-    return upcoming;
+    return upcoming_for(in, state).first;
 }
 
 void fused_store_block(const struct interpreter *in, uint32_t output, const void *const parts[2],
@@ -267,19 +287,28 @@ void fused_store_block(const struct interpreter *in, uint32_t output, const void
     int64_t count = rows * columns;
     bool is_dense = strides.column == 1 && (rows == 1 || strides.row == columns);
     struct strides packed = {columns, 1};
-    if (part_count == 2 && is_dense) {
-        fused_interleave(to, parts[0], parts[1], count, bytes);
-    } else if (part_count == 2) {
+    if (parts[0] == to)
+        return;
+    if (part_count == 2 && !is_dense) {
         for (int part = 0; part < 2; part++)
             fused_copy(to + part * bytes, (struct strides){2 * strides.row, 2 * strides.column},
                        parts[part], packed, rows, columns, bytes);
-    } else if (own->result < FUSED_BOOL) {
-        if (parts[0] != to)
-            fused_copy(to, strides, parts[0], packed, rows, columns, bytes);
-    } else if (is_dense && count % BUNDLE == 0) {
-        fused_narrow(to, own->result, parts[0], count);
-    } else {
-        fused_narrow(buffer_of(in, STAGING), own->result, parts[0], count);
-        fused_copy(to, strides, buffer_of(in, STAGING), packed, rows, columns, bytes);
+        return;
     }
+    size_t all_bytes = (size_t)(count * bytes * part_count);
+    bool streams = in->program->plan.streams && own->kind == FUSED_STORE && is_dense &&
+                   all_bytes >= LEAST_STREAMED_BYTES;
+    void *staging = buffer_of(in, STAGING);
+    const void *elements = parts[0];
+    if (part_count == 2 && parts[1]) {
+        elements = streams ? staging : to;
+        fused_interleave((void *)elements, parts[0], parts[1], count, bytes);
+    } else if (own->result >= FUSED_BOOL) {
+        elements = !streams && is_dense && count % BUNDLE == 0 ? to : staging;
+        fused_narrow((void *)elements, own->result, parts[0], count);
+    }
+    if (streams)
+        fused_stream(to, elements, all_bytes);
+    else if (elements != to)
+        fused_copy(to, strides, elements, packed, rows, columns, bytes);
 }

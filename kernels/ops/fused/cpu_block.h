@@ -8,7 +8,7 @@
 #define fused_run_block ISA_NAME(fused_run_block)
 #define fused_store_block ISA_NAME(fused_store_block)
 
-enum { NO_OUTPUT = 0xff, SPARE_BUFFERS = 3 };
+enum { NO_OUTPUT = 0xff, SPARE_BUFFERS = 3, MOST_PIECES = 32 };
 
 struct block {
     int64_t starts[FUSED_MAX_RANK + 1];
@@ -18,23 +18,31 @@ struct block {
     bool follows;
 };
 
-/* An instruction, with what is known of it before the first block. */
+enum step_kind {
+    STEP_LOOP,
+    STEP_COMPLEX_PRODUCT,
+    STEP_LOAD,             /* Or an index. */
+    STEP_COMPLEX_LOAD,     /* It also loads the elements after its own, the imaginary parts. */
+    STEP_INTERLEAVED_LOAD, /* Likewise, but only complex products use them, so they may stay. */
+};
+
+/* One or more instructions, with what is known of them before the first block. */
 struct block_step {
     struct fused_instruction instruction;
-    fused_loop *loop; /* NULL for a load or an index. */
-    uint8_t loaded;   /* The type in memory. The instruction's result is a register type. */
-    uint8_t buffer;   /* The target's own, unless a load keeps its values for the next block. */
-    uint8_t output;   /* One that the values can go straight to. */
-    uint8_t part,
-        imaginary_target; /* If `part` is not 0, it also loads the elements after its own. */
+    fused_loop *loop;
+    int64_t shift; /* The bytes that a load moves for a block that follows; a guess if folded. */
+    uint8_t kind;
+    uint8_t loaded; /* The type in memory. The instruction's result is a register type. */
+    uint8_t buffer; /* The target's own, unless a load keeps its values for the next block. */
+    uint8_t output; /* One that the values can go straight to. */
+    uint8_t imaginary_target;
     bool is_folded;
-    int64_t
-        shift; /* How many bytes a load moves for a block that follows; a guess if it is folded. */
+    struct complex_product product;
 };
 
 /* Whether a load's values serve the blocks that follow too. It then has a buffer of its own. */
 static inline bool keeps_values(const struct block_step *step) {
-    return !step->shift && !step->part;
+    return !step->shift && step->kind == STEP_LOAD;
 }
 
 /* What the threads share. */
@@ -55,10 +63,17 @@ enum load_method { GATHER, BROADCAST, READ_IN_PLACE, WIDEN, WIDEN_SPACED, DEINTE
 /* What one thread knows of a step. The addresses are those for the current block. */
 struct step_state {
     uint8_t method;
-    int spacing;               /* In bytes. */
+    uint8_t first_piece, piece_count; /* Those that it prefetches. */
+    int spacing;                      /* In bytes. */
     uintptr_t from, last_from; /* A later run than the last would be read past the input's end. */
     struct slot loaded;
-    struct upcoming upcoming, upcoming_shifts;
+};
+
+/* The pieces of memory that the next block will use, in the order of their use. Each has 4 bytes
+ * for each element of a block. */
+struct pieces {
+    uintptr_t addresses[MOST_PIECES], shifts[MOST_PIECES];
+    uint32_t count;
 };
 
 struct interpreter {
@@ -67,6 +82,7 @@ struct interpreter {
     size_t buffer_bytes;
     int64_t address; /* The block's, in the outputs that are stored. */
     bool is_dense;   /* Loops may write the block straight to those. */
+    struct pieces pieces;
     struct slot slots[SLOTS];
     /* The one after the last step's has what a reduction may prefetch. */
     struct step_state states[FUSED_MAX_INSTRUCTIONS + 1];
@@ -88,7 +104,7 @@ void fused_prepare_steps(struct block_program *program);
 uintptr_t fused_run_block(struct interpreter *in, const struct block *block);
 
 /* Writes a rectangle of an output. The parts are in registers' types, and may be in the first two
- * spare buffers. */
+ * spare buffers. The second is NULL if a dense rectangle's are interleaved in the first. */
 void fused_store_block(const struct interpreter *in, uint32_t output, const void *const parts[2],
                        int64_t address, struct strides strides, int64_t rows, int64_t columns);
 

@@ -31,20 +31,11 @@ static void copy_scalars(char *to, int64_t to_step, const char *from, int64_t fr
 #define EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30
 #define LAST_EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14, 17, 19, 21, 23, 25, 27, 29, 31
 #define REVERSED_LANES 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0
-#define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31
-#define LOW_PAIRS 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23
-#define HIGH_PAIRS 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
 #elif SIMD_BYTES == 32
 #define EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14
 #define LAST_EVEN_LANES 0, 2, 4, 6, 9, 11, 13, 15
 #define REVERSED_LANES 7, 6, 5, 4, 3, 2, 1, 0
-#define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15
-#define LOW_PAIRS 0, 8, 1, 9, 2, 10, 3, 11
-#define HIGH_PAIRS 4, 12, 5, 13, 6, 14, 7, 15
 #else
-#define ODD_LANES 1, 3, 5, 7
-#define LOW_PAIRS 0, 4, 1, 5
-#define HIGH_PAIRS 2, 6, 3, 7
 #define EVEN_LANES 0, 2, 4, 6
 #define LAST_EVEN_LANES 0, 2, 5, 7
 #define REVERSED_LANES 3, 2, 1, 0
@@ -171,38 +162,18 @@ void fused_copy(void *to, struct strides to_strides, const void *from, struct st
     }
 }
 
-void fused_deinterleave(float *real, float *imaginary, const float *from, int64_t count,
-                        struct upcoming upcoming) {
-    for (int64_t i = 0; i < count; i += LANES) {
-        if (i % BUNDLE == 0)
-            prefetch_share(upcoming, i);
-        int64_t at = lesser(i, count - LANES);
-        vf32 low = vf32_load(from + 2 * at), high = vf32_load(from + 2 * at + LANES);
-        vf32_store(real + at, __builtin_shufflevector(low, high, EVEN_LANES));
-        vf32_store(imaginary + at, __builtin_shufflevector(low, high, ODD_LANES));
-    }
-}
-
-SIMD_INLINE void interleave(char *restrict to, const char *real, const char *imaginary,
-                            int64_t count, size_t bytes) {
-    for (int64_t i = 0; i < count; i++) {
-        memcpy(to + 2 * i * bytes, real + i * bytes, bytes);
-        memcpy(to + (2 * i + 1) * bytes, imaginary + i * bytes, bytes);
-    }
-}
-
-void fused_interleave(void *to, const void *real, const void *imaginary, int64_t count, int bytes) {
-    if (bytes == 8) {
-        interleave(to, real, imaginary, count, 8);
-    } else if (count < LANES) {
-        interleave(to, real, imaginary, count, 4);
-    } else {
-        for (int64_t i = 0; i < count; i += LANES) {
-            int64_t at = lesser(i, count - LANES);
-            vf32 x = vf32_load((const float *)real + at),
-                 y = vf32_load((const float *)imaginary + at);
-            vf32_store((float *)to + 2 * at, __builtin_shufflevector(x, y, LOW_PAIRS));
-            vf32_store((float *)to + 2 * at + LANES, __builtin_shufflevector(x, y, HIGH_PAIRS));
+void fused_stream(void *to, const void *from, size_t bytes) {
+    enum { LINE = 64 };
+    size_t at = -(uintptr_t)to % LINE;
+    if (at)
+        memcpy(to, from, at);
+    for (; at + LINE <= bytes; at += LINE) {
+        for (size_t k = at; k < at + LINE; k += SIMD_BYTES) {
+            vbits v;
+            memcpy(&v, (const char *)from + k, sizeof v);
+            vbits_stream((char *)to + k, v);
         }
     }
+    if (at < bytes)
+        memcpy((char *)to + at, (const char *)from + at, bytes - at);
 }

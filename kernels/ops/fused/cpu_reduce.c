@@ -54,35 +54,47 @@ SIMD_INLINE void prefetch_ways(uintptr_t upcoming, size_t offset) {
 }
 
 /* The extreme of a run, or NaN if it has one. A vector may be compared twice, so the last overlaps.
+ * Floats are also added, and only if that gives NaN are they searched for one.
  * find_ gives the first place of a value, and improve_ gives each lane one more candidate. */
 #define DEFINE_EXTREME(name, type, is_better, pick)                                               \
     static fused_value name(const void *data, int64_t count, uintptr_t upcoming) {                \
         typedef type vector __attribute__((vector_size(SIMD_BYTES)));                             \
-        enum { WIDTH = SIMD_BYTES / sizeof(type) };                                               \
+        enum {                                                                                    \
+            WIDTH = SIMD_BYTES / sizeof(type),                                                    \
+            IS_FLOAT = _Generic((type)0, float : 1, double : 1, default : 0)                      \
+        };                                                                                        \
         const type *x = data;                                                                     \
-        type rest[WIDTH], best = x[0];                                                            \
+        type best = x[0];                                                                         \
+        int may_have_nan = count < WIDTH, has_nan = false;                                        \
+        for (int64_t i = 0; count < WIDTH && i < count; i++)                                      \
+            best = x[i] is_better best ? x[i] : best;                                             \
         if (count >= WIDTH) {                                                                     \
-            vector all[WAYS], v;                                                                  \
-            vbits nans = {0};                                                                     \
+            vector all[WAYS], sums[WAYS] = {{0}}, v;                                              \
             FOR_EACH_WAY(way) memcpy(&all[way], x, sizeof v);                                     \
-            for (int64_t i = 0; i < count; i += WAYS * WIDTH) {                                   \
+            int64_t i = 0;                                                                        \
+            for (; i + WAYS * WIDTH <= count; i += WAYS * WIDTH) {                                \
                 prefetch_ways(upcoming, (size_t)i * sizeof *x);                                   \
                 FOR_EACH_WAY(way) {                                                               \
-                    memcpy(&v, x + lesser(i + way * WIDTH, count - WIDTH), sizeof v);             \
-                    nans |= (vbits)(v != v);                                                      \
+                    v = (vector)load_once(x + i + way * WIDTH);                                   \
                     all[way] = (vector)pick(v, is_better, all[way]);                              \
+                    sums[way] = IS_FLOAT ? sums[way] + v : v;                                     \
                 }                                                                                 \
             }                                                                                     \
-            FOR_EACH_WAY(way) v = (vector)pick(v, is_better, all[way]);                           \
-            v = (vector)((vbits)v | nans);                                                        \
-            x = memcpy(rest, &v, sizeof v);                                                       \
-            count = WIDTH;                                                                        \
+            for (; i < count; i += WIDTH) {                                                       \
+                v = (vector)load_once(x + lesser(i, count - WIDTH));                              \
+                all[0] = (vector)pick(v, is_better, all[0]);                                      \
+                sums[0] = IS_FLOAT ? sums[0] + v : v;                                             \
+            }                                                                                     \
+            v = all[0];                                                                           \
+            FOR_EACH_WAY(way) {                                                                   \
+                v = (vector)pick(v, is_better, all[way]);                                         \
+                may_have_nan |= vi32_mask_bits((vi32)(sums[way] != sums[way])) != 0;              \
+            }                                                                                     \
+            for (int k = 0; k < WIDTH; k++)                                                       \
+                best = v[k] is_better best ? v[k] : best;                                         \
         }                                                                                         \
-        bool has_nan = false;                                                                     \
-        for (int64_t i = 0; i < count; i++) {                                                     \
+        for (int64_t i = 0; may_have_nan && i < count; i++)                                       \
             has_nan |= x[i] != x[i];                                                              \
-            best = x[i] is_better best ? x[i] : best;                                             \
-        }                                                                                         \
         best = has_nan ? (type)not_a_number : best;                                               \
         fused_value result = {0};                                                                 \
         memcpy(&result, &best, sizeof best);                                                      \
@@ -127,57 +139,72 @@ DEFINE_EXTREMES(u64, uint64_t, PICK, PICK)
 DEFINE_EXTREMES(f32, float, LEAST_F32, MOST_F32)
 DEFINE_EXTREMES(f64, double, LEAST_F64, MOST_F64)
 
-/* Sums a run's distances from `centre`, and adds their squares to `squares` if it is not NULL. Each
+/* Doubles with the same sum. */
+SIMD_INLINE vf64 vf32_in_doubles(vf32 v) {
+    typedef double doubled __attribute__((vector_size(2 * SIMD_BYTES)));
+    doubled wide = __builtin_convertvector(v, doubled);
+    vf64 halves[2];
+    memcpy(halves, &wide, sizeof halves);
+    return halves[0] + halves[1];
+}
+
+SIMD_INLINE vf64 vf64_in_doubles(vf64 v) {
+    return v;
+}
+
+SIMD_INLINE double sum_of_lanes(vf64 v) {
+    double totals[2] = {v[0], v[1]};
+    for (int k = 2; k < DOUBLE_LANES; k++)
+        totals[k % 2] += v[k];
+    return totals[0] + totals[1];
+}
+
+/* Sums a run's distances from `centre`, and their squares into `squares` if it is not NULL. Each
  * of the WAYS vectors' lanes adds few terms, as at the base of a pairwise sum. */
-#define DEFINE_SUMS(name, type, vector)                                                        \
-    SIMD_INLINE double total_##name(const vector *sums) {                                      \
-        vector v = (sums[0] + sums[1]) + (sums[2] + sums[3]);                                  \
-        double totals[2] = {0};                                                                \
-        for (size_t k = 0; k < sizeof v / sizeof(type); k++)                                   \
-            totals[k % 2] += v[k];                                                             \
-        return totals[0] + totals[1];                                                          \
-    }                                                                                          \
-    SIMD_INLINE double short_sum_##name(const type *x, int64_t count, type centre,             \
-                                        double *squares, uintptr_t upcoming) {                 \
-        enum { WIDTH = SIMD_BYTES / sizeof(type) };                                            \
-        vector sums[WAYS] = {{0}}, second_sums[WAYS] = {{0}};                                  \
-        int64_t i = 0;                                                                         \
-        for (; i + WAYS * WIDTH <= count; i += WAYS * WIDTH) {                                 \
-            prefetch_ways(upcoming, (size_t)i * sizeof *x);                                    \
-            FOR_EACH_WAY(way) {                                                                \
-                vector distance = vector##_load(x + i + way * WIDTH) - centre;                 \
-                sums[way] += distance;                                                         \
-                second_sums[way] = vector##_fma(distance, distance, second_sums[way]);         \
-            }                                                                                  \
-        }                                                                                      \
-        for (; i < count; i += WIDTH) {                                                        \
-            vi32 is_used = vi32_lane_numbers() < (int)(count - i) * (int)(sizeof(type) / 4);   \
-            vector distance = (vector)((vi32)(vector##_load(x + i) - centre) & is_used);       \
-            sums[0] += distance;                                                               \
-            second_sums[0] = vector##_fma(distance, distance, second_sums[0]);                 \
-        }                                                                                      \
-        if (squares)                                                                           \
-            *squares += total_##name(second_sums);                                             \
-        return total_##name(sums);                                                             \
-    }                                                                                          \
-    SIMD_INLINE double sum_##name(const type *x, int64_t count, type centre, double *squares,  \
-                                  uintptr_t upcoming) {                                        \
-        double sum = 0;                                                                        \
-        for (int64_t i = 0; i < count; i += SHORT_RUN)                                         \
-            sum += short_sum_##name(x + i, lesser(SHORT_RUN, count - i), centre, squares,      \
-                                    upcoming ? upcoming + (size_t)i * sizeof *x : 0);          \
-        return sum;                                                                            \
-    }                                                                                          \
-    /* Welford's update, on distances from the first value. */                                 \
-    static void update_variances_##name(const struct accumulators *a, int part, const type *x, \
-                                        int64_t lanes, double weight) {                        \
-        double *squares = doubles(a, part, VALUE), *means = doubles(a, part, MEAN);            \
-        const double *shifts = doubles(a, part, SHIFT);                                        \
-        FOR_EACH_LANE(i, lanes) {                                                              \
-            double shifted = x[i] - shifts[i], distance = shifted - means[i];                  \
-            means[i] += distance * weight;                                                     \
-            squares[i] += distance * (shifted - means[i]);                                     \
-        }                                                                                      \
+#define DEFINE_SUMS(name, type, vector)                                                          \
+    SIMD_INLINE void short_sum_##name(const type *x, int64_t count, type centre, vf64 *total,    \
+                                      vf64 *squares, uintptr_t upcoming) {                       \
+        enum { WIDTH = SIMD_BYTES / sizeof(type) };                                              \
+        vector sums[WAYS] = {{0}}, second_sums[WAYS] = {{0}};                                    \
+        int64_t i = 0;                                                                           \
+        for (; i + WAYS * WIDTH <= count; i += WAYS * WIDTH) {                                   \
+            prefetch_ways(upcoming, (size_t)i * sizeof *x);                                      \
+            FOR_EACH_WAY(way) {                                                                  \
+                vector distance = vector##_load(x + i + way * WIDTH) - centre;                   \
+                sums[way] += distance;                                                           \
+                second_sums[way] = vector##_fma(distance, distance, second_sums[way]);           \
+            }                                                                                    \
+        }                                                                                        \
+        for (; i < count; i += WIDTH) {                                                          \
+            vi32 is_used = vi32_lane_numbers() < (int)(count - i) * (int)(sizeof(type) / 4);     \
+            vector distance = (vector)((vi32)(vector##_load(x + i) - centre) & is_used);         \
+            sums[0] += distance;                                                                 \
+            second_sums[0] = vector##_fma(distance, distance, second_sums[0]);                   \
+        }                                                                                        \
+        *squares += vector##_in_doubles((second_sums[0] + second_sums[1]) +                      \
+                                        (second_sums[2] + second_sums[3]));                      \
+        *total += vector##_in_doubles((sums[0] + sums[1]) + (sums[2] + sums[3]));                \
+    }                                                                                            \
+    SIMD_INLINE double sum_##name(const type *x, int64_t count, type centre, double *squares,    \
+                                  uintptr_t upcoming) {                                          \
+        vf64 total = {0}, second_total = {0};                                                    \
+        for (int64_t i = 0; i < count; i += SHORT_RUN)                                           \
+            short_sum_##name(x + i, lesser(SHORT_RUN, count - i), centre, &total, &second_total, \
+                             upcoming ? upcoming + (size_t)i * sizeof *x : 0);                   \
+        if (squares)                                                                             \
+            *squares = sum_of_lanes(second_total);                                               \
+        return sum_of_lanes(total);                                                              \
+    }                                                                                            \
+    /* Welford's update, on distances from the first value. */                                   \
+    static void update_variances_##name(const struct accumulators *a, int part, const type *x,   \
+                                        int64_t lanes, double weight) {                          \
+        double *squares = doubles(a, part, VALUE), *means = doubles(a, part, MEAN);              \
+        const double *shifts = doubles(a, part, SHIFT);                                          \
+        FOR_EACH_LANE(i, lanes) {                                                                \
+            double shifted = x[i] - shifts[i], distance = shifted - means[i];                    \
+            means[i] += distance * weight;                                                       \
+            squares[i] += distance * (shifted - means[i]);                                       \
+        }                                                                                        \
     }
 
 DEFINE_SUMS(f32, float, vf32)
@@ -328,7 +355,6 @@ static struct summary variance_of_run(const void *x, int type, int64_t count, ui
         centre += real_at(x, k * (count - 1) / 3, type) / 4 - first / 4;
     for (bool is_last = false;; is_last = true) {
         centre = type == FUSED_F32 ? (float)centre : centre;
-        squares = 0;
         sum = type == FUSED_F32 ? sum_f32(x, count, (float)centre, &squares, upcoming)
                                 : sum_f64(x, count, centre, &squares, upcoming);
         if (is_last || (sum * share * sum <= 0.75 * squares && !isinf(squares)))
