@@ -14,7 +14,7 @@
 enum { CHECK_NANOSECONDS = 5000000 };
 
 /* An estimate cannot see the data, so a range is also at most this many grains of some 50 us. */
-enum { CHECK_GRAINS = 128 };
+enum { CHECK_GRAINS = 32 };
 
 int call_should_stop(const gpud_call *api) {
     struct call *call = (struct call *)api;

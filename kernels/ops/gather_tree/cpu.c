@@ -1,13 +1,15 @@
 /* Walks a block of neighbouring beams together, one beam to a lane, so that every step reads and
  * writes one stretch of memory. A second sweep pads the beams that met an end token. */
 #include "kernels/common/simd/simd.h"
+#include "kernels/common/stop.h"
 #include "kernels/ops/gather_tree/gather_tree.h"
 
 enum {
     BLOCK_VECTORS = 1024 / LANES,
     GRAIN_ELEMENTS = 1 << 17,
     MIN_SHARE_BEAMS = 64, /* Threads with fewer would mostly fight over cache lines. */
-    PREFETCH_STEPS = 2
+    PREFETCH_STEPS = 2,
+    POLL_STEPS = 32 /* Steps are a row apart, so each may fault in a page of the output. */
 };
 
 struct work {
@@ -102,7 +104,11 @@ static void refuse_parents(const struct work *work, const struct block *block,
     }
 }
 
-/* Returns whether every parent was valid. */
+static bool should_stop_at_step(const struct work *work, int64_t step) {
+    return step % POLL_STEPS == POLL_STEPS - 1 && should_stop(work->call);
+}
+
+/* Returns whether every parent was valid, and the call goes on. */
 SIMD_INLINE bool walk_back(const struct work *work, struct block *block, bool is_narrow) {
     const struct gather_tree tree = work->tree;
     int64_t beams = block->beams, vector_beams = work->vector_beams;
@@ -110,6 +116,8 @@ SIMD_INLINE bool walk_back(const struct work *work, struct block *block, bool is
     vi32 end_token = vi32_splat(tree.end_token);
     bool is_valid = true;
     for (int32_t step = block->longest - 1; step >= 0 && is_valid; step--) {
+        if (should_stop_at_step(work, step))
+            return false;
         const int32_t *ids = tree.ids + step * tree.row + block->source;
         const int32_t *parents = tree.parents + step * tree.row + block->source;
         int32_t *output = tree.beams + step * tree.row + block->first;
@@ -177,7 +185,8 @@ static void pad_ended(const struct work *work, const struct block *block) {
 /* Pads the steps that no beam of the block reaches. */
 static void pad_tail(const struct work *work, const struct block *block) {
     const struct gather_tree tree = work->tree;
-    for (int64_t step = block->longest; step < tree.steps; step++) {
+    for (int64_t step = block->longest; step < tree.steps && !should_stop_at_step(work, step);
+         step++) {
         int32_t *output = tree.beams + step * tree.row + block->first;
         for (int64_t at = 0; at < block->beams; at += LANES)
             store(output + at, vi32_splat(tree.end_token), block->beams - at);

@@ -10,7 +10,7 @@ enum {
     SHORT_SIDE = 64,
     PREFETCH_BYTES = 2048,
     PART_BYTES = 1 << 20,
-    LARGEST_PART_BYTES = 128 << 20, /* A stopped call ends between parts. */
+    LARGEST_PART_BYTES = 16 << 20, /* A stopped call ends between parts. */
     PARTS_PER_THREAD = 8,
     COUNTING_GRAIN = 1 << 16
 };
