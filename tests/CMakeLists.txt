@@ -32,7 +32,7 @@ endfunction()
 
 add_library(known-requests STATIC support/known_request.c support/process.c)
 target_include_directories(known-requests PUBLIC .)
-target_link_libraries(known-requests PUBLIC gpud-client m)
+target_link_libraries(known-requests PUBLIC gpud-client m ${CMAKE_DL_LIBS})
 
 add_library(example-library MODULE support/example_library.c)
 target_link_libraries(example-library PRIVATE gpud-examples)

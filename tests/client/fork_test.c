@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "support/daemon.h"
+#include "support/process.h"
 
 enum { LENGTH = 300000 }; /* Enough for the thread pool. */
 
@@ -16,7 +17,7 @@ enum { LENGTH = 300000 }; /* Enough for the thread pool. */
                  : (fprintf(stderr, "child: not %s (%s)\n", #condition, gpud_error()), _exit(1)))
 
 static pid_t fork_child(void) {
-    pid_t child = fork();
+    pid_t child = fork_beside_threads();
     assert_true(child >= 0);
     if (child == 0)
         alarm(120);

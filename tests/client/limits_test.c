@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "fake_daemon.h"
+#include "support/process.h"
 
 enum { SMALL = 64, MIB = 1 << 20 };
 
@@ -54,7 +55,7 @@ static void a_forked_child_starts_with_no_requests_waiting(void **state) {
     struct sample sent = sample_submit(ON(GPUD_ON_DAEMON), SMALL, false);
     struct sample waiting = sample_submit(ON(GPUD_ON_DAEMON), SMALL, false);
     struct sample unstarted = sample_new(WITHIN(30, GPUD_ON_DAEMON), SMALL, false);
-    pid_t child = fork();
+    pid_t child = fork_beside_threads();
     if (child == 0) {
         bool is_right = gpud_wait(waiting.request, 0, NULL) == GPUD_FORKED;
         gpud_request_free(waiting.request);

@@ -2,7 +2,11 @@ import sys
 import textwrap
 
 import pytest
+from support import forking
 from support.programs import BUILD, PATIENCE, run_program
+
+# Not by an import, since with tests/ on its path a script would find a `torch` and a `tensorflow`.
+GUARD_FORKS = f"exec(open({forking.__file__!r}).read(), {{}})"
 
 PRELUDE = """
 import inspect, os, warnings
@@ -41,7 +45,7 @@ def script(socket_path, tmp_path):
 
     def run(code, **variables):
         path = tmp_path / "script.py"
-        path.write_text(PRELUDE + textwrap.dedent(code))
+        path.write_text(GUARD_FORKS + PRELUDE + textwrap.dedent(code))
         settings = {"GPUD_ON": None, "GPUD_SOCKET": socket_path, "GPUD_WAIT": 2 * PATIENCE}
         settings |= {"PYTHONPATH": BUILD / "python", "OPENBLAS_NUM_THREADS": 1}
         result = run_program(sys.executable, path, **settings | variables)

@@ -1,9 +1,12 @@
 #include "support/process.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static FILE *open_entry(pid_t process, const char *name) {
     char path[64];
@@ -82,4 +85,28 @@ size_t process_children(pid_t parent, pid_t children[MOST_CHILDREN]) {
     while (next && count < MOST_CHILDREN && (children[count] = (pid_t)strtol(next, &next, 10)) > 0)
         count++;
     return count;
+}
+
+static bool other_threads_sleep(void) {
+    DIR *threads = opendir("/proc/self/task");
+    bool all_sleep = true;
+    for (const struct dirent *entry; threads && (entry = readdir(threads));) {
+        pid_t thread = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (thread == 0 || thread == gettid())
+            continue;
+        char line[512];
+        FILE *file = open_entry(thread, "stat");
+        all_sleep &= !fgets(line, sizeof line, file) || strstr(line, ") S ");
+        fclose(file);
+    }
+    if (threads)
+        closedir(threads);
+    return all_sleep;
+}
+
+pid_t fork_beside_threads(void) {
+    /* A thread may wake one that has been looked at already, so once is not enough. */
+    for (int quiet = 0; dlsym(RTLD_DEFAULT, "__asan_init") && quiet < 3; usleep(1000))
+        quiet = other_threads_sleep() ? quiet + 1 : 0;
+    return fork();
 }

@@ -25,4 +25,8 @@ enum { MOST_CHILDREN = 16 };
 /* Those of its first thread. Returns how many. */
 size_t process_children(pid_t parent, pid_t children[MOST_CHILDREN]);
 
+/* fork(), once this process's other threads are asleep if AddressSanitizer is in it. Before
+ * LLVM 18 its allocator stays locked in the child if another thread was in it. */
+pid_t fork_beside_threads(void);
+
 #endif
