@@ -13,7 +13,7 @@ import pytest
 import yaml
 from deploy.conda_forge import from_conda_forge
 from deploy.containers import Container, Image, process_status
-from deploy.tools import CACHE, isolated
+from deploy.tools import CACHE, Z_SCORE, isolated
 from support.programs import ROOT
 
 IMAGES_UID, STEPS_UID = 65532, 1000
@@ -69,10 +69,10 @@ def gke(release_simgpu, tmp_path):
     return {"/usr/local/nvidia": (driver, "ro"), "/var/cache/gpud": cache}
 
 
-def start_request(start, place, **options):
+def start_request(start, place, call=("gelu",), **options):
     data = io.BytesIO()
     np.save(data, X)
-    command = ["gpudctl", "run", "gelu", "-", "-o", "-", "--on", place]
+    command = ["gpudctl", "run", *call, "-", "-o", "-", "--on", place]
     return start(*command, uid=STEPS_UID, data=data.getvalue(), GPUD_WAIT="60", **options)
 
 
@@ -131,6 +131,13 @@ def test_with_a_driver_where_gke_mounts_it_the_request_runs_on_the_gpu(start, gk
     counters = json.loads((gke["/var/cache/gpud"] / "counters.json").read_text())
     assert counters["launches"] > 1
     assert "simgpu: finding" not in daemon.log()
+
+
+def test_it_runs_a_whole_function(start, gke):
+    step = start_request(start, "gpu", ("fused", "-a", f"program={Z_SCORE}"))
+    start(mounts=gke)
+    assert step.wait() == 0, step.log()
+    assert np.allclose(np.load(io.BytesIO(step.output())), (X - X.mean()) / X.std(), atol=1e-5)
 
 
 def test_without_a_driver_the_sidecar_starts_and_the_step_is_told_why(start):

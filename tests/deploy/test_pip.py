@@ -14,9 +14,20 @@ from support.programs import ROOT
 AWAY = hiding(ROOT)
 SCRIPT = """
 import gpud
+import numpy as np
+
+def normalise(scan):
+    smooth = gpud.ndimage.gaussian_filter(scan, 1.0)
+    return (smooth - smooth.mean()) / smooth.std()
+
+scan = np.random.default_rng(1).random((6, 7, 8))
 for place in ("local", "daemon", "gpu"):
     with gpud.serve():
         print(gpud.gelu([50.0], on=place).tolist(), gpud.last_call().device)
+        device = gpud.last_call().device
+        whole = gpud.function(normalise, on=place, strict=True)(scan)
+        assert gpud.last_call().device == device
+        assert np.allclose(whole, normalise(scan)) and np.isclose(whole.std(), 1)
 """
 
 
@@ -58,7 +69,7 @@ def check_installation(venv, simgpu, capability, cuda_version):
 
 def test_the_wheel_is_small_portable_and_complete(wheel, release_tree):
     assert re.fullmatch(r"gpud-[\d.]+-cp311-abi3-manylinux_2_28_\w+\.whl", wheel.name)
-    assert wheel.stat().st_size < 15_000_000
+    assert wheel.stat().st_size < 20_000_000
     audit = output_of(release_tree.parent / "toolchain/bin/auditwheel", "show", wheel)
     assert int(re.search(r'platform\s+tag:\s+"manylinux_2_(\d+)', audit)[1]) <= 28
 

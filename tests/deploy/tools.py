@@ -10,6 +10,7 @@ from support.programs import ROOT, environment, wait_until
 
 CACHE = ROOT / "build/deploy"
 LONG = 3600  # Seconds, for what builds or downloads.
+Z_SCORE = "x: (x - mean(x)) / std(x)"  # A whole function, in the fused operator's text form.
 
 
 def attempt(*command, cwd="/", timeout=600, stdin="", **variables):
