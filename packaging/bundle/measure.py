@@ -26,8 +26,9 @@ def run(work: Workload, on: Literal["auto", "local", "gpu"] = "gpu") -> list[Arr
     if work.body:
         whole = gpud.function(work.body, on=on, timeout=REQUEST_TIMEOUT, strict=True)
         return as_list(whole(*work.inputs, **work.attrs))
-    function = operator.attrgetter(work.op)(gpud)
-    return as_list(function(*work.inputs, on=on, timeout=REQUEST_TIMEOUT, **work.attrs))
+    function = operator.attrgetter(work.caller or work.op)(gpud)
+    results = function(*work.inputs, on=on, timeout=REQUEST_TIMEOUT, **work.attrs)
+    return [np.asarray(x) for x in as_list(results)]
 
 
 def seconds_of(call: Callable[[], Any]) -> float:
@@ -53,7 +54,7 @@ def difference(ours: list[Array], theirs: list[Array]) -> float:
     def between(got: Array, wanted: Array) -> float:
         if got.shape != wanted.shape:
             raise ValueError(f"gpud's GPU gave the shape {got.shape}, not {wanted.shape}")
-        if got.dtype.kind in "iu":
+        if got.dtype.kind in "biu":
             return float(np.mean(got != wanted))
         error, size = (np.square(np.abs(x)).sum(dtype=np.float64) for x in (got - wanted, wanted))
         return float(np.sqrt(error / size))

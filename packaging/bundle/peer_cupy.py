@@ -53,6 +53,23 @@ def components(work: Workload) -> Call:
     return Call("label", lambda: ndimage.label(mask)[0], in_order_of_first_pixels)
 
 
+def real_fft(work: Workload) -> Call:
+    return Call("rfftn", partial(cupy.fft.rfftn, cupy.asarray(work.inputs[0]), **work.attrs))
+
+
+def namesake(work: Workload) -> Call:
+    """The function of CuPy's ndimage that has the name and the arguments of gpud's."""
+    name = work.caller.removeprefix("ndimage.")
+    attrs = {k: cupy.asarray(x) if isinstance(x, np.ndarray) else x for k, x in work.attrs.items()}
+    return Call(name, partial(getattr(ndimage, name), cupy.asarray(work.inputs[0]), **attrs))
+
+
+def regions(work: Workload) -> Call:
+    call = namesake(work)
+    call.convert = lambda labels, count: [in_order_of_first_pixels(labels), count]
+    return call
+
+
 def device() -> Device:
     try:
         is_gpu = cupy.cuda.runtime.getDeviceCount() > 0
@@ -73,6 +90,15 @@ def device() -> Device:
 def load() -> Peer:
     equivalents = {
         "fft": fft,
+        "dft": real_fft,
+        "interpolate": namesake,
+        "spline_filter": namesake,
+        "zoom": namesake,
+        "separable_filter": namesake,
+        "footprint_filter": namesake,
+        "label_regions": regions,
+        "binary_morphology": namesake,
+        "distance_transform": namesake,
         "euclidean_distance_transform": distance,
         "connected_components": components,
         "projective_transform": rotation,

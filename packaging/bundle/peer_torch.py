@@ -96,6 +96,23 @@ def fft(work: Workload) -> Call:
     return Call(name, partial(torch.fft.fftn, upload(work.inputs[0]), dim=axes))
 
 
+def real_fft(work: Workload) -> Call:
+    return Call("rfftn", partial(torch.fft.rfftn, upload(work.inputs[0]), dim=work.attrs["axes"]))
+
+
+def resize(work: Workload) -> Call:
+    images, size = upload_images(work.inputs[0]), work.attrs["size"]
+    run = partial(functional.interpolate, images, size, mode="bilinear", antialias=True)
+    return Call("interpolate", run, channels_last)
+
+
+def zoom(work: Workload) -> Call:
+    volume = upload(work.inputs[0])[None, None]
+    size = [round(length * work.attrs["zoom"]) for length in work.inputs[0].shape]
+    run = partial(functional.interpolate, volume, size, mode="trilinear", align_corners=True)
+    return Call("interpolate", run, lambda x: x[0, 0])
+
+
 def shrink(work: Workload) -> Call:
     x, step = map(upload, work.inputs)
 
@@ -130,6 +147,9 @@ def load() -> Peer:
         "embedding_bag": embedding_bag,
         "embedding_bag_grad": embedding_bag,
         "fft": fft,
+        "dft": real_fft,
+        "resize": resize,
+        "zoom": zoom,
         "fused": shrink,
         "correlation_cost": correlation,
         "correlation_cost_grad": correlation,

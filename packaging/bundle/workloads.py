@@ -20,11 +20,12 @@ MAX_DISPLACEMENT = 4  # Of the correlation, in pixels each way.
 
 @dataclass
 class Workload:
-    op: str  # A function of the gpud package, such as "fft" or "image.rotate".
+    op: str  # The operator, or "function" for a whole job.
     inputs: list[Array]
     attrs: dict[str, Any] = field(default_factory=dict)
     limit: float = 1e-5  # The most that two right results may differ by.
     body: Callable[..., Any] | None = None  # With the op "function", what that wraps.
+    caller: str = ""  # The function of the gpud package to call, if not the operator's own.
 
 
 class Step(Flag):
@@ -142,6 +143,45 @@ def reconstruction(rng: Generator, quick: bool, rank: int, side: int, coils: int
     return Workload("sense_solve", [samples, points, maps, weights / weights.sum()], attrs, 5e-3)
 
 
+def normal_operator(rng: Generator, quick: bool) -> Workload:
+    """What one step of such a solver applies."""
+    _, points, maps, weights = reconstruction(rng, quick, rank=2, side=256, coils=12).inputs
+    image = complex_noise(rng, *maps.shape[1:])
+    return Workload("sense", [image, points, maps, weights], {"mode": "normal", "tol": 1e-4}, 1e-3)
+
+
+def real_fft(rng: Generator, quick: bool) -> Workload:
+    images = noise(rng, *((2, 8, 16) if quick else (128, 512, 512)))
+    return Workload("dft", [images], {"axes": (1, 2)}, caller="rfftn")
+
+
+def shrunk_photos(rng: Generator, quick: bool) -> Workload:
+    images = noise(rng, *((2, 18, 24) if quick else (6, 1080, 1920)), 3)
+    size = (7, 9) if quick else (224, 224)
+    return Workload("resize", [images], {"size": size}, 2e-4, caller="image.resize")
+
+
+def on_volume(op: str, name: str, **attrs: Any) -> Callable[[Generator, bool], Workload]:
+    """For a function of gpud.ndimage. The limit allows for coordinates in float32."""
+
+    def make(rng: Generator, quick: bool) -> Workload:
+        volume = noise(rng, *((7, 8, 9) if quick else (256, 256, 256)))
+        return Workload(op, [volume], attrs, 2e-4, caller=f"ndimage.{name}")
+
+    return make
+
+
+def on_mask(op: str, name: str, **attrs: Any) -> Callable[[Generator, bool], Workload]:
+    """Likewise, for cubes of which a quarter are set."""
+
+    def make(rng: Generator, quick: bool) -> Workload:
+        count, side = (4, 2) if quick else (64, 8)
+        mask = np.kron(rng.random((count,) * 3) < 0.25, np.ones((side,) * 3, bool))
+        return Workload(op, [mask[: count * side // 2]], attrs, 1e-6, caller=f"ndimage.{name}")
+
+    return make
+
+
 def blocks(rng: Generator, quick: bool) -> Workload:
     """Squares, of which half are 1."""
     count, side = (8, 3) if quick else (512, 16)
@@ -182,6 +222,8 @@ def patch(rng: Generator, quick: bool) -> Workload:
 
 
 Maker = Callable[[Generator, bool], Workload]
+TILT = np.array([[0.98, -0.17, 0.05], [0.17, 0.97, -0.1], [-0.03, 0.11, 0.99]])
+CROSS = np.abs(np.mgrid[-1:2, -1:2, -1:2]).sum(0) < 2
 
 WORKLOADS: dict[str, tuple[Maker, Step]] = {
     "gelu_tiny": (partial(gelu, shape=(16,)), Step.LATENCY | Step.CLIENTS),
@@ -200,12 +242,31 @@ WORKLOADS: dict[str, tuple[Maker, Step]] = {
     "connected_components": (blocks, Step.PEERS),
     "euclidean_distance_transform": (distances, Step.PEERS),
     "fused": (shrink, Step.PEERS),
+    "interpolate": (
+        on_volume("interpolate", "affine_transform", matrix=TILT, order=1, mode="nearest"),
+        Step.PEERS,
+    ),
+    "spline_filter": (on_volume("spline_filter", "spline_filter", output=np.float32), Step.PEERS),
+    "zoom": (on_volume("zoom", "zoom", zoom=1.25, order=1, mode="nearest"), Step.PEERS),
+    "separable_filter": (on_volume("separable_filter", "gaussian_filter", sigma=2), Step.PEERS),
+    "footprint_filter": (
+        on_volume("footprint_filter", "maximum_filter", footprint=CROSS),
+        Step.PEERS,
+    ),
+    "label_regions": (on_mask("label_regions", "label"), Step.PEERS),
+    "binary_morphology": (on_mask("binary_morphology", "binary_dilation"), Step.PEERS),
+    "distance_transform": (
+        on_mask("distance_transform", "distance_transform_edt", sampling=(2.5, 0.8, 0.8)),
+        Step.PEERS,
+    ),
+    "resize": (shrunk_photos, Step.PEERS),
     "patch_3d": (patch, Step.LATENCY | Step.CLIENTS),
     "fft_1024": (partial(fft, shape=(16384, 1024), small=(32, 1024)), Step.PEERS),
     "fft_1000": (partial(fft, shape=(16384, 1000), small=(3, 100)), Step.PEERS),
     "fft_long": (partial(fft, shape=(16, 1 << 20), small=(1, 2048)), Step.PEERS),
     "fft_2d": (partial(fft, shape=(64, 512, 512), small=(2, 8, 16)), Step.PEERS | Step.LATENCY),
     "fft_3d": (partial(fft, shape=(1, 256, 256, 256), small=(1, 4, 8, 6)), Step.PEERS),
+    "fft_real_2d": (real_fft, Step.PEERS),
     "nufft_one_slice": (partial(nufft, kind=2, rank=2, side=256, coils=1), Step.CLIENTS),
     "nufft_2d_type_1": (partial(nufft, kind=1, rank=2, side=512, coils=8), Step.PEERS),
     "nufft_2d_type_2": (
@@ -217,6 +278,8 @@ WORKLOADS: dict[str, tuple[Maker, Step]] = {
         Step.PEERS | Step.LATENCY,
     ),
     "nufft_3d_type_2": (partial(nufft, kind=2, rank=3, side=128, coils=1), Step.PEERS),
+    "sense_normal_2d": (normal_operator, Step.LATENCY),
+    "sense_solve_3d": (partial(reconstruction, rank=3, side=64, coils=8), Step.LATENCY),
     "sense_solve_2d": (partial(reconstruction, rank=2, side=256, coils=12), Step.LATENCY),
 }
 

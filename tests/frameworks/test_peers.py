@@ -43,7 +43,7 @@ def with_broken(folder, *libraries):
 def test_pytorch_agrees(bundle):
     assert bundle.run("torch", PYTHON=sys.executable) == {"torch": "ok"}, bundle.report()
     found = differences(bundle)
-    assert len(found) == 16 and set(found) > FFTS and max(found.values()) < 1e-5
+    assert len(found) == 19 and set(found) > FFTS and max(found.values()) < 1e-5
     assert "its times mean nothing" in bundle.report()
 
 
@@ -52,7 +52,7 @@ def test_cupy_agrees_and_a_wrong_result_fails_only_its_rows(bundle):
     assert set(re.findall(r"(\w+): FAILED: differs", bundle.report())) == FFTS
     found = differences(bundle)
     assert min(found.pop(name) for name in FFTS) > 1
-    assert len(found) == 4 and max(found.values()) < 1e-5
+    assert len(found) == 13 and max(found.values()) < 1e-5
     # In simulated time a launch takes a microsecond, so this is a kernel's time and not a call's.
     assert re.search(r"^fft_1024 +\S+ +0\.00[1-9] ", bundle.report(), re.MULTILINE)
 

@@ -14,6 +14,7 @@ from support.bundle import Bundle
 from support.programs import BUILD, PATIENCE, ROOT, program_environment, run_program, wait_until
 
 pytestmark = pytest.mark.once
+OPERATORS = re.findall(r"^OP\((\w+)\)", (ROOT / "kernels/operators.def").read_text(), re.MULTILINE)
 
 
 @pytest.fixture(scope="module")
@@ -62,8 +63,22 @@ def test_every_step_reports_with_the_checkout_out_of_sight(bundle, tmp_path):
     assert "simgpu: finding" not in report and not processes_of(bundle)
 
     figures = json.JSONDecoder().raw_decode(report.partition("at every size:\n")[2])[0]
-    names = re.findall(r"^OP\((\w+)\)", (ROOT / "kernels/operators.def").read_text(), re.MULTILINE)
-    assert [op["name"] for op in figures["operators"] if op["sizes"]] == sorted(names)
+    assert [op["name"] for op in figures["operators"] if op["sizes"]] == sorted(OPERATORS)
+
+
+def test_the_workloads_pass_and_run_every_operator_since_the_first_release(bundle, gpu_daemon):
+    code = """import measure, workloads
+for name in workloads.WORKLOADS:
+    work = workloads.make(name, quick=True)
+    measure.check(measure.run(work), measure.run(work, "local"), work.limit)
+"""
+    variables = {"PYTHONPATH": f"{BUILD}/python:{bundle.path}/share/steps"}
+    variables["GPUD_SOCKET"] = gpu_daemon.socket
+    result = run_program(sys.executable, "-B", "-c", code, **variables)
+    assert result.returncode == 0, result.stderr
+    metrics = run_program(BUILD / "bin/gpudctl", "metrics", **variables).stdout
+    ran = set(re.findall(r'gpud_requests_total{op="(?:gpud\.)?(\w+)",device="gpu0"', metrics))
+    assert set(OPERATORS[OPERATORS.index("fused") :]) - ran == set()
 
 
 def rows(bundle):

@@ -9,7 +9,9 @@ import numpy as np
 __version__ = "on NumPy"
 asarray = asnumpy = np.asarray
 copyto, matmul = np.copyto, np.matmul
-fft = SimpleNamespace(fftn=np.fft.ifftn if "WRONG_FFT" in os.environ else np.fft.fftn)
+fft = SimpleNamespace(
+    fftn=np.fft.ifftn if "WRONG_FFT" in os.environ else np.fft.fftn, rfftn=np.fft.rfftn
+)
 
 
 class Event:
