@@ -214,6 +214,47 @@ static void draw_arguments(const gpud_tensor inputs[2]) {
     }
 }
 
+/* Floats are drawn near multiples of their divisors, where a rounded quotient is most often wrong.
+ */
+static void draw_division(const gpud_tensor inputs[2], int64_t i) {
+    static const double integers[] = {0, 1, -1, 2, -2, 3, INT32_MAX, INT32_MIN, INT32_MIN + 1};
+    bool is_single = inputs[0].dtype == GPUD_F32;
+    if (inputs[0].dtype == GPUD_I32) {
+        for (int k = 0; k < 2; k++)
+            element_set(&inputs[k], i,
+                        random_int(0, 2) ? trunc(random_real(-1, 1) * exp2(random_real(0, 31)))
+                                         : RANDOM_PICK(integers));
+        return;
+    }
+    element_set(&inputs[1], i, draw_argument(is_single));
+    double multiple = trunc(random_real(-1, 1) * exp2(random_real(0, is_single ? 25 : 54)));
+    double nudge = 1 + (double)random_int(-2, 2) * (is_single ? FLT_EPSILON : DBL_EPSILON) / 2;
+    element_set(&inputs[0], i, element_get(&inputs[1], i) * multiple * nudge);
+}
+
+static void divisions_give_the_references_bits(void **state) {
+    static const gpud_dtype dtypes[] = {GPUD_F32, GPUD_F64, GPUD_I32};
+    static const char *const programs[] = {
+        "x, y: x // y, x % y, fmod(x, y)",
+        "x, y: q = x // y; r = x % y; f = fmod(x, y); signbit(q) & (q == q), signbit(r) & (r == "
+        "r), signbit(f) & (f == f)"};
+    enum { COUNT = 20000 };
+    random_seed(9);
+    for (size_t k = 0; k < COUNT_OF(dtypes); k++) {
+        gpud_tensor inputs[] = {TENSOR(dtypes[k], COUNT), TENSOR(dtypes[k], COUNT)};
+        bool is_float = dtypes[k] != GPUD_I32;
+        if (is_float)
+            draw_arguments(inputs);
+        for (int64_t i = is_float ? COUNT / 4 : 0; i < COUNT; i++)
+            draw_division(inputs, i);
+        for (size_t i = 0; i < COUNT_OF(programs); i++)
+            op_check(state,
+                     &(struct op_case){"fused",
+                                       {inputs[0], inputs[1]},
+                                       {{"program", GPUD_ATTR_TEXT, .value.text = programs[i]}}});
+    }
+}
+
 /* NaN, infinities and signs must be right. */
 static double ulps_between(double got, long double want, bool is_single) {
     double rounded = is_single ? (float)want : (double)want;
@@ -340,6 +381,7 @@ int main(void) {
                                        OP_TEST(streamed_outputs_agree),
                                        OP_TEST(extremes_tell_infinities_from_nan),
                                        OP_TEST(a_variance_survives_a_poor_guess),
+                                       OP_TEST(divisions_give_the_references_bits),
                                        OP_TEST(functions_are_as_accurate_as_stated),
                                        OP_TEST(long_reductions_keep_their_digits),
                                        OP_TEST(memory_does_not_grow_with_the_loop),

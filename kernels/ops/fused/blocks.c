@@ -133,9 +133,8 @@ static void choose_block(const struct fused_program *p, struct fused_blocks *pla
     if (row != NO_AXIS) {
         /* If it can, a block holds whole vectors, which go straight to the outputs. */
         int64_t rows = capacity / plan->extents[column];
-        plan->extents[row] = least(p->shape[row], rows > 64   ? rows / 64 * 64
-                                                  : rows > 32 ? 32
-                                                              : rows);
+        int64_t unit = rows >= 64 ? 64 : rows >= 32 ? 32 : 1;
+        plan->extents[row] = least(p->shape[row], rows / unit * unit);
     }
     plan->row_axis = row;
     plan->column_axis = column;
@@ -169,7 +168,9 @@ static double instruction_nanoseconds(const struct fused_instruction *instructio
     if (opcode == FUSED_POWER && !is_float)
         return 9;
     if (opcode >= FUSED_FLOOR_DIVIDE && opcode <= FUSED_FMOD)
-        return is_float ? 25 : 11;
+        return instruction->type == FUSED_F64               ? 0.5
+               : is_float || instruction->type == FUSED_I32 ? 0.25
+                                                            : 3;
     if (result == FUSED_F16 || result == FUSED_BF16)
         return 0.05;
     bool is_wide = result == FUSED_I64 || result == FUSED_U64 || result == FUSED_F64;

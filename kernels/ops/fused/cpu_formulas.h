@@ -334,6 +334,9 @@ DEFINE_FUNCTION(arcsinh)
 DEFINE_FUNCTION(arccosh)
 DEFINE_FUNCTION(arctanh)
 DEFINE_FUNCTION(cbrt)
+DEFINE_FUNCTION(fmod)
+DEFINE_FUNCTION(remainder)
+DEFINE_FUNCTION(floor_divide)
 
 #undef V
 #undef REAL

@@ -84,3 +84,30 @@ FORMULA(cbrt) {
     root = FMA(a / (root * root) - root, (REAL)(1 / 3.0), root);
     return V(select)((MASK)(x == 0), x, NAME(with_sign)(root, x));
 }
+
+/* A rounded quotient is at most 1 too large, and with a fused multiply-add the rest is exact. */
+FORMULA(fmod) {
+    VECTOR a = V(abs)(x), b = V(abs)(y), ratio = a / b;
+    VECTOR rest = V(fma)(-NAME(floor_of)(ratio, y, rare), b, a);
+    *rare = NAME(exceeds)(ratio, ALL_WHOLE) | NAME(exceeds)(b, BY_PRECISION(0x1p127f, 0x1p1023)) |
+            (HAS_FMA ? 0 : -1);
+    return NAME(with_sign)(V(select)((MASK)(rest < 0), rest + b, rest), x);
+}
+
+/* Where fmod's quotient is above the floor. The next two take the steps of scalar_real.h. */
+SIMD_INLINE MASK NAME(is_above)(VECTOR rest, VECTOR y) {
+    return (MASK)(rest != 0) & ((MASK)(y < 0) ^ (MASK)(rest < 0));
+}
+
+FORMULA(remainder) {
+    VECTOR rest = NAME(fmod_of)(x, y, rare);
+    return NAME(with_sign)(V(select)(NAME(is_above)(rest, y), rest + y, rest), y);
+}
+
+FORMULA(floor_divide) {
+    VECTOR rest = NAME(fmod_of)(x, y, rare), one = V(splat)(1);
+    VECTOR quotient = (x - rest) / y - (VECTOR)(NAME(is_above)(rest, y) & (MASK)one);
+    VECTOR whole = NAME(floor_of)(quotient, y, rare);
+    whole += (VECTOR)((MASK)(quotient - whole > 0.5f) & (MASK)one);
+    return NAME(with_sign)(whole, (VECTOR)((MASK)x ^ (MASK)y));
+}

@@ -25,21 +25,36 @@
 #define BOTH(name) \
     { name##_loop_f32, name##_loop_f64 }
 
-static fused_loop *const loops[FUSED_OPCODES][2] = {
-    [FUSED_EXP] = BOTH(exp),         [FUSED_EXP2] = BOTH(exp2),
-    [FUSED_EXPM1] = BOTH(expm1),     [FUSED_LOG] = BOTH(log),
-    [FUSED_LOG2] = BOTH(log2),       [FUSED_LOG10] = BOTH(log10),
-    [FUSED_LOG1P] = BOTH(log1p),     [FUSED_SIN] = BOTH(sin),
-    [FUSED_COS] = BOTH(cos),         [FUSED_TANH] = BOTH(tanh),
-    [FUSED_FLOOR] = BOTH(floor),     [FUSED_CEIL] = BOTH(ceil),
-    [FUSED_TRUNC] = BOTH(trunc),     [FUSED_RINT] = BOTH(rint),
-    [FUSED_POWER] = BOTH(pow),       [FUSED_HYPOT] = BOTH(hypot),
-    [FUSED_SINH] = BOTH(sinh),       [FUSED_COSH] = BOTH(cosh),
-    [FUSED_TAN] = BOTH(tan),         [FUSED_ARCTAN2] = BOTH(arctan2),
-    [FUSED_ARCTAN] = BOTH(arctan),   [FUSED_ARCSIN] = BOTH(arcsin),
-    [FUSED_ARCCOS] = BOTH(arccos),   [FUSED_ARCSINH] = BOTH(arcsinh),
-    [FUSED_ARCCOSH] = BOTH(arccosh), [FUSED_ARCTANH] = BOTH(arctanh),
-    [FUSED_CBRT] = BOTH(cbrt)};
+static fused_loop *const loops[FUSED_OPCODES][2] = {[FUSED_EXP] = BOTH(exp),
+                                                    [FUSED_EXP2] = BOTH(exp2),
+                                                    [FUSED_EXPM1] = BOTH(expm1),
+                                                    [FUSED_LOG] = BOTH(log),
+                                                    [FUSED_LOG2] = BOTH(log2),
+                                                    [FUSED_LOG10] = BOTH(log10),
+                                                    [FUSED_LOG1P] = BOTH(log1p),
+                                                    [FUSED_SIN] = BOTH(sin),
+                                                    [FUSED_COS] = BOTH(cos),
+                                                    [FUSED_TANH] = BOTH(tanh),
+                                                    [FUSED_FLOOR] = BOTH(floor),
+                                                    [FUSED_CEIL] = BOTH(ceil),
+                                                    [FUSED_TRUNC] = BOTH(trunc),
+                                                    [FUSED_RINT] = BOTH(rint),
+                                                    [FUSED_POWER] = BOTH(pow),
+                                                    [FUSED_HYPOT] = BOTH(hypot),
+                                                    [FUSED_SINH] = BOTH(sinh),
+                                                    [FUSED_COSH] = BOTH(cosh),
+                                                    [FUSED_TAN] = BOTH(tan),
+                                                    [FUSED_ARCTAN2] = BOTH(arctan2),
+                                                    [FUSED_ARCTAN] = BOTH(arctan),
+                                                    [FUSED_ARCSIN] = BOTH(arcsin),
+                                                    [FUSED_ARCCOS] = BOTH(arccos),
+                                                    [FUSED_ARCSINH] = BOTH(arcsinh),
+                                                    [FUSED_ARCCOSH] = BOTH(arccosh),
+                                                    [FUSED_ARCTANH] = BOTH(arctanh),
+                                                    [FUSED_CBRT] = BOTH(cbrt),
+                                                    [FUSED_FMOD] = BOTH(fmod),
+                                                    [FUSED_REMAINDER] = BOTH(remainder),
+                                                    [FUSED_FLOOR_DIVIDE] = BOTH(floor_divide)};
 
 fused_loop *fused_function_loop(int opcode, int type) {
     return fused_is_float(type) ? loops[opcode][type == FUSED_F64] : NULL;

@@ -75,6 +75,26 @@ DEFINE_ORDER_LOOPS(u32, uint32_t)
 DEFINE_ORDER_LOOPS(i64, int64_t)
 DEFINE_ORDER_LOOPS(u64, uint64_t)
 
+/* A quotient of doubles truncates to that of the integers, and vectors can divide doubles. */
+SIMD_INLINE uint32_t divide_i32(int opcode, int32_t a, int32_t b) {
+    int32_t is_special = (b == 0) | (b == -1), divisor = (b & (is_special - 1)) | is_special;
+    int32_t quotient = (int32_t)((double)a / divisor), rest = a - quotient * divisor;
+    uint32_t is_above = (opcode != FUSED_FMOD) & (rest != 0) & ((rest ^ b) < 0);
+    if (opcode != FUSED_FLOOR_DIVIDE)
+        return (uint32_t)rest + is_above * (uint32_t)b;
+    return ((uint32_t)quotient - is_above) * (uint32_t)(is_special ? b : 1);
+}
+
+#define DEFINE_DIVISION_LOOPS(name, opcode)                                                 \
+    DEFINE_LOOP(name##_i32, int32_t, uint32_t, divide_i32(opcode, a, b))                    \
+    DEFINE_LOOP(name##_u32, uint32_t, uint32_t, fused_divide_integers(opcode, false, a, b)) \
+    DEFINE_LOOP(name##_i64, uint64_t, uint64_t, fused_divide_integers(opcode, true, a, b))  \
+    DEFINE_LOOP(name##_u64, uint64_t, uint64_t, fused_divide_integers(opcode, false, a, b))
+
+DEFINE_DIVISION_LOOPS(floor_divide, FUSED_FLOOR_DIVIDE)
+DEFINE_DIVISION_LOOPS(remainder, FUSED_REMAINDER)
+DEFINE_DIVISION_LOOPS(fmod, FUSED_FMOD)
+
 #define FOR_EACH_VECTOR(k) for (int k = 0; k < BUNDLE; k += LANES)
 
 /* NOLINTEND(bugprone-macro-parentheses, misc-redundant-expression) */
@@ -160,6 +180,9 @@ static fused_loop *const loops[FUSED_OPCODES][FUSED_BOOL] = {
     [FUSED_ADD] = {INTEGERS(add), FLOATS(add)},
     [FUSED_SUBTRACT] = {INTEGERS(subtract), FLOATS(subtract)},
     [FUSED_MULTIPLY] = {INTEGERS(multiply), FLOATS(multiply)},
+    [FUSED_FLOOR_DIVIDE] = {ORDERED(floor_divide)},
+    [FUSED_REMAINDER] = {ORDERED(remainder)},
+    [FUSED_FMOD] = {ORDERED(fmod)},
     [FUSED_MINIMUM] = {ORDERED(minimum), FLOATS(minimum)},
     [FUSED_MAXIMUM] = {ORDERED(maximum), FLOATS(maximum)},
     [FUSED_DIVIDE] = {FLOATS(divide)},

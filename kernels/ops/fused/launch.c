@@ -7,7 +7,6 @@
 #include "kernels/ops/fused/gpu.h"
 
 enum {
-
     WARP = 32,
     FULL_GPU_THREADS = 1 << 16,  /* About as many as an H100 holds of these kernels. */
     MOST_GRID_THREADS = 1 << 18, /* Beyond this, blocks loop and so reuse their uniform values. */
