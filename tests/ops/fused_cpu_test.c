@@ -82,12 +82,14 @@ static void complex_products_agree(void **state) {
     }
 }
 
-/* Outputs of 16 MiB are written past the caches. Their blocks start anywhere in a cache line. */
+/* Outputs of 16 MiB are written past the caches. Their blocks start anywhere in a cache line, and
+ * the last of a row may be too short for that. */
 static void streamed_outputs_agree(void **state) {
     static const struct {
         int64_t rows, columns;
         const char *text;
     } cases[] = {
+        {130, 16384 + 32, "a, b: a * b"},
         {41, 10007,
          "a, b: z = a * b; complex128(a) * b, z, imag(z), real(z) > 0, a + b, int16(imag(z) * 99), "
          "z * z"},

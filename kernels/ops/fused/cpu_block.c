@@ -309,6 +309,8 @@ void fused_store_block(const struct interpreter *in, uint32_t output, const void
     }
     if (streams)
         fused_stream(to, elements, all_bytes);
+    else if (elements != to && is_dense)
+        memcpy(to, elements, all_bytes);
     else if (elements != to)
         fused_copy(to, strides, elements, packed, rows, columns, bytes);
 }
