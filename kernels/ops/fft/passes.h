@@ -17,6 +17,12 @@ SIMD_INLINE bool in_gap(const struct fft_side *side, int64_t index) {
     return (uint64_t)(index - side->gap) < (uint64_t)(side->gap_end - side->gap);
 }
 
+/* The hardware does not foresee a step from row to row, so a pass over columns asks for those of
+ * the next strip. */
+SIMD_INLINE void prefetch_next_strip(const element *column) {
+    __builtin_prefetch((const void *)((uintptr_t)column + FFT_WIDEST_TILE));
+}
+
 /* Hides a value from the compiler, which would otherwise keep an address for each of a butterfly's
  * inputs and outputs, and run out of registers. */
 #define ADVANCE(variable, by)         \
@@ -48,7 +54,11 @@ SPECIALISED void run_first_from(const struct fft_passes *passes, vec *vectors, s
         int64_t index = apart < 0 && j ? length - j : j;
         vec x[LARGEST_UNROLLED], *block = vectors + position[index];
         UNROLLED for (int q = 0; q < a * b; q++) {
-            x[q] = in_gap(&from, index) ? (vec){0} : vec_load(data + index * from.step);
+            x[q] = (vec){0};
+            if (!in_gap(&from, index)) {
+                x[q] = vec_load(data + index * from.step);
+                prefetch_next_strip(data + index * from.step);
+            }
             ADVANCE(index, q == 0 && index + apart < 0 ? length + apart : apart);
         }
         butterfly(x, a, b, roots);
@@ -73,8 +83,10 @@ SPECIALISED void run_later(vec *vectors, int64_t length, int64_t span, const ele
             if (to.data) {
                 int64_t index = j;
                 UNROLLED for (int q = 0; q < radix; q++) {
-                    if (!in_gap(&to, index))
+                    if (!in_gap(&to, index)) {
                         vec_store((element *)to.data + index * to.step, x[q]);
+                        prefetch_next_strip((element *)to.data + index * to.step);
+                    }
                     ADVANCE(index, span);
                 }
             } else {

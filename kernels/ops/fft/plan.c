@@ -9,7 +9,6 @@ enum {
     LONGEST_ROW_TILE = 1024, /* Past this, a line by itself is enough to fill vectors. */
     LONGEST_COLUMN_TILE =
         1 << 22, /* Splitting columns one by one would waste most of each fetch. */
-    WIDEST_TILE = 256,
     TILE_BYTES = 512 << 10
 };
 
@@ -66,7 +65,7 @@ static size_t larger(size_t a, size_t b) {
 
 static bool build_tile(gpud_call *call, const struct key *key, int64_t length,
                        struct fft_tile *tile, size_t *tile_bytes) {
-    *tile = (struct fft_tile){.length = length, .width = WIDEST_TILE};
+    *tile = (struct fft_tile){.length = length, .width = FFT_WIDEST_TILE};
     bool chirped = tile_is_chirped(length);
     if (chirped && !fft_keep_chirp(call, key->dtype, key->sign, length, &tile->chirp))
         return false;

@@ -7,6 +7,7 @@
 
 enum {
     FFT_VECTOR_BYTES = 64, /* The widest of any instruction set. */
+    FFT_WIDEST_TILE = 256, /* In bytes. */
     FFT_FINE_LINES = 8     /* The most lines that a vector holds. */
 };
 

@@ -42,12 +42,18 @@ SIMD_INLINE void move_columns(struct strip strip, int64_t begin, int64_t end,
 /* For a vector's worth of contiguous lines, and at least as many elements. Lanes without a line
  * share the last one, which is stored last. The final square may overlap the one before. */
 SIMD_INLINE void move_rows(struct strip strip, int64_t begin, int64_t end, enum transfer transfer) {
+    enum { ROWS_AHEAD = 16 };
+    uintptr_t ahead = (uintptr_t)(ROWS_AHEAD * strip.pitch) * sizeof(element);
     element *rows[VEC_ELEMENTS];
     UNROLLED for (int lane = 0; lane < VEC_ELEMENTS; lane++) rows[lane] =
         strip.data + (lane < strip.lines ? lane : strip.lines - 1) * strip.pitch;
     for (int64_t next = begin; next < end; next += VEC_ELEMENTS) {
         int64_t i = next < end - VEC_ELEMENTS ? next : end - VEC_ELEMENTS;
         vec square[VEC_ELEMENTS];
+        if (transfer == LOAD) {
+            UNROLLED for (int k = 0; k < VEC_ELEMENTS; k++)
+                __builtin_prefetch((const void *)((uintptr_t)(rows[k] + i) + ahead));
+        }
         UNROLLED for (int k = 0; k < VEC_ELEMENTS; k++) square[k] =
             transfer == LOAD ? vec_load(rows[k] + i) : strip.buffer[i + k];
         vec_transpose(square);

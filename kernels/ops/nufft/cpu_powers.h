@@ -64,7 +64,7 @@ enum { POINTS_AHEAD = 2 * SHORT_BIN };
 _Static_assert((int)POINTS_AHEAD <= SPARE_ENTRIES, "the sorted arrays can be read that far ahead");
 
 SIMD_INLINE void prefetch_point(const struct bin_part *part, int64_t point) {
-    __builtin_prefetch(part->values + part->origins[point], 0, 2);
+    __builtin_prefetch(part->values + part->origins[point]);
 }
 
 /* 1 in the lanes of the powers that have this bit, and 0 in the others. */
@@ -108,7 +108,8 @@ SIMD_INLINE void visit_polynomials(struct bin_part part, bool spreads, vreal *po
                 prefetch_point(&part, first + i + POINTS_AHEAD);
             vreal step, term = first_powers(t[i], &step), *polynomial = polynomials + cells[i];
             if (spreads) {
-                __builtin_prefetch(part.values + origins[i + 16]); /* Into the nearest cache. */
+                /* The earlier request for this value may have been dropped. */
+                __builtin_prefetch(part.values + origins[i + 16]);
                 term *= splat_cell(part.values + origins[i]);
                 for (int v = 0; v < vectors; v++, term *= step)
                     polynomial[v] += term;

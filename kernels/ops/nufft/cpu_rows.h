@@ -144,9 +144,17 @@ SIMD_INLINE void align_points(const struct pass *pass, int width, int vectors,
     aligned->short_count = front;
 }
 
-/* Bins follow each other along the rows, and the last rows of a plane are new to the cache. */
+/* Bins follow each other along the rows, and the last rows of a plane are new to the cache.
+ * A plane with many vectors also has the time to ask further ahead, and for a row that the
+ * other points of the bin will need. */
 SIMD_INLINE void prefetch_plane(const cell *cells, int64_t stride, int width, int vectors) {
-    __builtin_prefetch(cells + (width - 1) * stride + vectors * CELL_LANES + LINE_CELLS);
+    enum { MANY_VECTORS = 24, FAR_CELLS = 4 * LINE_CELLS };
+    const cell *end = cells + (width - 1) * stride + vectors * CELL_LANES;
+    __builtin_prefetch(end + LINE_CELLS);
+    if (width * vectors >= MANY_VECTORS) {
+        __builtin_prefetch(end + FAR_CELLS);
+        __builtin_prefetch(end + FAR_CELLS + 2 * stride);
+    }
 }
 
 SIMD_INLINE void spread_planes(const struct pass *pass, int64_t point, cell *cells, int width,

@@ -126,7 +126,7 @@ struct lookahead {
 
 SIMD_INLINE void prefetch_piece(struct lookahead *ahead) {
     UNROLLED for (uintptr_t offset = 0; offset < SQUARE_BYTES; offset += 64)
-        __builtin_prefetch((const void *)(ahead->address + offset), 0, 2);
+        __builtin_prefetch((const void *)(ahead->address + offset));
     ahead->address += ahead->step;
 }
 
