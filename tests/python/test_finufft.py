@@ -1,5 +1,6 @@
 """gpud.finufft, with the direct sum as the reference. tests/frameworks compares it with FINUFFT."""
 
+import pickle
 import warnings
 
 import gpud
@@ -115,3 +116,10 @@ def test_mistakes_are_named(kind, message, mistake):
 def test_a_plan_without_points_says_so():
     with pytest.raises(RuntimeError, match="call setpts"):
         finufft.Plan(1, 8).execute(C)
+
+
+def test_a_plan_describes_itself_and_pickles_under_its_public_name():
+    plan = finufft.Plan(1, (4, 6), n_trans=2)
+    assert repr(plan) == "<gpud.finufft.Plan of type 1, (4, 6) modes, complex128, n_trans=2>"
+    assert b"finufft._plan" not in pickle.dumps(plan)
+    assert repr(pickle.loads(pickle.dumps(plan))) == repr(plan)
