@@ -138,6 +138,16 @@ def test_a_gpu_starts_again_with_nuffts_as_the_cpu_does(gpu_daemon, script):
     """)
 
 
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("of_maps", "of_samples"), [(-40, -40), (-40, 0), (40, 40), (0, -90)])
+def test_the_units_of_maps_and_samples_do_not_matter(method, of_maps, of_samples):
+    points, maps, weights = scan((12, 9))
+    maps, y = maps.astype("c8"), noise(2, 3, 400).astype("c8")
+    want = Sense(points, maps, weights, method=method).solve(y, 5)
+    got = Sense(points, maps * 2.0**of_maps, weights, method=method).solve(y * 2.0**of_samples, 5)
+    assert error(got * 2.0 ** (of_maps - of_samples), want) < 1e-5
+
+
 def test_a_sample_that_is_not_finite_shows_in_the_image():
     for bad in np.nan, np.inf:
         y = noise(2, 3, 400)

@@ -208,7 +208,7 @@ static double iterate_over(const struct sense_solver_job *job, int64_t first, in
         blend(residual, 1, (real)-job->scalars->step, change, count);
         return dot(residual, residual, count);
     default:
-        blend(direction, (real)job->scalars->ratio, 1, residual, count);
+        blend(direction, (real)job->scalars->ratio, (real)job->scalars->scale, residual, count);
         return 0;
     }
 }

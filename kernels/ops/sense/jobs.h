@@ -10,6 +10,7 @@
 #include <gpud/types.h>
 #include <math.h>
 #include <stdbool.h>
+#include <string.h>
 
 #include "kernels/common/host_device.h"
 
@@ -112,7 +113,8 @@ enum { SENSE_NEEDS_TRANSFORMS = 2 };
 /* Conjugate gradients. The scalars stay on the device, so a GPU does not wait for the host. */
 struct sense_scalars {
     double first_energy, energy; /* The squared norm of the residual. */
-    double step, ratio;          /* The textbook's alpha and beta. */
+    double scale;                /* Of the direction, relative to the textbook's. */
+    double step, ratio;          /* The textbook's alpha / scale, and its beta. */
     double length;               /* The squared norm of the direction. */
     double gain;                 /* The greatest curvature so far, over that length. */
     int64_t iterations;          /* Those that are finished. */
@@ -125,7 +127,7 @@ enum sense_phase {
     SENSE_START,   /* solution = 0; direction = residual; the sum is |residual|^2. */
     SENSE_MEASURE, /* change += damping direction; the sum is Re(conj(direction) change). */
     SENSE_ADVANCE, /* solution += step direction; residual -= step change; the sum as at first. */
-    SENSE_TURN     /* direction = residual + ratio direction. */
+    SENSE_TURN     /* direction = scale residual + ratio direction. */
 };
 
 struct sense_solver_job {
@@ -147,11 +149,26 @@ HOST_DEVICE double sense_rounding(gpud_dtype dtype) {
     return 4 * (dtype == GPUD_C64 ? FLT_EPSILON : DBL_EPSILON);
 }
 
+/* A power of two that brings the elements of a residual with this energy near 1. A^H W A multiplies
+ * the direction by the square of the maps' size, which would otherwise leave the range of floats.
+ */
+HOST_DEVICE double sense_direction_scale(double energy, int64_t reals) {
+    double scale = fmin(fmax(sqrt((double)reals / energy), 0x1p-100), 0x1p100);
+    uint64_t bits;
+    memcpy(&bits, &scale, sizeof bits);
+    bits = bits >> 52 << 52;
+    memcpy(&scale, &bits, sizeof scale);
+    return scale;
+}
+
 /* Takes a phase's sum into the scalars. Comparisons let NaN through, so that it reaches the image
  * instead of stopping the solver at zero. */
 HOST_DEVICE void sense_take_sum(const struct sense_solver_job *job, double sum) {
-    struct sense_scalars s = {sum, sum, 0, 0, sum, 0, 0, sum == 0, 0};
-    if (job->phase != SENSE_START) {
+    struct sense_scalars s = {sum, sum, 0, 0, 0, 0, 0, 0, sum == 0, 0};
+    if (job->phase == SENSE_START) {
+        s.scale = sense_direction_scale(sum, job->reals);
+        s.length = s.scale * s.scale * sum;
+    } else {
         s = *job->scalars;
         if (s.has_stopped)
             return;
@@ -162,11 +179,11 @@ HOST_DEVICE void sense_take_sum(const struct sense_solver_job *job, double sum) 
         s.has_stopped = sum <= sense_rounding(job->dtype) * s.gain * s.length && sum < INFINITY;
         if (s.is_within_tol && sum < job->tol / 2 * s.gain * s.length)
             s.has_stopped = SENSE_NEEDS_TRANSFORMS;
-        s.step = s.has_stopped ? 0 : s.energy / sum;
+        s.step = s.has_stopped ? 0 : s.energy * s.scale / sum;
     } else if (job->phase == SENSE_ADVANCE) {
         s.ratio = sum / s.energy;
         s.energy = sum;
-        s.length = sum + s.ratio * s.ratio * s.length;
+        s.length = s.scale * s.scale * sum + s.ratio * s.ratio * s.length;
         s.has_stopped = sum <= job->rtol * job->rtol * s.first_energy && sum < INFINITY;
         s.is_within_tol |= 16 * sum < job->tol * job->tol * s.first_energy;
         s.iterations++;

@@ -153,7 +153,7 @@ template <typename T> GPU_INLINE void iterate(const sense_solver_job &job) {
             residual[i] = left;
             sum += dot(left, left);
         } else {
-            direction[i] = residual[i] + direction[i] * (T)scalars.ratio;
+            direction[i] = residual[i] * (T)scalars.scale + direction[i] * (T)scalars.ratio;
         }
     }
     if (job.phase == SENSE_TURN)

@@ -61,8 +61,7 @@ static gpud_status iterate(struct sense_run *run, struct sense_solver_job *job,
             break;
         if (should_stop(call))
             return GPUD_CANCELLED;
-        if (iteration)
-            status = run_phase(run, job, SENSE_TURN);
+        status = run_phase(run, job, SENSE_TURN);
         if (!status)
             status = sense_normal(run, job->direction, job->change);
         if (!status)
