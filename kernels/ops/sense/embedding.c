@@ -105,9 +105,10 @@ gpud_status sense_find_embedding(struct sense_run *run) {
     memcpy(key.shape, problem->shape, sizeof key.shape);
     uint32_t inputs = 1 << SENSE_POINTS | (run->weights ? 1 << SENSE_WEIGHTS : 0);
     const void *plan;
+    struct sense_run *outer = building_run; /* A signal's handler may have made this call. */
     building_run = run;
     gpud_status status = run->call->host->plan(run->call, build, &key, sizeof key, inputs, &plan);
-    building_run = NULL;
+    building_run = outer;
     run->embedding = plan;
     return status;
 }
