@@ -249,6 +249,27 @@ static void a_full_daemon_is_waited_for_except_by_auto(void **state) {
     sample_end(sample, GPUD_OK);
 }
 
+/* It takes longer than any pause between attempts to connect. A second would get no answer. */
+static void check_a_slow_refusal(gpud_place place, gpud_status refusal, gpud_status result) {
+    gpud_client_close(fixture.client);
+    assert_ok(gpud_client_open(fixture.socket, &fixture.client));
+    struct sample sample = sample_submit(ON(place), SMALL, false);
+    fake_accept();
+    usleep(1100000);
+    Gpud__Outcome outcome = fake_outcome(refusal, "refused");
+    if (refusal)
+        fake_send(&ENVELOPE(0, OUTCOME, outcome, &outcome));
+    fake_disconnect();
+    sample_end(sample, result);
+}
+
+static void a_daemon_that_is_slow_to_refuse_is_not_asked_again(void **state) {
+    (void)state;
+    check_a_slow_refusal(GPUD_ON_AUTO, GPUD_BUSY, GPUD_OK);
+    check_a_slow_refusal(GPUD_ON_DAEMON, GPUD_UNAVAILABLE, GPUD_UNAVAILABLE);
+    check_a_slow_refusal(GPUD_ON_DAEMON, GPUD_OK, GPUD_UNAVAILABLE); /* It only hangs up. */
+}
+
 static void an_idle_connection_of_the_same_process_is_closed_for_another(void **state) {
     (void)state;
     fake_connect();
@@ -308,6 +329,7 @@ int main(void) {
         FAKE_TEST(busy_is_retried_with_the_refused_region_sent_again),
         FAKE_TEST(a_region_refused_while_a_request_is_staged_is_sent_again),
         FAKE_TEST(a_full_daemon_is_waited_for_except_by_auto),
+        FAKE_TEST(a_daemon_that_is_slow_to_refuse_is_not_asked_again),
         FAKE_TEST(an_idle_connection_of_the_same_process_is_closed_for_another),
         FAKE_TEST(a_report_may_come_in_parts),
     };

@@ -37,6 +37,7 @@ struct gpud_client {
     double backoff;        /* Between attempts, while the daemon is full. */
     double wait_until;     /* How long calls wait for it to come up; 0 until the first does. */
     double handshake_until;
+    double refused_at;     /* When the latest handshake failed; 0 if it has not. */
     double quiet_since;    /* The last message, or the question that ended an idle spell. */
     double pinged_at;      /* Counts only if it is later than that. */
     uint64_t capabilities; /* Those that both sides have. */

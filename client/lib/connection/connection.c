@@ -47,6 +47,8 @@ static void disconnect(gpud_client *client, enum outage outage, const char *caus
         client->wait_until = now + settings()->wait; /* It may be restarting. */
     if (client->state == CONNECTION_UP)
         client->last_refresh = -NEVER;
+    else
+        client->last_refresh = client->refused_at = now;
     client->outage = outage;
     client->backoff = outage == OUTAGE_FULL ? backoff_next(client->backoff) : 0;
     text_format(client->why_down, MESSAGE_BYTES, "%s the daemon at %s: %s",
@@ -114,6 +116,7 @@ static void receive(gpud_client *client, envelope *message) {
         quota_set_limits(client, message->welcome->limits);
         client->capabilities = message->welcome->capabilities & PROTOCOL_CAPABILITIES;
         client->state = CONNECTION_UP;
+        client->refused_at = 0;
         client->outage = OUTAGE_ABSENT;
         announce_change();
     } else {
@@ -253,9 +256,11 @@ static void refresh(gpud_client *client, double now, double interval) {
     if (now < client->last_refresh + interval)
         return;
     client->last_refresh = now;
+    bool is_in_handshake = client->state == CONNECTION_HANDSHAKE && !is_unresponsive(client, now);
     if (client->state != CONNECTION_DOWN)
         read_some(client, now);
-    if (client->state == CONNECTION_DOWN)
+    /* A refusal that has just come is for the callers to see. */
+    if (client->state == CONNECTION_DOWN && !is_in_handshake)
         start_handshake(client, now);
 }
 
@@ -283,6 +288,14 @@ static double wait_limit(const gpud_client *client, unsigned awaited, double sin
     return limit;
 }
 
+/* Every handshake is waited for. So a caller that has seen one fail, and would wait no longer, must
+ * not start another, or a daemon that is slow to refuse would hold it for ever. */
+static bool is_finally_refused(const gpud_client *client, unsigned awaited, double since,
+                               double now) {
+    return client->state == CONNECTION_DOWN && client->refused_at >= since &&
+           now >= wait_limit(client, awaited, since);
+}
+
 enum await_result connection_await(gpud_client *client, unsigned awaited, double *since,
                                    double *wake_at) {
     if (client->state == CONNECTION_UP && client->has_been_awaited)
@@ -292,7 +305,7 @@ enum await_result connection_await(gpud_client *client, unsigned awaited, double
         *since = now;
     if (awaited & AWAIT_STARTUP && client->is_promised && client->wait_until == 0)
         client->wait_until = now + settings()->wait;
-    if (client->state != CONNECTION_UP)
+    if (client->state != CONNECTION_UP && !is_finally_refused(client, awaited, *since, now))
         refresh(client, now, retry_seconds(client));
     /* A daemon that is there from the start, and silent, is not one that has yet to come. */
     if (!client->has_been_awaited && client->state == CONNECTION_HANDSHAKE)
