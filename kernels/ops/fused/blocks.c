@@ -9,7 +9,8 @@ enum {
     /* After so many bytes of loads and stores, outputs would leave the caches before their use. */
     STREAM_BYTES = 16 << 20,
     STREAMED_BLOCK_BYTES = 4 << 10, /* So few can be on their way while the next block runs. */
-    SQUARE_SIDE = 32,               /* The columns of a block that transposes. */
+    LONG_ROW = 512,   /* A block of one such row is read in place, and one of several is copied. */
+    SQUARE_SIDE = 32, /* The columns of a block that transposes. */
     ENOUGH_TASKS = 256,
     LEAST_CHUNK = 32768,    /* Positions. */
     MOST_CHUNK_LANES = 8192 /* For all chunks together, which bounds their memory. */
@@ -133,6 +134,8 @@ static void choose_block(const struct fused_program *p, struct fused_blocks *pla
     if (row != NO_AXIS) {
         /* If it can, a block holds whole vectors, which go straight to the outputs. */
         int64_t rows = capacity / plan->extents[column];
+        if (plan->extents[column] > LONG_ROW && row != other_kind)
+            rows = 1;
         int64_t unit = rows >= 64 ? 64 : rows >= 32 ? 32 : 1;
         plan->extents[row] = least(p->shape[row], rows / unit * unit);
     }

@@ -38,6 +38,7 @@
 #define APPLY(a, operator, b) (is_double ? (vf32)((vf64)(a) operator(vf64)(b)) : (a) operator(b))
 
 enum { WAYS = SIMD_BYTES == 64 ? 4 : 2 }; /* As many as the CPU's registers hold. */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name. */
 #define FOR_EACH_WAY(k) _Pragma("GCC unroll 4") for (int k = 0; k < WAYS; k++)
 
 struct complex_vector {

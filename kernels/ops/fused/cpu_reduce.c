@@ -8,6 +8,7 @@
 #include "kernels/ops/fused/cpu.h"
 
 enum { VALUE, ERROR, INDEX = 1, MEAN = 1, SHIFT, WAYS = 4, SHORT_RUN = 1024 };
+enum { LANE_STEP = 32 }; /* At most a bundle. There are often few lanes. */
 
 static void *array(const struct accumulators *a, int part, int which) {
     return a->arrays + (part * (a->output->kind == FUSED_VARIANCE ? 3 : 2) + which) * a->pitch;
@@ -42,9 +43,9 @@ SIMD_INLINE void add_exactly(double *total, double *error, double x) {
 }
 
 /* NOLINTBEGIN(bugprone-macro-parentheses, misc-redundant-expression) */
-#define FOR_EACH_LANE(i, lanes)                             \
-    for (int64_t start = 0; start < lanes; start += BUNDLE) \
-    INDEPENDENT for (int64_t k = 0, i = start; k < BUNDLE; k++, i++)
+#define FOR_EACH_LANE(i, lanes)                                \
+    for (int64_t start = 0; start < lanes; start += LANE_STEP) \
+    INDEPENDENT for (int64_t k = 0, i = start; k < LANE_STEP; k++, i++)
 #define FOR_EACH_WAY(way) _Pragma("GCC unroll 4") for (int way = 0; way < WAYS; way++)
 
 /* Prefetches as many bytes as WAYS vectors have. */
