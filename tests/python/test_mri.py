@@ -186,6 +186,7 @@ def test_bad_arguments_are_refused_with_the_value_and_the_rule():
         r"for one coil pass y\[None\]": lambda: Sense(points, maps[:1]).solve(y[0]),
         "iterations is -1": lambda: sense.solve(y, -1, progress=True),
         r"it must be \[samples, 3\]": lambda: density_compensation(points, (4, 4, 4)),
+        "shape is 16; it must be a tuple": lambda: density_compensation(points, 16),
         "shape is": lambda: density_compensation(points, (0, 4)),
     }.items():
         with pytest.raises(gpud.InvalidError, match=message):

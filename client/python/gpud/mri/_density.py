@@ -48,7 +48,10 @@ def density_compensation(
     so `adjoint(weights * y)` is a first image of the right brightness.
     """
     points = _arguments.real(_NAME, "points", _arguments.numbers(_NAME, 0, points))
-    lengths = tuple(map(operator.index, shape))
+    try:
+        lengths = tuple(map(operator.index, shape))
+    except TypeError:
+        raise InvalidError(f"{_NAME}: shape is {shape!r}; it must be a tuple of integers") from None
     if not 1 <= len(lengths) <= 3 or min(lengths) < 1:
         raise InvalidError(f"{_NAME}: shape is {lengths}; it must be 1 to 3 lengths of at least 1")
     if points.shape[1:] != (len(lengths),):
