@@ -119,6 +119,7 @@ static void comparisons_and_rounding_match_plain_c(void **state) {
             assert_same(vf32_max(a, b)[lane], a[lane] > b[lane] ? a[lane] : b[lane]);
             assert_same(vf32_floor(a)[lane], floorf(a[lane]));
             assert_int_equal(vi32_mask_bits(a < b) >> lane & 1, a[lane] < b[lane]);
+            assert_int_equal(vi32_mask_bits((vi32)a) >> lane & 1, signbit(a[lane]) != 0);
         }
     }
 }

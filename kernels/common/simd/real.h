@@ -31,7 +31,7 @@ SIMD_INLINE uint32_t vf64_mask_bits(vi64 mask) {
 #elif defined(SIMD_X86)
     return (uint32_t)SIMD_X86(movemask_pd)((vf64)mask);
 #else
-    return (uint32_t)((mask[0] & 1) | (mask[1] & 2));
+    return (uint32_t)((mask[0] < 0) | (mask[1] < 0) << 1);
 #endif
 }
 

@@ -130,14 +130,14 @@ SIMD_INLINE vi32 vi32_lane_numbers(void) {
 #endif
 }
 
-/* One bit for each lane of a comparison's result, lane 0 lowest. */
+/* The sign bit of each lane, as of a comparison's result, lane 0 lowest. */
 SIMD_INLINE uint32_t vi32_mask_bits(vi32 mask) {
 #if SIMD_BYTES == 64
     return _mm512_movepi32_mask((vbits)mask);
 #elif defined(SIMD_X86)
     return (uint32_t)SIMD_X86(movemask_ps)((vf32)mask);
 #else
-    return vaddvq_u32((vu32)(mask & (vi32){1, 2, 4, 8}));
+    return vaddvq_u32((vu32)(mask >> 31 & (vi32){1, 2, 4, 8}));
 #endif
 }
 
