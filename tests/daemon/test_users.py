@@ -97,7 +97,9 @@ def test_reconnecting_does_not_clear_a_debt(waits_for_answer, start_daemon, conn
     # Her debt is capped at 0.1 s. Bob's requests take a hundredth of that, unless the worker is
     # descheduled during one; up to twice their time is then charged, as a guess at the next.
     bobs_seconds = daemon.metrics()['gpud_compute_seconds_total{op="gelu",device="cpu"}']
-    assert order_of_service(daemon)[-201:-1] == [1] * 200 or bobs_seconds > 0.045
+    if bobs_seconds > 0.045:
+        pytest.skip(f"the worker stalled for {bobs_seconds:.3f} s, so either order would be fair")
+    assert order_of_service(daemon)[-201:-1] == [1] * 200
 
 
 def test_one_user_may_have_every_connection_until_others_come(start, connect):
