@@ -137,7 +137,7 @@ typedef struct gpud_schema {
     uint64_t flags;
     /* Optional; ends with NULL. Seeded arguments and tolerances for `gpudctl selftest` and `bench`,
      * such as "x={float32|float64}[N,3]:-4..4 mode=fast ~abs={1e-6|1e-14}". The first is a typical
-     * call. docs/packs.md has the notation. */
+     * call. docs/reference/packs.md has the notation. */
     const char *const *examples;
     /* How many of the last outputs `infer` may leave out, by leaving their dtype 0. */
     uint64_t optional_outputs;
