@@ -52,6 +52,7 @@ plugins:
 nav:
   - Home: docs/index.md
   - docs/install.md
+  - What is new: CHANGELOG.md
   - Guides:
       - docs/guides/data-loader.md
       - docs/guides/reconstruct-a-scan.md
