@@ -8,11 +8,11 @@
 
 #include "client/tensorflow/kernel.h"
 
-gpud_status request_new(gpud_request **request) {
-    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-    static gpud_client *client;
-    static char its_socket[256]; /* Longer than any path that a client accepts. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER; /* For the next two. */
+static gpud_client *client;
+static char its_socket[256]; /* Longer than any path that a client accepts. */
 
+gpud_status request_new(gpud_request **request) {
     const char *socket = getenv("GPUD_SOCKET");
     socket = socket ? socket : "";
     gpud_status status = GPUD_OK;
@@ -34,15 +34,20 @@ enum { DEVICE_COUNT = GPUD_DEVICE_GPU + 1, REASON_COUNT = 64 };
 
 static _Atomic uint64_t totals[DEVICE_COUNT][REASON_COUNT];
 
-static void forget_totals(void) {
+/* A thread that the child lacks may have held the mutex, and been replacing the client. Taking the
+ * mutex before the fork could deadlock, since the client library may take its own lock first. */
+static void after_fork_in_child(void) {
+    if (pthread_mutex_trylock(&mutex) != 0)
+        client = NULL;
+    mutex = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     for (gpud_device device = 0; device < DEVICE_COUNT; device++) {
         for (gpud_reason reason = 0; reason < REASON_COUNT; reason++)
             totals[device][reason] = 0;
     }
 }
 
-__attribute__((constructor)) static void start_children_from_zero(void) {
-    pthread_atfork(NULL, NULL, forget_totals);
+__attribute__((constructor)) static void handle_forks(void) {
+    pthread_atfork(NULL, NULL, after_fork_in_child);
 }
 
 /* How many calls ran on that device for that reason, for gpud.totals(). */
