@@ -106,6 +106,20 @@ def test_bfloat16_stays_bfloat16():
     assert distances.dtype == tf.bfloat16 and distances.numpy().tolist() == [[0, 1, 2]]
 
 
+@pytest.mark.parametrize("dtype", [tf.float32, tf.uint8])
+@pytest.mark.parametrize("padding", ["reflect", "symmetric", "constant"])
+def test_filters_take_an_empty_batch(padding, dtype):
+    def filtered(x):
+        filters = (image.mean_filter2d, image.median_filter2d, image.gaussian_filter2d)
+        return [function(x, (3, 2), padding=padding) for function in filters]
+
+    none = tf.zeros([0, 6, 7, 3], dtype)
+    traced = tf.function(filtered, [tf.TensorSpec([None, 6, 7, 3], dtype)], autograph=False)
+    assert [x.shape for x in filtered(none) + traced(none)] == [none.shape] * 6
+    for output in traced.get_concrete_function().structured_outputs:
+        assert output.shape.as_list() == [None, 6, 7, 3]
+
+
 def test_where_addons_overflowed_or_gave_nan():
     bright = np.full((3, 3), 200, "u1")
     np.testing.assert_array_equal(image.median_filter2d(bright, 2), bright)

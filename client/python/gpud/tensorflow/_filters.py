@@ -1,6 +1,7 @@
 """Addons' mean, median and Gaussian filters."""
 
 import numbers
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -19,7 +20,24 @@ class _Window(NamedTuple):
     padding: str
     constant: Any
 
-    def pad(self, batch: Tensor) -> Tensor:
+    def apply(self, batch: Tensor, function: Callable[[Tensor], Tensor]) -> Tensor:
+        """`function` takes the padded batch, and gives a value for each whole window."""
+        if not batch.shape.with_rank(4).as_list()[0]:
+            # For an empty batch REFLECT fails, and oneDNN's convolution gives the wrong shape.
+            count = tf.shape(batch)[0]
+            filled = tf.pad(batch, [[0, tf.maximum(1 - count, 0)], [0, 0], [0, 0], [0, 0]])
+            filled.set_shape([None, *batch.shape.with_rank(4).as_list()[1:]])
+            output = function(self._pad(filled))[:count]
+        else:
+            output = function(self._pad(batch))
+        output.set_shape(batch.shape)
+        return output
+
+    def weigh(self, batch: Tensor, weights: Tensor) -> Tensor:
+        """Each window's weighted sum, in the dtype of the weights."""
+        return self.apply(tf.cast(batch, weights.dtype), lambda padded: correlate(padded, weights))
+
+    def _pad(self, batch: Tensor) -> Tensor:
         margins = [[0, 0], *([(n - 1) // 2, n // 2] for n in self.lengths), [0, 0]]
         if self.padding != "CONSTANT":
             return tf.pad(batch, margins, self.padding)
@@ -108,12 +126,25 @@ def mean_filter2d(
             weights = [tf.constant(1 / n, tf.float64, [n]) for n in window.lengths]
             means = _by_gpud(batch, window, weights)
         else:
-            real = _real_dtype(batch)
-            sums = correlate(window.pad(tf.cast(batch, real)), tf.ones(window.lengths, real))
+            sums = window.weigh(batch, tf.ones(window.lengths, _real_dtype(batch)))
             area = window.lengths[0] * window.lengths[1]
             # A compiler may multiply by 1 / area, which can fall just short of a whole number.
             means = sums / area if batch.dtype.is_floating else (sums + tf.sign(sums) / 2) / area
         return _batches.from_4D_image(tf.cast(means, batch.dtype), rank)
+
+
+def _medians(padded: Tensor, lengths: tuple[int, ...]) -> Tensor:
+    dtype, area, channels = padded.dtype, lengths[0] * lengths[1], tf.shape(padded)[3]
+    # XLA extracts patches by a convolution, which takes only floats.
+    wide = tf.float64 if dtype.size > 2 and dtype != tf.float32 else tf.float32
+    if dtype.size < 4 or _contexts.is_for_xla():
+        padded = tf.cast(padded, wide)
+    patches = tf.image.extract_patches(padded, [1, *lengths, 1], [1] * 4, [1] * 4, "VALID")
+    patches = tf.reshape(patches, [*tf.unstack(tf.shape(patches)[:3], 3), area, channels])
+    greatest = tf.math.top_k(tf.transpose(patches, [0, 1, 2, 4, 3]), area // 2 + 1).values
+    if area % 2:
+        return tf.cast(greatest[..., -1], dtype)
+    return tf.cast(tf.reduce_mean(tf.cast(greatest[..., -2:], wide), -1), dtype)
 
 
 @_symbolic.traceable
@@ -130,23 +161,7 @@ def median_filter2d(
         batch, rank, window = _arguments(
             "median_filter2d", image, filter_shape, padding, constant_values
         )
-        area = window.lengths[0] * window.lengths[1]
-        # XLA extracts patches by a convolution, which takes only floats.
-        wide = tf.float64 if batch.dtype.size > 2 and batch.dtype != tf.float32 else tf.float32
-        padded = window.pad(batch)
-        if batch.dtype.size < 4 or _contexts.is_for_xla():
-            padded = tf.cast(padded, wide)
-        patches = tf.image.extract_patches(
-            padded, [1, *window.lengths, 1], [1] * 4, [1] * 4, "VALID"
-        )
-        count, height, width, channels = tf.unstack(tf.shape(batch), 4)
-        patches = tf.reshape(patches, [count, height, width, area, channels])
-        greatest = tf.math.top_k(tf.transpose(patches, [0, 1, 2, 4, 3]), area // 2 + 1).values
-        medians = greatest[..., -1]
-        if area % 2 == 0:
-            medians = tf.reduce_mean(tf.cast(greatest[..., -2:], wide), -1)
-        medians = tf.cast(medians, batch.dtype)
-        medians.set_shape(batch.shape)
+        medians = window.apply(batch, lambda padded: _medians(padded, window.lengths))
         return _batches.from_4D_image(medians, rank)
 
 
@@ -179,5 +194,5 @@ def gaussian_filter2d(
         if _is_for_gpud(batch):
             blurred = _by_gpud(batch, window, [down, across])
         else:
-            blurred = correlate(window.pad(tf.cast(batch, real)), down[:, None] * across)
+            blurred = window.weigh(batch, down[:, None] * across)
         return _batches.from_4D_image(tf.cast(blurred, batch.dtype), rank)
