@@ -4,6 +4,7 @@ import gpud.tensorflow as tfa
 import numpy as np
 import pytest
 import tensorflow as tf
+from gpud.tensorflow import _gridding
 
 RANDOM = np.random.default_rng(0)
 IMAGE, FLOW = RANDOM.random((1, 3, 4, 3)), RANDOM.uniform(0.2, 0.8, (1, 3, 4, 2))
@@ -25,6 +26,14 @@ def nufft(source, points):
     return tf.math.imag(tfa.nufft(tf.complex(source, source**2), points, tol=1e-13))
 
 
+def interp(source, points):
+    return tf.math.imag(tfa.interp(tf.complex(source, source**2), points, tol=1e-13))
+
+
+def spread(source, points):
+    return tf.math.imag(tfa.spread(tf.complex(source, source**2), points, [30], tol=1e-13))
+
+
 # Each has its inputs, and the step for finite differences that suits its precision.
 FUNCTIONS = {
     "hsv": (tfa.image.adjust_hsv_in_yiq, [IMAGE, *np.float64([0.3, 0.7, 1.4])], 1e-5),
@@ -34,6 +43,8 @@ FUNCTIONS = {
     "weighted bag": (lambda *x: bag("sum", *x), [IMAGE[0, ..., 0], FLOW[0, 0, :2]], 1e-5),
     "mean bag": (lambda x: bag("mean", x), [IMAGE[0, ..., 0]], 1e-5),
     "nufft": (nufft, [IMAGE[0, 0, :, 0], POINTS], 1e-5),
+    "interp": (interp, [np.cos(np.arange(30.0)), POINTS], 1e-5),
+    "spread": (spread, [IMAGE[0, :, 0, 0], POINTS], 1e-5),
 }
 
 
@@ -86,7 +97,7 @@ def test_second_derivatives(name):
     check(tf.concat([tf.reshape(x, [-1]) for x in products], 0), gradient_of(function))
 
 
-@pytest.mark.parametrize("name", ["hsv", "weighted bag", "nufft"])
+@pytest.mark.parametrize("name", ["hsv", "weighted bag", "nufft", "interp"])
 def test_jacobians(name):
     function, inputs, steps, check = case(name)
     with tf.GradientTape() as tape:
@@ -115,8 +126,6 @@ def test_forward_mode_of_a_warp_is_that_warp(fill_mode):
     [
         ("rotate", lambda x: tfa.image.rotate(IMAGE, x, "bilinear")),
         ("translate", lambda x: tfa.image.translate(IMAGE, [1, 1], fill_value=x)),
-        ("interp", lambda x: tfa.interp(np.ones(16, complex), x * POINTS)),
-        ("spread", lambda x: tfa.spread(np.ones(3, complex), x * POINTS, [16])),
     ],
 )
 def test_forward_mode_is_refused_by_name(name, function):
@@ -156,32 +165,117 @@ def test_forward_mode_of_an_angle_is_nan_under_xla():
     assert np.isnan(forward_mode(lambda x: compiled(IMAGE, x, 0), angle, angle)).all()
 
 
+def saved_and_loaded(function, inputs, folder):
+    model = tf.Module()
+    specs = [tf.TensorSpec([None] * x.shape.rank, x.dtype) for x in inputs]
+    model.call = tf.function(function, specs, autograph=False)
+    tf.saved_model.save(model, str(folder))
+    return tf.saved_model.load(str(folder))
+
+
+def gradients(function, inputs, **options):
+    with tf.GradientTape(**options) as tape:
+        tape.watch(inputs)
+        loss = tf.reduce_sum(tf.abs(function(*inputs)) ** 2)
+    return tape.gradient(loss, inputs)
+
+
+@pytest.mark.parametrize("fill_mode", ["constant", "wrap"])
+def test_a_loaded_warp_has_both_modes_for_its_images(fill_mode, tmp_path, monkeypatch):
+    def turn(x):
+        return tfa.image.rotate(x, 0.3, "bilinear", fill_mode)
+
+    inputs, steps = [tf.constant(IMAGE)], [tf.constant(IMAGE**2)]
+    warnings = []
+    monkeypatch.setattr("absl.logging.warning", lambda text, *_: warnings.append(text))
+    model = saved_and_loaded(turn, inputs, tmp_path)
+    assert not [text for text in warnings if "custom gradients" in text]
+    np.testing.assert_allclose(gradients(model.call, inputs), gradients(turn, inputs), atol=1e-5)
+    np.testing.assert_allclose(forward_mode(model.call, inputs, steps), turn(*steps), atol=1e-5)
+
+
+def test_a_loaded_warp_takes_its_transform_for_a_constant_as_addons_did(tmp_path):
+    """TensorFlow finds forward mode by transposing the gradient, and a saved graph is the same in
+    both modes. So where the gradient is None, no graph can keep the tangent from being 0."""
+
+    def as_addons(x, transforms):
+        return tf.raw_ops.ImageProjectiveTransformV3(
+            images=x,
+            transforms=transforms,
+            output_shape=[3, 4],
+            fill_value=0,
+            interpolation="BILINEAR",
+        )
+
+    def ours(x, transforms):
+        return tfa.image.transform(x, transforms, "bilinear")
+
+    inputs = [tf.constant(IMAGE), tf.constant([[1, 0, 0.3, 0, 1, 0.2, 0, 0]])]
+    for function in (as_addons, ours):
+        model = saved_and_loaded(function, inputs, tmp_path / function.__name__)
+        assert gradients(model.call, inputs)[1] is None
+        assert not np.any(forward_mode(model.call, inputs, [0 * inputs[0], inputs[1]]))
+
+
 @pytest.mark.parametrize("name", ["interp", "spread"])
-def test_forward_mode_from_outside_a_function_refuses_points(name):
-    source = tf.constant(np.ones(16 if name == "interp" else 3, complex))
-    rest = [] if name == "interp" else [[16]]
-    traced = tf.function(lambda x, y: getattr(tfa, name)(x, y, *rest), autograph=False)
-    points = tf.constant(POINTS)
-    found = forward_mode(lambda x: traced(x, points), [source], [2 * source])
-    np.testing.assert_allclose(found, 2 * traced(source, points))
-    with pytest.raises(tf.errors.InvalidArgumentError, match=f"{name}_has_no_derivative_for"):
-        forward_mode(lambda y: traced(source, y), [points], [points])
+@pytest.mark.parametrize(
+    ("batches", "lengths", "dtype", "tol", "width"),
+    [
+        (((), ()), [29], np.complex128, 2e-12, 13),
+        (((2, 1), (3,)), [20, 23], np.complex128, 2e-9, 10),
+        (((2,), ()), [16, 18, 17], np.complex128, 1e-6, 8),
+        (((), (2,)), [14, 15], np.complex64, 1e-6, 7),
+        (((), ()), [18], np.complex64, 1e-12, 9),
+        (((), ()), [9], np.complex128, 2e-3, 4),
+    ],
+)
+def test_the_gradient_of_gridding_points(name, batches, lengths, dtype, tol, width, monkeypatch):
+    monkeypatch.setattr(_gridding, "_PAIRS_PER_STEP", 2000)
+    random = np.random.default_rng(1)
+    shape, rest = (lengths, []) if name == "interp" else ([5], [lengths])
+    source = (random.normal(size=(*batches[0], *shape, 2)) @ [1, 1j]).astype(dtype)
+    points = random.uniform(-9, 9, (*batches[1], 5, len(lengths))).astype(source.real.dtype)
+    points[..., 0, :] = 0  # At the very end of the kernel, for some node.
+    inputs = [tf.constant(source), tf.constant(points)]
+    found = gradients(lambda *x: getattr(tfa, name)(*x, *rest, tol=tol), inputs)[1]
+
+    def loss(index, step):
+        moved = points.astype(np.float64)
+        moved[index] += step
+        output = getattr(tfa, name)(source.astype(complex), moved, *rest, tol=20 * 0.1**width)
+        return np.sum(np.abs(output) ** 2)
+
+    # The kernel jumps by its tolerance at its ends, so the differences stay on one side.
+    h, expected = 2.0**-18, np.zeros(points.shape)
+    for index in np.ndindex(points.shape):
+        expected[index] = np.dot([-5, 8, -3], [loss(index, k * h) for k in (1, 2, 3)]) / (2 * h)
+    # The operator's polynomials have degree width + 3 at most, whose square bounds how much their
+    # error grows in a slope. The other terms are for rounding.
+    limit = max((width + 3) ** 2 * 10 ** (1 - width), 1e-5 if dtype == np.complex64 else 1e-7)
+    np.testing.assert_allclose(found, expected, 0, limit * np.abs(expected).max())
 
 
-def test_a_gradient_that_interp_lacks_is_never_zero():
-    grid, points = tf.constant(np.ones(16, complex)), tf.constant(POINTS)
+def test_gridding_points_have_that_gradient_in_graphs_and_loaded_models(tmp_path):
+    def function(source, points):
+        return tfa.interp(tfa.spread(source, points, [16, 17]), points / 2)
 
-    def gradients(function, watched):
-        with tf.GradientTape() as tape:
-            tape.watch(watched)
-            output = function(grid, points)
-        return tape.gradient(output, watched)
+    source = RANDOM.normal(size=(2, 1, 5, 2)) @ [1, 1j]
+    inputs = [tf.constant(source), tf.constant(RANDOM.uniform(-0.5, 0.5, (3, 5, 2)))]
+    model = saved_and_loaded(function, inputs, tmp_path)
+    of_any_rank = tf.function(function, [tf.TensorSpec(None, x.dtype) for x in inputs])
+    for found in (
+        gradients(of_any_rank, inputs),
+        gradients(model.call, inputs),
+        tf.function(gradients, autograph=False)(function, inputs),
+    ):
+        for actual, expected in zip(found, gradients(function, inputs), strict=True):
+            np.testing.assert_allclose(actual, expected, 1e-9, 1e-12)
+    assert gradients(function, [inputs[0][..., :0], inputs[1][:, :0]])[1].shape == (3, 0, 2)
 
-    with pytest.raises(NotImplementedError, match="interp has no gradient for input 2"):
-        gradients(tfa.interp, points)
-    traced = tf.function(tfa.interp)
-    assert np.isnan(gradients(traced, points)).all()
-    np.testing.assert_allclose(gradients(traced, grid), gradients(tfa.interp, grid))
+
+def test_a_loaded_model_has_forward_mode_for_gridding_points(tmp_path):
+    function, inputs, steps, check = case("interp")
+    check(forward_mode(saved_and_loaded(function, inputs, tmp_path).call, inputs, steps), function)
 
 
 def test_a_persistent_tape_takes_nested_functions():

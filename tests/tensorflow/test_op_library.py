@@ -1,5 +1,6 @@
 """libgpud-tensorflow: its declarations, its op, and how it loads."""
 
+import runpy
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from google.protobuf import text_format
-from gpud.tensorflow import _bridge
+from gpud.tensorflow import _bridge, _contexts
 from support.programs import BUILD, ROOT, run_program
 
 LIBRARY = BUILD / "lib/libgpud-tensorflow.so"
@@ -79,6 +80,34 @@ def test_a_stored_node_keeps_its_meaning():
     numbers = [np.int64([1, 2]), np.float64(9)]
     (output,) = run_node("gpud.projective_transform", inputs, [tf.uint8], *attrs, numbers)
     assert output.tolist() == [[2, 6]]
+
+
+def test_a_stored_nufft_layer_keeps_its_meaning():
+    """A .keras file holds the names of its arguments, which are not those of tfa.nufft."""
+    arguments = {
+        "source": {"input": 0},
+        "points": {"input": 1},
+        "grid_shape": [2],
+        "fft_direction": "backward",
+        "tol": 1e-6,
+        "points_range": "extended",
+        "check_points_range": True,
+    }
+    config = {"function": "nufft", "arguments": arguments}
+    layer = tf.keras.utils.get_registered_object("gpud>Function").from_config(config)
+    output = layer([tf.ones([1], tf.complex64), tf.constant([[np.pi / 2]])])
+    np.testing.assert_allclose(output, [-1j, 1], atol=1e-5)
+
+
+def test_missing_internals_of_keras_are_only_missing_hints(monkeypatch):
+    monkeypatch.setitem(sys.modules, "keras.src.backend.common.global_state", object())
+    assert tfa.image.connected_components([[1, 0, 1]]).numpy().tolist() == [[1, 0, 2]]
+
+
+def test_a_missing_internal_of_tensorflow_stops_the_import(monkeypatch):
+    monkeypatch.delattr(sys.modules["tensorflow.python.eager.forwardprop_util"], "pack_tangents")
+    with pytest.raises(ImportError, match=r"does not work with TensorFlow .*pack_tangents"):
+        runpy.run_path(_contexts.__file__)
 
 
 ONES = np.ones(3, np.float32)

@@ -179,11 +179,10 @@ class Call(NamedTuple):
 
     inputs: list[Tensor]
     attrs: dict[str, Any]  # Strings, and tensors for numbers.
-    # The inputs and attributes that a tape watches. Gradients of a whole graph do not say.
-    watched: set[int | str] | None
+    watched: set[int | str]  # The inputs and attributes whose gradients may be wanted.
 
     def needs(self, key: int | str) -> bool:
-        return self.watched is None or key in self.watched
+        return key in self.watched
 
 
 _Rule = TypeVar("_Rule", bound=Callable[..., Gradients])
@@ -216,9 +215,9 @@ def _gradients(node: Any, *grads: Tensor) -> list[Tensor | None]:
     keys: list[int | str] = [*range(count), *names]
     attrs = dict(text.decode().split("=", 1) for text in node.get_attr("texts"))
     attrs.update(zip(names, tensors[count:], strict=True))
-    watched = None
-    if not isinstance(node, tf.Operation):
-        watched = {key for i, key in enumerate(keys) if i not in (node.skip_input_indices or ())}
+    # Only a tape says which inputs it does not watch.
+    skipped = getattr(node, "skip_input_indices", None) or ()
+    watched = {key for i, key in enumerate(keys) if i not in skipped}
     found = _rules[op](Call(tensors[:count], attrs, watched), *map(tf.convert_to_tensor, grads))
     return [found.get(key) for key in keys]
 

@@ -1,6 +1,8 @@
 """What is going on around a call: tracing for XLA or tf.data, derivatives, or Keras's layers.
 
-The public interfaces do not say, so every use of TensorFlow's and Keras's internals is here.
+The public interfaces do not say, so the uses of TensorFlow's and Keras's internals are here. If a
+release lacks one that only gives a hint, the answer is the cautious one. If it lacks one without
+which a derivative could be wrong, the import fails.
 """
 
 import sys
@@ -8,8 +10,15 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.eager import forwardprop_util, record
-from tensorflow.python.framework import ops
+
+try:
+    from tensorflow.python.eager.forwardprop_util import pack_tangents
+    from tensorflow.python.eager.record import could_possibly_record
+    from tensorflow.python.framework.ops import get_gradient_function
+except ImportError as error:
+    raise ImportError(
+        f"this release of gpud does not work with TensorFlow {tf.__version__}: {error}"
+    ) from None
 
 
 def is_for_xla() -> bool:
@@ -25,7 +34,7 @@ def is_never_exported() -> bool:
         return True
     graph, is_in_dataset = tf.compat.v1.get_default_graph(), False
     while isinstance(graph, tf.__internal__.FuncGraph):
-        if not graph.is_control_flow_graph:
+        if not getattr(graph, "is_control_flow_graph", False):
             if not graph.name.startswith("Dataset_"):
                 return False
             is_in_dataset = True
@@ -35,7 +44,7 @@ def is_never_exported() -> bool:
 
 def is_recording() -> bool:
     """Whether a GradientTape or a ForwardAccumulator is active."""
-    return bool(record.could_possibly_record())
+    return bool(could_possibly_record())
 
 
 def is_plain() -> bool:
@@ -45,12 +54,12 @@ def is_plain() -> bool:
 
 def has_tangent(tensor: Any) -> bool:
     """Whether a ForwardAccumulator follows the tensor."""
-    return is_recording() and bool(forwardprop_util.pack_tangents([tensor]).tangents)
+    return is_recording() and bool(pack_tangents([tensor]).tangents)
 
 
 def is_in_forward_mode() -> bool:
     """Whether a ForwardAccumulator is active. Each one has an entry in `indices`."""
-    return is_recording() and bool(forwardprop_util.pack_tangents([tf.zeros([])]).indices)
+    return is_recording() and bool(pack_tangents([tf.zeros([])]).indices)
 
 
 def amend_gradients(op: Any, amend: Callable[[Any, list[Any]], list[Any]]) -> None:
@@ -58,12 +67,13 @@ def amend_gradients(op: Any, amend: Callable[[Any, list[Any]], list[Any]]) -> No
 
     Unlike tf.custom_gradient, this leaves nothing in an exported graph. Tapes do not see it.
     """
-    rule = ops.get_gradient_function(op)
+    rule = get_gradient_function(op)
     op._gradient_function = lambda node, grad: amend(grad, rule(node, grad))
 
 
 def calling_layers() -> list[Any]:
     """The layers and models of Keras 3 whose calls are in progress in this thread."""
     state = sys.modules.get("keras.src.backend.common.global_state")
-    scopes = state.get_global_attribute("name_scope_stack") if state else None
-    return [scope.caller for scope in scopes or () if hasattr(scope.caller, "supports_jit")]
+    scopes = getattr(state, "get_global_attribute", lambda name: None)("name_scope_stack")
+    callers = (getattr(scope, "caller", None) for scope in scopes or ())
+    return [caller for caller in callers if hasattr(caller, "supports_jit")]

@@ -1,11 +1,10 @@
 """tensorflow-nufft's functions."""
 
-import math
 from typing import Any
 
 import tensorflow as tf
 
-from . import _bridge, _refusing, _symbolic
+from . import _bridge, _gridding, _symbolic
 from ._bridge import Call, Gradients, Tensor
 from ._options import Options
 
@@ -111,33 +110,27 @@ def _nufft_gradients(call: Call, grad: Tensor) -> Gradients:
     return found
 
 
-def _without_slopes(op: str, call: Call, grad: Tensor, for_source: Tensor) -> Gradients:
-    """interp and spread have no gradient for their points."""
-    source, points = call.inputs
-    found: Gradients = {0: _sum_to(for_source, source)}
-    if call.watched is None:
-        # A graph computes every gradient, wanted or not. Leaving this one out would make it 0.
-        name = f"gpud_{op}_has_no_derivative_for_points"
-        found[1] = _refusing.missing_gradient(grad, points, math.nan, name)
-    elif call.needs(1):
-        raise NotImplementedError(
-            f"gpud's {op} has no gradient for input 2, points, and so no forward mode; "
-            "use tf.stop_gradient on them for the gradient of source"
-        )
-    return found
-
-
 @_bridge.gradient_of("interp")
 def _interp_gradients(call: Call, grad: Tensor) -> Gradients:
-    source, points = call.inputs
-    back = _run("spread", grad, points, _grid_under(source, points), tol=call.attrs["tol"])
-    return _without_slopes("interp", call, grad, back)
+    (source, points), tol = call.inputs, call.attrs["tol"]
+    found: Gradients = {}
+    if call.needs(0):
+        back = _run("spread", grad, points, _grid_under(source, points), tol=tol)
+        found[0] = _sum_to(back, source)
+    if call.needs(1):
+        found[1] = _sum_to(_gridding.points_gradient(source, grad, points, tol), points)
+    return found
 
 
 @_bridge.gradient_of("spread")
 def _spread_gradients(call: Call, grad: Tensor) -> Gradients:
-    back = _run("interp", grad, call.inputs[1], None, tol=call.attrs["tol"])
-    return _without_slopes("spread", call, grad, back)
+    (source, points), tol = call.inputs, call.attrs["tol"]
+    found: Gradients = {}
+    if call.needs(0):
+        found[0] = _sum_to(_run("interp", grad, points, None, tol=tol), source)
+    if call.needs(1):
+        found[1] = _sum_to(_gridding.points_gradient(grad, source, points, tol), points)
+    return found
 
 
 @_symbolic.on_gpud

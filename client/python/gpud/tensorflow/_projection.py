@@ -103,7 +103,7 @@ def _for_constants(grad: Tensor, transforms: Tensor, fill: Tensor, modes: Modes)
         return [None] * 3
     name = "gpud_warps_have_a_derivative_only_for_their_images"
     for_transforms, for_fill = (
-        _refusing.missing_gradient(grad, x, 0, name) for x in (transforms, fill)
+        _refusing.missing_gradient(grad, x, name) for x in (transforms, fill)
     )
     return [for_transforms if modes.interpolation == "bilinear" else None, None, for_fill]
 
@@ -187,6 +187,21 @@ def _gather(images: Tensor, transforms: Tensor, size: Tensor, fill: Tensor, mode
     return tf.where(is_finite[..., None], tf.cast(output, dtype), fill)
 
 
+def _gather_back(grad: Tensor, shape: Tensor, transforms: Tensor, modes: Modes) -> Tensor:
+    """The inverse warp. Its own gradient is the warp, which forward mode relies on.
+
+    A SavedModel cannot hold a custom gradient within another, so this adds a term that is 0 and has
+    the warp as its gradient: the warp's true adjoint, minus itself.
+    """
+    zero, transforms = tf.zeros([]), tf.stop_gradient(transforms)
+    back = _gather(grad, _inverses(transforms), shape[1:3], zero, modes)
+    blank = tf.zeros(shape, grad.dtype)
+    warped = _gather(blank, transforms, tf.shape(grad, tf.int64)[1:3], zero, modes)
+    (adjoint,) = tf.gradients(warped, blank, grad)
+    adjoint = tf.where(tf.math.is_finite(adjoint), adjoint, tf.zeros_like(adjoint))
+    return tf.stop_gradient(back) + (adjoint - tf.stop_gradient(adjoint))
+
+
 def _by_gathers(
     images: Tensor, transforms: Tensor, size: Tensor, fill: Tensor, modes: Modes
 ) -> Any:
@@ -196,9 +211,8 @@ def _by_gathers(
     @tf.custom_gradient
     def warp(images: Tensor, transforms: Tensor, size: Tensor, fill: Tensor) -> Any:
         def backward(grad: Tensor) -> list[Tensor | None]:
-            plane = tf.shape(images, tf.int64)[1:3]
             grad = tf.convert_to_tensor(grad)
-            back = _by_gathers(grad, _inverses(transforms), plane, tf.zeros([]), modes)
+            back = _gather_back(grad, tf.shape(images, tf.int64), transforms, modes)
             return [back, *_for_constants(grad, transforms, fill, modes)]
 
         fixed = tf.stop_gradient(transforms), size, tf.stop_gradient(fill)

@@ -15,11 +15,11 @@ import tensorflow as tf
 from ._bridge import Tensor
 
 
-def missing_gradient(grad: Tensor, operand: Tensor, value: float, name: str) -> Tensor:
-    """`value`, in place of the operand's gradient. A tangent but 0 fails in a node of that name."""
+def missing_gradient(grad: Tensor, operand: Tensor, name: str) -> Tensor:
+    """Zeros, in place of the operand's gradient. A tangent but 0 fails in a node of that name."""
 
     @tf.custom_gradient
-    def constant(grad: Tensor, shape: Tensor) -> Any:
+    def zeros(grad: Tensor, shape: Tensor) -> Any:
         def backward(tangent: Tensor) -> list[Tensor | None]:
             moves = tf.reduce_any(tf.abs(tf.convert_to_tensor(tangent)) > 0)
             # Forward mode over a gradient calls this with dummy ones and drops the result. An
@@ -27,6 +27,6 @@ def missing_gradient(grad: Tensor, operand: Tensor, value: float, name: str) -> 
             slope = tf.gather([0.0, math.nan], 2 * tf.cast(moves, tf.int32), name=name)
             return [tf.fill(tf.shape(grad), tf.cast(slope, grad.dtype)), None]
 
-        return tf.fill(shape, tf.constant(value, operand.dtype)), backward
+        return tf.zeros(shape, operand.dtype), backward
 
-    return tf.ensure_shape(constant(tf.convert_to_tensor(grad), tf.shape(operand)), operand.shape)
+    return tf.ensure_shape(zeros(tf.convert_to_tensor(grad), tf.shape(operand)), operand.shape)
