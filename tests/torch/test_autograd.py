@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import itertools
 import pickle
+import re
 
 import gpud
 import gpud.mri
@@ -460,6 +461,43 @@ def test_arguments_are_those_of_gpud_run(watcher):
             gt.gelu(x, colour=1)
         with pytest.raises(gpud.InvalidError, match="gelo"):
             gt.run("gelo", x)
+
+
+@pytest.mark.parametrize(
+    "attrs",
+    [
+        {"order": 1.5},
+        {"order": True},
+        {"order": [1]},
+        {"label": 1},
+        {"cval": "one"},
+        {"cval": True},
+        {"mode": 3},
+        {"shape": 2.5},
+        {"shape": [True]},
+        {"timeout": "soon"},
+        {"timeout": True},
+        {"on": 3},
+    ],
+    ids=str,
+)
+def test_a_wrong_type_gets_the_same_error_when_traced(attrs):
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return gt.zoom(x, **{"shape": [4], **attrs})
+
+    x = torch.ones(3, 2)
+    with pytest.raises(gpud.InvalidError) as eager:
+        Model()(x)
+    torch.compiler.reset()
+    for traced in (
+        torch.autocast("cpu")(Model()),
+        torch.vmap(Model()),
+        torch.compile(Model(), backend="eager"),
+        lambda x: torch.export.export(Model(), (x,), strict=False),
+    ):
+        with pytest.raises(gpud.InvalidError, match=re.escape(str(eager.value))):
+            traced(x)
 
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")

@@ -30,8 +30,8 @@ torch.library.register_fake("gpud::_copy", lambda x: x.new_empty(x.shape), lib=_
 _PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
 _PLAIN_VALUES = (bool, int, float, str)
 
-# Each attribute's name in gpud, its name in PyTorch, and whether it is a list.
-_Attrs = tuple[tuple[str, str, bool], ...]
+# Each attribute's name in gpud, its name in PyTorch, and its type there.
+_Attrs = tuple[tuple[str, str, str], ...]
 _resolved: dict[str, tuple[library.Operator, _Attrs]] = {}
 _hidden: dict[Callable[..., Any], Callable[..., Any]] = {}
 
@@ -42,7 +42,7 @@ def _resolve(op: str, on: Place) -> tuple[library.Operator, _Attrs]:
         attrs = operator.schema.attrs
         _resolved[op] = (
             operator,
-            tuple((a.name, _spelling(a.name), a.default is None) for a in attrs),
+            tuple((a.name, _spelling(a.name), library.attr_type(a)) for a in attrs),
         )
     return _resolved[op]
 
@@ -89,19 +89,28 @@ def _plain_value(op: str, name: str, value: Any) -> Any:
     return list(plain) if isinstance(plain, tuple) else plain
 
 
+def _has_type(value: Any, kind: str) -> bool:
+    """Whether gpud takes a plain value for an attribute of PyTorch's type. PyTorch is laxer."""
+    if isinstance(value, bool):
+        return kind == "bool"
+    if isinstance(value, (int, torch.SymInt)):
+        return kind in ("SymInt", "float")
+    if isinstance(value, (float, torch.SymFloat)):
+        return kind == "float"
+    if isinstance(value, list):
+        return kind == "SymInt[]" and all([_has_type(n, "SymInt") for n in value])
+    return kind == "str" and isinstance(value, str)
+
+
 def _plain_attrs(op: str, known: _Attrs, given: dict[str, Any]) -> dict[str, Any]:
     """Copies of the attributes, in the types and with the names that PyTorch knows."""
     attrs, count = {}, 0
-    for name, spelling, is_list in known:
+    for name, spelling, kind in known:
         if name in given:
             count += 1
             if given[name] is not None:
                 value = _plain_value(op, name, given[name])
-                is_number = (
-                    is_list
-                    and isinstance(value, (int, torch.SymInt))
-                    and not isinstance(value, bool)
-                )
+                is_number = kind == "SymInt[]" and _has_type(value, "SymInt")
                 attrs[spelling] = [value] if is_number else value
     if count < len(given):
         names = [name for name, _, _ in known]
@@ -114,6 +123,11 @@ def _plain_attrs(op: str, known: _Attrs, given: dict[str, Any]) -> dict[str, Any
             f'{op}: there is no attribute "{unknown[0]}"; it has {", ".join(names) or "none"}'
         )
     return attrs
+
+
+def _refuse_attrs(op: str, inputs: list[Tensor], attrs: dict[str, Any]) -> None:
+    """Raises gpud's error for an attribute of the wrong type, which PyTorch would not pass on."""
+    _resolved[op][0].check(inputs, attrs)
 
 
 def _as_tensor(op: str, index: int, value: Any) -> Tensor:
@@ -185,7 +199,15 @@ def run(
             raise InvalidError(f"{op}: got {len(tensors)} inputs; it takes at most {most}")
         inputs = [_as_tensor(op, index, x) for index, x in enumerate(tensors)]
         operator = getattr(getattr(torch.ops, namespace), name).default
-        outputs = operator(*inputs, **_plain_attrs(op, known, attrs), on=on, timeout=timeout)
+        plain = _plain_attrs(op, known, attrs)
+        for _, spelling, kind in known:
+            if spelling in plain and not _has_type(plain[spelling], kind):
+                _untraced(_refuse_attrs)(op, inputs, plain)
+        if on is not None and not _has_type(on, "str"):
+            _untraced(library.resolve)(op, on)
+        if timeout is not None and not _has_type(timeout, "float"):
+            timeout = _untraced(_convert.seconds)(timeout) or None
+        outputs = operator(*inputs, **plain, on=on, timeout=timeout)
         if isinstance(outputs, torch.Tensor):
             outputs = [outputs]
         if is_fitted and torch.compiler.is_compiling():

@@ -36,7 +36,7 @@ _AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCPU)
 _NARROW = (torch.float16, torch.bfloat16)
 
 
-def _attr_type(attr: _Attr) -> str:
+def attr_type(attr: _Attr) -> str:
     return {type(None): "SymInt[]", int: "SymInt"}.get(
         type(attr.default), type(attr.default).__name__
     )
@@ -50,7 +50,6 @@ class Operator:
         self.namespace, self.name, self.op, self.schema = namespace, name, op, schema
         self.builtin = op.partition(".")[0] if namespace == BUILTIN else None
         self._full_name = f"gpud.{op}" if self.builtin else op
-        self._attr_names = [*(_spelling(attr.name) for attr in schema.attrs), *OPTIONS]
         self._respelled = {
             _spelling(a.name): a.name for a in schema.attrs if _spelling(a.name) != a.name
         }
@@ -60,7 +59,11 @@ class Operator:
         self.overload = self._register()
 
     def _torch_schema(self) -> str:
-        """As in gpud.run, None stands for an attribute's default."""
+        """As in gpud.run, None stands for an attribute's default.
+
+        Attributes are keyword-only, so that an exported program holds them by name, and keeps its
+        meaning when the operator gains an input or an attribute.
+        """
         schema = self.schema
         arguments = [
             f"Tensor {_spelling(x.name)}"
@@ -68,7 +71,8 @@ class Operator:
             else f"Tensor? {_spelling(x.name)}=None"
             for i, x in enumerate(schema.inputs)
         ]
-        arguments += [f"{_attr_type(attr)}? {_spelling(attr.name)}=None" for attr in schema.attrs]
+        arguments += ["*"]
+        arguments += [f"{attr_type(attr)}? {_spelling(attr.name)}=None" for attr in schema.attrs]
         arguments += ["str? on=None", "float? timeout=None"]
         outputs = (
             "Tensor[]" if schema.optional_outputs else ", ".join(["Tensor"] * len(schema.outputs))
@@ -87,14 +91,12 @@ class Operator:
             torch.library.register_vmap(qualified, self._vmap_kernel, lib=library)
         return _Namespace.registered(self.namespace, self.name).default
 
-    def _call(self, arguments: Sequence[Any]) -> Call:
-        count = len(self.schema.inputs)
-        inputs = given_inputs(arguments[:count])
+    def _call(self, tensors: Sequence[Any], attrs: dict[str, Any]) -> Call:
+        inputs = given_inputs(tensors)
         for index, x in enumerate(inputs):
             if x is None:
                 raise InvalidError(f"{self.op}: input {index + 1} is None; it must be an array")
-        pairs = zip(self._attr_names, arguments[count:], strict=False)
-        return Call(self.overload, inputs, {name: x for name, x in pairs if x is not None})
+        return Call(self.overload, inputs, {name: x for name, x in attrs.items() if x is not None})
 
     def _packed(self, outputs: Sequence[Tensor]) -> Any:
         if self._has_one_output:
@@ -122,6 +124,10 @@ class Operator:
         found = map(trial.layout, trial.step(self._full_name, inputs, attrs))
         return [(shape, torch_dtype(dtype)) for shape, dtype in found]
 
+    def check(self, inputs: Sequence[Tensor], attrs: dict[str, Any]) -> None:
+        """Refuses a call as the operator would, without reading the inputs' values."""
+        shapes.check(self._infer, Call(self.overload, inputs, attrs))
+
     def _find_rule(self) -> Rule | None:
         """A pack's operator never gets a built-in's gradient, nor the other way round. A rule that
         is missing may yet come with the daemon."""
@@ -133,31 +139,31 @@ class Operator:
             self._rule = rule_from_schemas(self.schema, grad.schema, grad.overload)
         return self._rule
 
-    def _kernel(self, *arguments: Any) -> Any:
-        call = self._call(arguments)
+    def _kernel(self, /, *tensors: Any, **attrs: Any) -> Any:
+        call = self._call(tensors, attrs)
         return self._packed(self.compute(call.inputs, call.attrs))
 
-    def _fake_kernel(self, *arguments: Any) -> Any:
+    def _fake_kernel(self, /, *tensors: Any, **attrs: Any) -> Any:
         rule = shapes.RULES.get(self.builtin or "")
-        return self._packed(shapes.fake_outputs(self._infer, rule, self._call(arguments)))
+        return self._packed(shapes.fake_outputs(self._infer, rule, self._call(tensors, attrs)))
 
-    def _autograd_kernel(self, *arguments: Any) -> Any:
+    def _autograd_kernel(self, /, *tensors: Any, **attrs: Any) -> Any:
         with torch._C._AutoDispatchBelowAutograd():
-            result = self.overload(*arguments)
+            result = self.overload(*tensors, **attrs)
         outputs = [result] if self._has_one_output else result
-        return self._packed(autograd.record(self.derivatives, self._call(arguments), outputs))
+        return self._packed(autograd.record(self.derivatives, self._call(tensors, attrs), outputs))
 
-    def _vmap_kernel(self, info: Any, dims: Sequence[Any], *arguments: Any) -> Any:
-        call = self._call(arguments)
+    def _vmap_kernel(self, info: Any, dims: Sequence[Any], /, *tensors: Any, **attrs: Any) -> Any:
+        call = self._call(tensors, attrs)
         result = batching.run(
             self.builtin, call, dims, info.batch_size, lambda item: shapes.check(self._infer, item)
         )
         return result, 0 if self._has_one_output else self._packed([0] * len(result))
 
-    def _autocast_kernel(self, *arguments: Any) -> Any:
+    def _autocast_kernel(self, /, *tensors: Any, **attrs: Any) -> Any:
         """16-bit floats stay so where the operator takes them and meets no wider ones. Otherwise
         they become float32."""
-        call = self._call(arguments)
+        call = self._call(tensors, attrs)
         pairs = list(zip(call.inputs, self.schema.inputs, strict=False))
 
         def cast(x: Tensor, operand: _Input) -> Tensor:
@@ -191,8 +197,8 @@ class _Adjoint(Operator):
         call = Call(self._forward.overload, inputs[1:], attrs)
         return [adjoints.run(self._forward.op, call, inputs[0])]
 
-    def _fake_kernel(self, *arguments: Any) -> Any:
-        return arguments[1].new_empty(arguments[1].shape)
+    def _fake_kernel(self, /, *tensors: Any, **attrs: Any) -> Any:
+        return tensors[1].new_empty(tensors[1].shape)
 
 
 def _pack_schema(op: str) -> _Schema | None:
