@@ -81,9 +81,7 @@ def _plain_value(op: str, name: str, value: Any) -> Any:
         return value
     if isinstance(value, torch.dtype):
         return str(value).split(".")[-1]
-    if isinstance(value, (list, tuple)) and all(
-        [isinstance(n, (int, torch.SymInt)) for n in value]
-    ):
+    if isinstance(value, (list, tuple)) and all([_has_type(n, "SymInt") for n in value]):
         return list(value)
     plain = _untraced(_convert.plain_value)(op, name, value)
     return list(plain) if isinstance(plain, tuple) else plain
@@ -98,7 +96,7 @@ def _has_type(value: Any, kind: str) -> bool:
     if isinstance(value, (float, torch.SymFloat)):
         return kind == "float"
     if isinstance(value, list):
-        return kind == "SymInt[]" and all([_has_type(n, "SymInt") for n in value])
+        return kind == "SymInt[]"
     return kind == "str" and isinstance(value, str)
 
 
