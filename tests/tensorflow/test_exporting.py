@@ -11,8 +11,9 @@ import gpud.tensorflow as tfa
 import numpy as np
 import pytest
 import tensorflow as tf
+from deploy.tools import LONG, output_of
 from exported import IMAGES
-from support.programs import BUILD, environment, run_program
+from support.programs import BUILD, environment
 
 
 @pytest.fixture(scope="module")
@@ -23,8 +24,7 @@ def saved(tmp_path_factory):
 
 
 def test_warps_are_served_and_trained_without_gpud(saved):
-    result = run_program(sys.executable, exported.__file__, "serve", saved, PYTHONPATH=None)
-    assert result.returncode == 0, result.stderr
+    output_of(sys.executable, exported.__file__, "serve", saved, PYTHONPATH=None, timeout=LONG)
 
 
 def test_a_fresh_process_trains_sees_a_changed_snapshot_and_works_for_the_service(
