@@ -216,7 +216,10 @@ def test_compiled_code_checks_its_fitted_lengths():
 
 
 @pytest.mark.filterwarnings("ignore:Torchinductor does not support code generation for complex")
-def test_inductor_trains_a_model():
+def test_inductor_trains_a_model(monkeypatch):
+    # PyTorch's caches on disk would answer with what an earlier version of gpud had traced.
+    monkeypatch.setattr("torch._inductor.config.fx_graph_cache", False)
+    monkeypatch.setattr("torch._functorch.config.enable_autograd_cache", False)
     points = torch.rand(7, 2) * 6 - 3
 
     def model(x):
