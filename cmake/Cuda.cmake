@@ -56,8 +56,10 @@ endif()
 
 execute_process(COMMAND "${GPUD_NVCC}" --list-gpu-code OUTPUT_VARIABLE nvcc_targets
                 COMMAND_ERROR_IS_FATAL ANY)
+# A cubin also runs on later minor versions. ptxas gives sm_89 all but the same code as sm_86, so
+# Ada's GPUs use that, which saves 4 MB.
 set(supported "")
-foreach(architecture 70 75 80 86 89 90 100 120)
+foreach(architecture 70 75 80 86 90 100 120)
   if(nvcc_targets MATCHES "sm_${architecture}(\n|$)")
     list(APPEND supported ${architecture})
   endif()

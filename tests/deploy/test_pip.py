@@ -87,6 +87,8 @@ def test_the_wheel_runs_operators_with_only_its_own_libraries(wheel, venv, relea
     output_of(venv / "pip", "install", wheel)
     oldest_gpu_and_driver = "7.0", 12000
     assert "drivers from 525" in check_installation(venv, release_simgpu, *oldest_gpu_and_driver)
+    # This driver is too old for the PTX, so an Ada GPU must find machine code: that of sm_86.
+    check_installation(venv, release_simgpu, "8.9", 12000)
     (package,) = venv.parent.glob("lib/*/site-packages/gpud")
     for binary in [*package.glob("bin/*"), *package.glob("*.so")]:
         for name, path in re.findall(r"(\S+) => (.*)", output_of(*AWAY, "ldd", binary)):

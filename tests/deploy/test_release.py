@@ -7,7 +7,7 @@ import struct
 from deploy.tools import LONG, hiding, output_of
 from support.programs import ROOT
 
-ARCHITECTURES = [70, 75, 80, 86, 89, 90, 100, 120]
+ARCHITECTURES = [70, 75, 80, 86, 90, 100, 120]
 PTX, CUBIN = 1, 2
 FATBIN_HEADER = struct.pack("<IHH", 0xBA55ED50, 1, 16)
 
