@@ -13,7 +13,7 @@ import pytest
 import yaml
 from deploy.conda_forge import from_conda_forge
 from deploy.containers import Container, Image, process_status
-from deploy.tools import CACHE, Z_SCORE, isolated
+from deploy.tools import CACHE, SHRINK, isolated
 from support.programs import ROOT
 
 IMAGES_UID, STEPS_UID = 65532, 1000
@@ -134,10 +134,10 @@ def test_with_a_driver_where_gke_mounts_it_the_request_runs_on_the_gpu(start, gk
 
 
 def test_it_runs_a_whole_function(start, gke):
-    step = start_request(start, "gpu", ("fused", "-a", f"program={Z_SCORE}"))
+    step = start_request(start, "gpu", ("fused", "-a", f"program={SHRINK}"))
     start(mounts=gke)
     assert step.wait() == 0, step.log()
-    assert np.allclose(np.load(io.BytesIO(step.output())), (X - X.mean()) / X.std(), atol=1e-5)
+    assert np.allclose(np.load(io.BytesIO(step.output())), X - X.clip(-1, 1), atol=1e-5)
 
 
 def test_without_a_driver_the_sidecar_starts_and_the_step_is_told_why(start):

@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 from deploy.machine import booted
-from deploy.tools import Z_SCORE, need, output_of
+from deploy.tools import SHRINK, need, output_of
 from support.programs import ROOT, wait_until
 
 SOCKET = "/run/gpud/gpud.sock"
@@ -91,9 +91,9 @@ def test_the_sandbox_lets_the_gpu_worker_run(machine, driver):
 
 @pytest.mark.parametrize(("place", "device"), [("local", "local cpu"), ("gpu", "gpu 0")])
 def test_it_runs_a_whole_function(machine, driver, place, device):
-    command = f"gpudctl run fused /srv/x.npy -a program='{Z_SCORE}' -o /dev/shm/y.npy --on {place}"
+    command = f"gpudctl run fused /srv/x.npy -a program='{SHRINK}' -o /dev/shm/y.npy --on {place}"
     assert device in machine.run(f"{command} 2>&1", user="member")
-    assert np.allclose(np.load(machine.files / "dev/shm/y.npy"), [-(1.5**0.5), 0, 1.5**0.5])
+    assert np.allclose(np.load(machine.files / "dev/shm/y.npy"), [-49, 0, 49])
 
 
 def test_the_device_nodes_are_made_before_the_daemon_starts(machine, nvidia_modprobe):

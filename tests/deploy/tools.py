@@ -10,7 +10,8 @@ from support.programs import ROOT, environment, wait_until
 
 CACHE = ROOT / "build/deploy"
 LONG = 3600  # Seconds, for what builds or downloads.
-Z_SCORE = "x: (x - mean(x)) / std(x)"  # A whole function, in the fused operator's text form.
+# A whole function, in the fused operator's text form.
+SHRINK = "x: y = abs(x) - 1; where(y > 0, sign(x) * y, 0)"
 
 
 def attempt(*command, cwd="/", timeout=600, stdin="", **variables):
