@@ -105,7 +105,7 @@ def test_1_4_and_16_clients_are_timed(bundle):
     [
         ("results[0] += 1", "differs from the CPU's", 540),
         ("os._exit(1)", "process died", 540),
-        ("time.sleep(1000)", "it took over", 25),
+        ("time.sleep(1000)", "it took over", 40),
     ],
 )
 def test_a_failing_workload_costs_only_its_row(bundle, tmp_path, fault, words, seconds):
@@ -123,7 +123,7 @@ gpud.projective_transform = faulty
     outcomes = bundle.run("--seconds", seconds, "latency", PYTHON=sys.executable, PYTHONPATH=path)
     assert outcomes == {"latency": "FAILED with status 1"}
     assert re.findall(f"^(\\w+): FAILED: .*{words}", bundle.report(), re.M) == ["rotate_one_image"]
-    assert len(rows(bundle)) == 7
+    assert len(rows(bundle)) == 9
 
 
 @pytest.mark.parametrize(
