@@ -85,8 +85,8 @@ void daemon_stop(int signal) {
     pid_t daemon = fixture.daemon;
     fixture.daemon = 0;
     int status;
+    kill(daemon, SIGCONT); /* First, since it would hang LeakSanitizer's check at exit. */
     kill(daemon, signal);
-    kill(daemon, SIGCONT);
     assert_int_equal(waitpid(daemon, &status, 0), daemon);
     if (signal == SIGTERM)
         assert_int_equal(status, 0);

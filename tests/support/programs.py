@@ -148,11 +148,18 @@ class Daemon:
     def log(self):
         return self.log_path.read_text()
 
+    def _wake_and_see_if_ended(self):
+        # LeakSanitizer stops a process at exit, and hangs if a SIGCONT discards its SIGSTOP. So
+        # only a daemon that a test has left stopped gets one.
+        if ") T " in Path(f"/proc/{self.process.pid}/stat").read_text():
+            os.kill(self.process.pid, signal.SIGCONT)
+        return self.process.poll() is not None
+
     def stop(self):
         """Checks that it ends cleanly, unless the test has ended it, and that nothing was found."""
         if self.process.poll() is None:
-            self.process.send_signal(signal.SIGCONT)
-            self.process.terminate()
-            assert self.process.wait(PATIENCE) == 0, self.log()
+            os.kill(self.process.pid, signal.SIGTERM)  # terminate() might reap it.
+            wait_until(self._wake_and_see_if_ended, "the daemon ends")
+            assert self.process.returncode == 0, self.log()
         for finding in ("simgpu: finding", "Sanitizer", "runtime error"):
             assert finding not in self.log(), self.log()
