@@ -121,6 +121,10 @@ enum fault_action faults_check(const char *name, int device, CUresult *error) {
     size_t length = strcspn(name, "_");
     for (const struct rule *rule = rules; rule < rules + rule_count; rule++) {
         bool is_any = rule->call[0] == '*';
+        // cuda.h gives cuEventDestroy no such error, and no caller could avoid the leak.
+        if (is_any && rule->error == CUDA_ERROR_OUT_OF_MEMORY &&
+            strcmp(name, "cuEventDestroy_v2") == 0)
+            continue;
         uint64_t number = is_any ? of_all : of_name;
         if ((is_any || (strncmp(rule->call, name, length) == 0 && !rule->call[length])) &&
             (rule->device < 0 || rule->device == device) && number >= rule->first &&
