@@ -82,6 +82,38 @@ static void complex_products_agree(void **state) {
     }
 }
 
+/* A product adds itself to a short sum, unless something else reads it. Whole numbers keep the sums
+ * exact, so they must be the reference's. */
+static void sums_of_complex_products_agree(void **state) {
+    static const char *const results[] = {
+        "sum(conj(a) * b, 0)",
+        "mean(a * (b + 1), 0), sum((a + 1) * conj(b[0]), 0), a * a",
+        "p = a * b; sum(p, 0), mean(p, 0)",
+        "p = a * b; sum(p, 0), p, sum(real(p), 0)",
+        "sum(a - a * b, 0), sum(a[::-1] * b[:, ::-1], 0)",
+        "sum(a * b, 1)"};
+    static const int64_t shapes[][3] = {
+        {16, 2, 2531}, {2, 4, 4096}, {4, 16, 70}, {8, 1, 5}, {32, 2, 1500}};
+    random_seed(8);
+    for (size_t i = 0; i < 2 * COUNT_OF(shapes); i++) {
+        const int64_t *s = shapes[i / 2];
+        tensors_free();
+        struct op_case own = {"fused"};
+        for (int k = 0; k < 2; k++) {
+            own.inputs[k] = TENSOR(i % 2 ? GPUD_C128 : GPUD_C64, s[0], s[1], s[2]);
+            gpud_tensor parts = tensor_real_parts(&own.inputs[k]);
+            for (int64_t at = gpud_tensor_elements(&parts); at-- > 0;)
+                element_set(&parts, at, (double)random_int(-9, 9));
+        }
+        for (size_t k = 0; k < COUNT_OF(results); k++) {
+            char text[120];
+            snprintf(text, sizeof text, "a, b: %s", results[k]);
+            own.attrs[0] = (gpud_attr){"program", GPUD_ATTR_TEXT, .value.text = text};
+            op_check(state, &own);
+        }
+    }
+}
+
 /* Outputs of 16 MiB are written past the caches. Their blocks start anywhere in a cache line, and
  * the last of a row may be too short for that. */
 static void streamed_outputs_agree(void **state) {
@@ -380,6 +412,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {OP_TEST(random_programs_agree),
                                        OP_TEST(blocks_that_follow_each_other_agree),
                                        OP_TEST(complex_products_agree),
+                                       OP_TEST(sums_of_complex_products_agree),
                                        OP_TEST(streamed_outputs_agree),
                                        OP_TEST(extremes_tell_infinities_from_nan),
                                        OP_TEST(a_variance_survives_a_poor_guess),

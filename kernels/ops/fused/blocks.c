@@ -6,9 +6,10 @@
 enum {
     BLOCK_BYTES = 48 << 10, /* For all of a block's values, so that they stay in the L1 cache. */
     LEAST_BLOCK = 256,
+    MOST_BLOCK = 4096,
     /* After so many bytes of loads and stores, outputs would leave the caches before their use. */
     STREAM_BYTES = 16 << 20,
-    STREAMED_BLOCK_BYTES = 4 << 10, /* So few can be on their way while the next block runs. */
+    STREAMED_BLOCK_BYTES = 8 << 10, /* So few can be on their way while the next block runs. */
     LONG_ROW = 512,   /* A block of one such row is read in place, and one of several is copied. */
     SQUARE_SIDE = 32, /* The columns of a block that transposes. */
     ENOUGH_TASKS = 256,
@@ -87,7 +88,7 @@ static bool is_worth_streaming(const struct fused_program *p) {
 }
 
 static int64_t block_capacity(const struct fused_program *p, uint32_t column_axis) {
-    int64_t bytes = 4, capacity = FUSED_MOST_BLOCK;
+    int64_t bytes = 4, capacity = MOST_BLOCK;
     for (uint32_t i = p->uniform_instructions; i < p->instruction_count; i++) {
         int type = p->instructions[i].result;
         bytes = type == FUSED_I64 || type == FUSED_U64 || type == FUSED_F64 ? 8 : bytes;
@@ -183,7 +184,7 @@ static double instruction_nanoseconds(const struct fused_instruction *instructio
 static double nanoseconds(const struct fused_program *p, const struct fused_blocks *plan) {
     bool reduces_lanes = p->reduced && !plan->reduces_columns && p->reduced_count > FUSED_SHORT_SUM;
     double total = (reduces_lanes ? 0.25
-                    : p->reduced  ? 0.06
+                    : p->reduced  ? 0.045
                                   : 0.04) *
                        p->output_count +
                    3 / (double)plan->extents[plan->column_axis];
@@ -214,10 +215,15 @@ void fused_plan_blocks(const struct fused_program *p, struct fused_blocks *plan)
         plan->lanes *= is_reduced(p, k) ? 1 : plan->extents[k];
         *(is_reduced(p, k) ? &plan->tile_blocks : &plan->tiles) *= plan->blocks[k];
     }
-    plan->inner_axis = NO_AXIS;
-    for (uint32_t k = 0; k < p->rank; k++) {
-        if (plan->blocks[k] > 1 && is_reduced(p, k) == (plan->tile_blocks > 1))
-            plan->inner_axis = k;
+    /* The reduced axes move fastest. */
+    plan->inner_axis = plan->outer_axis = NO_AXIS;
+    for (int reduced = 0; reduced < 2; reduced++) {
+        for (uint32_t k = 0; k < p->rank; k++) {
+            if (plan->blocks[k] > 1 && is_reduced(p, k) == reduced) {
+                plan->outer_axis = plan->inner_axis;
+                plan->inner_axis = k;
+            }
+        }
     }
     /* A float product keeps its order, and a short sum is not worth cutting. */
     int64_t chunks = least(least(ENOUGH_TASKS, MOST_CHUNK_LANES / plan->lanes) / plan->tiles,

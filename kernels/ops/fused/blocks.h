@@ -5,13 +5,14 @@
 
 #include "kernels/ops/fused/fused.h"
 
-enum { NO_AXIS = FUSED_MAX_RANK, FUSED_MOST_BLOCK = 4096, FUSED_SHORT_SUM = 16 };
+enum { NO_AXIS = FUSED_MAX_RANK, FUSED_SHORT_SUM = 16 };
 
 /* A block is a rectangle of the loop, row after row. Its positions on the reduced axes follow each
  * other in C order. A tile is the kept positions of a block, with all the reduced ones. */
 struct fused_blocks {
     uint32_t row_axis, column_axis; /* There may be no row axis. */
     uint32_t inner_axis; /* The one along which blocks follow each other, if there are several. */
+    uint32_t outer_axis; /* The one that moves on when the inner one starts again, if any does. */
     bool reduces_rows, reduces_columns;
     bool streams;                        /* The stored outputs are written past the caches. */
     int64_t extents[FUSED_MAX_RANK + 1]; /* Of a whole block. */

@@ -57,14 +57,13 @@ static struct accumulators accumulators_of(const struct work *work, uint32_t out
     for (uint32_t i = 0; i < output; i++)
         arrays += accumulator_arrays(&p->outputs[i]) * pitch;
     return (struct accumulators){&p->outputs[output], arrays, pitch,
-                                 p->outputs[output].type == FUSED_F32 &&
-                                     !work->program.plan.reduces_columns &&
-                                     p->reduced_count <= FUSED_SHORT_SUM};
+                                 adds_floats(&work->program, &p->outputs[output])};
 }
 
 static void reduce_block(const struct fused_blocks *plan, const struct accumulators *a,
-                         const void *const parts[2], const struct block *block, int64_t seen,
+                         const void *const parts[2], const struct block *block,
                          uintptr_t upcoming) {
+    int64_t seen = block->seen;
     bool is_one_piece = plan->reduces_rows == plan->reduces_columns;
     int64_t length = is_one_piece ? block->rows * block->columns : block->columns;
     for (int64_t row = 0; row < (is_one_piece ? 1 : block->rows); row++) {
@@ -78,9 +77,8 @@ static void reduce_block(const struct fused_blocks *plan, const struct accumulat
     }
 }
 
-static void take_outputs(const struct work *work, struct interpreter *in, const struct block *block,
-                         fused_value *arrays, int64_t seen, uintptr_t upcoming) {
-    const struct block_program *program = &work->program;
+static void take_outputs(struct interpreter *in, const struct block *block, uintptr_t upcoming) {
+    const struct block_program *program = in->program;
     const struct fused_blocks *plan = &program->plan;
     for (uint32_t i = 0; i < program->p.output_count; i++) {
         const struct fused_output *output = &program->p.outputs[i];
@@ -93,8 +91,9 @@ static void take_outputs(const struct work *work, struct interpreter *in, const 
                                     block->rows * block->columns);
         }
         if (output->kind != FUSED_STORE) {
-            struct accumulators a = accumulators_of(work, i, arrays, work->pitch);
-            reduce_block(plan, &a, parts, block, seen, upcoming);
+            /* A complex product may have added itself already. */
+            if (parts[0] != totals_of(&in->accumulators[i], 0))
+                reduce_block(plan, &in->accumulators[i], parts, block, upcoming);
             upcoming = 0;
             continue;
         }
@@ -104,9 +103,8 @@ static void take_outputs(const struct work *work, struct interpreter *in, const 
     }
 }
 
-static void finish_tile(const struct work *work, struct interpreter *in, const struct block *block,
-                        fused_value *arrays) {
-    const struct block_program *program = &work->program;
+static void finish_tile(struct interpreter *in, const struct block *block) {
+    const struct block_program *program = in->program;
     const struct fused_blocks *plan = &program->plan;
     struct strides strides = {program->kept_strides[plan->row_axis],
                               program->kept_strides[plan->column_axis]};
@@ -117,7 +115,7 @@ static void finish_tile(const struct work *work, struct interpreter *in, const s
         rows = 1;
     }
     for (uint32_t i = 0; i < program->p.output_count; i++) {
-        struct accumulators a = accumulators_of(work, i, arrays, work->pitch);
+        struct accumulators a = in->accumulators[i];
         if (a.output->kind == FUSED_STORE)
             continue;
         const void *parts[2] = {0};
@@ -137,7 +135,10 @@ static fused_value *start_interpreter(const struct work *work, uint32_t thread,
     in->buffer_bytes = work->buffer_bytes;
     for (uint32_t i = 0; i < p->uniform_count; i++)
         in->slots[FUSED_REGISTERS + i] = (struct slot){work->uniforms[i], 0};
-    return buffer_of(in, (int)work->program.buffer_count);
+    fused_value *arrays = buffer_of(in, (int)work->program.buffer_count);
+    for (uint32_t i = 0; i < p->output_count; i++)
+        in->accumulators[i] = accumulators_of(work, i, arrays, work->pitch);
+    return arrays;
 }
 
 static fused_value *results_of_chunk(const struct work *work, int64_t item) {
@@ -163,7 +164,7 @@ static void run_chunks(const struct work *work, int64_t begin, int64_t end, uint
     int64_t expected = -1;
     seek(program, ~reduced, begin % plan->tiles, &block);
     for (int64_t item = begin; item < end; item++, advance(program, ~reduced, &block)) {
-        int64_t first = 0, seen = 0;
+        int64_t first = block.seen = 0;
         expected = plan->tile_blocks > 1 ? -1 : expected;
         if (plan->chunks > 1) {
             first = item / plan->tiles * plan->chunk_blocks;
@@ -175,16 +176,16 @@ static void run_chunks(const struct work *work, int64_t begin, int64_t end, uint
                 return;
             measure(program, expected, &block);
             expected = block.starts[plan->inner_axis] + plan->extents[plan->inner_axis];
-            take_outputs(work, &in, &block, arrays, seen, fused_run_block(&in, &block));
-            seen +=
+            take_outputs(&in, &block, fused_run_block(&in, &block));
+            block.seen +=
                 (plan->reduces_rows ? block.rows : 1) * (plan->reduces_columns ? block.columns : 1);
             advance(program, reduced, &block);
         }
         if (plan->chunks > 1) {
             copy_arrays(work, results_of_chunk(work, item), work->chunk_pitch, arrays, work->pitch);
-            work->chunk_counts[item] = seen;
+            work->chunk_counts[item] = block.seen;
         } else if (work->arrays) {
-            finish_tile(work, &in, &block, arrays);
+            finish_tile(&in, &block);
         }
     }
 }
@@ -198,7 +199,7 @@ static void merge_chunks(const struct work *work) {
     const struct block_program *program = &work->program;
     const struct fused_blocks *plan = &program->plan;
     struct interpreter in;
-    fused_value *arrays = start_interpreter(work, 0, &in);
+    start_interpreter(work, 0, &in);
     struct block block = {0};
     for (int64_t tile = 0; tile < plan->tiles;
          tile++, advance(program, ~program->p.reduced, &block)) {
@@ -206,7 +207,7 @@ static void merge_chunks(const struct work *work) {
         int64_t lanes =
             (plan->reduces_rows ? 1 : block.rows) * (plan->reduces_columns ? 1 : block.columns);
         for (uint32_t i = 0; i < program->p.output_count; i++) {
-            struct accumulators a = accumulators_of(work, i, arrays, work->pitch);
+            struct accumulators a = in.accumulators[i];
             for (int64_t item = tile, seen = 0;
                  a.output->kind != FUSED_STORE && item < plan->tiles * plan->chunks;
                  seen += work->chunk_counts[item], item += plan->tiles) {
@@ -215,7 +216,7 @@ static void merge_chunks(const struct work *work) {
                 fused_merge(&a, &later, lanes, work->chunk_counts[item], seen);
             }
         }
-        finish_tile(work, &in, &block, arrays);
+        finish_tile(&in, &block);
     }
 }
 

@@ -10,10 +10,9 @@
 #include "kernels/ops/fused/scalar.h"
 
 enum {
-    MOST_BLOCK = FUSED_MOST_BLOCK,
     /* Loops take this many elements at a time, and have no tails. So they read and write up to
      * BUNDLE - 1 elements past their count. No result depends on those. */
-    BUNDLE = SIMD_BYTES == 64 ? 64 : 32,
+    BUNDLE = SIMD_BYTES > 16 ? 64 : 32,
     SLOTS = 256
 };
 
@@ -207,6 +206,11 @@ struct accumulators {
 static inline int accumulator_arrays(const struct fused_output *output) {
     return output->kind == FUSED_STORE ? 0
                                        : output->parts * (output->kind == FUSED_VARIANCE ? 3 : 2);
+}
+
+/* The totals of a sum, or one part of them. */
+static inline void *totals_of(const struct accumulators *a, int part) {
+    return a->arrays + 2 * part * a->pitch;
 }
 
 /* In these, each lane has already taken `seen` values, and `parts` are the next. */

@@ -115,11 +115,11 @@ static void locate(const struct block_program *program, const struct block_step 
                        (uintptr_t)((count + 2 * BUNDLE) * state->spacing);
 }
 
-static void add_pieces(struct pieces *pieces, uintptr_t run, int64_t shift, int spacing,
+static void add_pieces(struct pieces *pieces, uintptr_t run, struct shift shift, int spacing,
                        int64_t count) {
-    for (int k = 0; shift && k < spacing && pieces->count < MOST_PIECES; k += 4) {
-        pieces->addresses[pieces->count] = run + (uintptr_t)shift + (uintptr_t)(k * count);
-        pieces->shifts[pieces->count++] = (uintptr_t)shift;
+    for (int k = 0; shift.usual && k < spacing && pieces->count < MOST_PIECES; k += 4) {
+        pieces->addresses[pieces->count] = run + shift.usual + (uintptr_t)(k * count);
+        pieces->shifts[pieces->count++] = shift;
     }
 }
 
@@ -182,7 +182,7 @@ static void start_blocks(struct interpreter *in, const struct block *block) {
         if (output->kind == FUSED_STORE)
             add_pieces(&in->pieces,
                        (uintptr_t)program->call->outputs[i].data + (uintptr_t)(in->address * bytes),
-                       program->output_shift * bytes, bytes, count);
+                       shift_in_bytes(program->output_shift, bytes), bytes, count);
     }
     share_pieces(in);
 }
@@ -194,7 +194,7 @@ static struct slot load(struct interpreter *in, const struct block_step *step,
     if (block->follows && step->is_folded)
         locate(in->program, step, block, state);
     else if (block->follows)
-        state->from += (uintptr_t)step->shift;
+        state->from += step->shift.usual;
     int method = state->from <= state->last_from ? state->method : GATHER;
     int64_t count = block->rows * block->columns;
     const void *from = (const void *)state->from;
@@ -235,6 +235,19 @@ static struct slot load(struct interpreter *in, const struct block_step *step,
     return state->loaded = slot;
 }
 
+/* The totals, which a sum's first block has started, are the product's term and its result. */
+static void add_product(struct interpreter *in, const struct block_step *step,
+                        const struct step_state *state, int64_t count) {
+    struct complex_product product = step->product;
+    product.term = PLUS_TERM;
+    for (int part = 0; part < 2; part++) {
+        uint8_t slot = product.slots[4 + part] = product.slots[6 + part];
+        in->slots[slot] = (struct slot){totals_of(&in->accumulators[step->sum], part), -1};
+    }
+    fused_multiply_complex(&product, step->instruction.type, in->slots, count,
+                           in->pieces.addresses + state->first_piece, state->piece_count);
+}
+
 static void run_step(struct interpreter *in, const struct block_step *step,
                      const struct step_state *state, int64_t count) {
     const struct block_program *program = in->program;
@@ -262,17 +275,26 @@ uintptr_t fused_run_block(struct interpreter *in, const struct block *block) {
     const struct block_program *program = in->program;
     int64_t count = block->rows * block->columns;
     if (block->follows) {
-        in->address += program->output_shift;
+        in->address += (int64_t)program->output_shift.usual;
         for (uint32_t i = 0; i < in->pieces.count; i++)
-            in->pieces.addresses[i] += in->pieces.shifts[i];
+            in->pieces.addresses[i] += in->pieces.shifts[i].usual;
     } else {
         start_blocks(in, block);
+    }
+    /* At the end of the inner axis, what is to be prefetched lies elsewhere. */
+    uint32_t inner = program->plan.inner_axis;
+    if (inner != NO_AXIS &&
+        block->starts[inner] + program->plan.extents[inner] >= program->p.shape[inner]) {
+        for (uint32_t i = 0; i < in->pieces.count; i++)
+            in->pieces.addresses[i] += in->pieces.shifts[i].last - in->pieces.shifts[i].usual;
     }
     struct step_state *state = in->states;
     for (const struct block_step *step = program->steps, *end = step + program->step_count;
          step < end; step++, state++) {
         if (step->kind >= STEP_LOAD)
             in->slots[step->instruction.target] = load(in, step, block, state);
+        else if (step->sum != NO_OUTPUT && block->seen)
+            add_product(in, step, state, count);
         else
             run_step(in, step, state, count);
     }

@@ -37,10 +37,6 @@
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is an operator. */
 #define APPLY(a, operator, b) (is_double ? (vf32)((vf64)(a) operator(vf64)(b)) : (a) operator(b))
 
-enum { WAYS = SIMD_BYTES == 64 ? 4 : 2 }; /* As many as the CPU's registers hold. */
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name. */
-#define FOR_EACH_WAY(k) _Pragma("GCC unroll 4") for (int k = 0; k < WAYS; k++)
-
 struct complex_vector {
     vf32 real, imaginary;
 };
@@ -67,32 +63,6 @@ SIMD_INLINE void store_interleaved(const void *to, int64_t offset, struct comple
                                    bool is_double) {
     store_at(to, 2 * offset, SHUFFLE(z.real, z.imaginary, LOW));
     store_at(to, 2 * offset + SIMD_BYTES, SHUFFLE(z.real, z.imaginary, HIGH));
-}
-
-/* These two take WAYS vectors of each part, so that one branch serves them all. */
-SIMD_INLINE void load_parts(struct complex_vector *z, const struct slot parts[2], int64_t bundle,
-                            int64_t offset, bool is_double) {
-    if (parts[0].mask == INTERLEAVED) {
-        FOR_EACH_WAY(k)
-        z[k] = load_interleaved(parts[0].data, bundle + offset + k * SIMD_BYTES, is_double);
-        return;
-    }
-    FOR_EACH_WAY(k) {
-        z[k].real = load_at(parts[0].data, (bundle & parts[0].mask) + offset + k * SIMD_BYTES);
-        z[k].imaginary = load_at(parts[1].data, (bundle & parts[1].mask) + offset + k * SIMD_BYTES);
-    }
-}
-
-SIMD_INLINE void store_parts(const struct slot parts[2], int64_t offset,
-                             const struct complex_vector *z, bool is_double) {
-    if (parts[0].mask == INTERLEAVED) {
-        FOR_EACH_WAY(k) store_interleaved(parts[0].data, offset + k * SIMD_BYTES, z[k], is_double);
-        return;
-    }
-    FOR_EACH_WAY(k) {
-        store_at(parts[0].data, offset + k * SIMD_BYTES, z[k].real);
-        store_at(parts[1].data, offset + k * SIMD_BYTES, z[k].imaginary);
-    }
 }
 
 SIMD_INLINE void deinterleave(void *real, void *imaginary, const void *from, int64_t count,
@@ -137,61 +107,143 @@ void fused_interleave(void *to, const void *real, const void *imaginary, int64_t
         interleave(to, real, imaginary, count, false);
 }
 
-SIMD_INLINE void conjugate(struct complex_vector *z, bool is_double) {
-    FOR_EACH_WAY(k) z[k].imaginary = is_double ? (vf32)(-(vf64)z[k].imaginary) : -z[k].imaginary;
+enum layout { ABSENT, APART, TOGETHER }; /* Of an operand's parts. */
+
+/* An operand of a product, as it moves from bundle to bundle. */
+struct cursor {
+    const char *real, *imaginary;
+    int64_t real_step, imaginary_step;
+};
+
+SIMD_INLINE struct cursor cursor_of(const struct slot parts[2], int layout, bool is_double) {
+    int64_t bytes = BUNDLE * (is_double ? 8 : 4);
+    if (layout == TOGETHER)
+        return (struct cursor){parts[0].data, NULL, 2 * bytes};
+    return (struct cursor){parts[0].data, parts[1].data, bytes & parts[0].mask,
+                           bytes & parts[1].mask};
 }
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is an operator. */
-#define COMBINE(to, a, operator, b)                                                            \
-    FOR_EACH_WAY(k)                                                                            \
-    to[k] = (struct complex_vector) {                                                          \
-        APPLY(a[k].real, operator, b[k].real), APPLY(a[k].imaginary, operator, b[k].imaginary) \
-    }
-/* NOLINTEND(bugprone-macro-parentheses) */
+SIMD_INLINE void advance(struct cursor *at, int layout) {
+    if (layout != ABSENT)
+        at->real += at->real_step;
+    if (layout == APART)
+        at->imaginary += at->imaginary_step;
+}
 
-SIMD_INLINE void multiply(const struct complex_product *given, const struct slot *slots,
-                          int64_t count, const uintptr_t *upcoming, int upcoming_count,
-                          bool is_double) {
-    const struct complex_product product = *given;
+SIMD_INLINE struct complex_vector load_parts(struct cursor at, int layout, int offset,
+                                             bool is_double) {
+    if (layout == TOGETHER)
+        return load_interleaved(at.real, offset, is_double);
+    return (struct complex_vector){load_at(at.real, offset), load_at(at.imaginary, offset)};
+}
+
+/* A change of sign is exact, so these masks let one loop serve every conjugate and term. */
+SIMD_INLINE vi32 sign_mask(bool negates, bool is_double) {
+    return is_double ? (vi32)vi64_splat(negates ? INT64_MIN : 0)
+                     : vi32_splat(negates ? INT32_MIN : 0);
+}
+
+#define FLIP(v, mask) ((vf32)((vi32)(v) ^ (mask)))
+
+struct product_job {
     struct slot parts[PRODUCT_SLOTS];
-    for (int k = 0; k < PRODUCT_SLOTS; k++)
-        parts[k] = slots[given->slots[k]];
-    const int bytes = is_double ? 8 : 4;
-    for (int64_t i = 0; i < count; i += BUNDLE) {
-        for (int piece = 0; piece < upcoming_count; piece++)
-            prefetch_piece(upcoming[piece], i);
-        for (int offset = 0; offset < BUNDLE * bytes; offset += WAYS * SIMD_BYTES) {
-            struct complex_vector a[WAYS], b[WAYS], c[WAYS], z[WAYS];
-            load_parts(a, parts, i * bytes, offset, is_double);
-            load_parts(b, parts + 2, i * bytes, offset, is_double);
-            if (product.conjugates[0])
-                conjugate(a, is_double);
-            if (product.conjugates[1])
-                conjugate(b, is_double);
-            FOR_EACH_WAY(k) {
-                vf32 x = a[k].real, y = a[k].imaginary, u = b[k].real, v = b[k].imaginary;
-                z[k].real = APPLY(APPLY(x, *, u), -, APPLY(y, *, v));
-                z[k].imaginary = APPLY(APPLY(x, *, v), +, APPLY(y, *, u));
+    bool conjugates[2];
+    uint8_t term;
+    int64_t count;
+    const uintptr_t *upcoming;
+    int upcoming_count;
+};
+
+/* The layouts of a, b, c and the result are constants, since branches would cost as much as the
+ * arithmetic. */
+SIMD_INLINE void multiply(const struct product_job *job, int a_layout, int b_layout, int c_layout,
+                          int z_layout, bool is_double) {
+    struct cursor a = cursor_of(job->parts, a_layout, is_double);
+    struct cursor b = cursor_of(job->parts + 2, b_layout, is_double);
+    struct cursor c = cursor_of(job->parts + 4, c_layout, is_double);
+    struct cursor z = cursor_of(job->parts + 6, z_layout, is_double);
+    const int bytes = BUNDLE * (is_double ? 8 : 4);
+    vi32 a_sign = sign_mask(job->conjugates[0], is_double);
+    vi32 b_sign = sign_mask(job->conjugates[1], is_double);
+    vi32 c_sign = sign_mask(job->term == MINUS_TERM, is_double);
+    vi32 product_sign = sign_mask(job->term == TERM_MINUS, is_double);
+    for (int64_t i = 0, count = job->count; i < count; i += BUNDLE) {
+        for (int piece = 0; piece < job->upcoming_count; piece++)
+            prefetch_piece(job->upcoming[piece], i);
+#pragma GCC unroll 2
+        for (int offset = 0; offset < bytes; offset += SIMD_BYTES) {
+            struct complex_vector first = load_parts(a, a_layout, offset, is_double);
+            struct complex_vector second = load_parts(b, b_layout, offset, is_double);
+            vf32 x = first.real, y = FLIP(first.imaginary, a_sign);
+            vf32 u = second.real, v = FLIP(second.imaginary, b_sign);
+            struct complex_vector result = {APPLY(APPLY(x, *, u), -, APPLY(y, *, v)),
+                                            APPLY(APPLY(x, *, v), +, APPLY(y, *, u))};
+            if (c_layout != ABSENT) {
+                struct complex_vector term = load_parts(c, c_layout, offset, is_double);
+                result.real = APPLY(FLIP(result.real, product_sign), +, FLIP(term.real, c_sign));
+                result.imaginary =
+                    APPLY(FLIP(result.imaginary, product_sign), +, FLIP(term.imaginary, c_sign));
             }
-            if (product.term != NO_TERM) {
-                load_parts(c, parts + 4, i * bytes, offset, is_double);
-                if (product.term == PLUS_TERM)
-                    COMBINE(z, z, +, c);
-                else if (product.term == MINUS_TERM)
-                    COMBINE(z, z, -, c);
-                else
-                    COMBINE(z, c, -, z);
+            if (z_layout == TOGETHER) {
+                store_interleaved(z.real, offset, result, is_double);
+            } else {
+                store_at(z.real, offset, result.real);
+                store_at(z.imaginary, offset, result.imaginary);
             }
-            store_parts(parts + 6, i * bytes + offset, z, is_double);
         }
+        advance(&a, a_layout);
+        advance(&b, b_layout);
+        advance(&c, c_layout);
+        advance(&z, z_layout);
     }
+}
+
+static int layout_of(const struct slot *parts) {
+    return parts->mask == INTERLEAVED ? TOGETHER : APART;
+}
+
+/* Each of these three makes some of multiply()'s layouts constant. */
+SIMD_INLINE void choose_result(const struct product_job *job, int a, int b, int c, bool is_double) {
+    if (layout_of(job->parts + 6) == TOGETHER)
+        multiply(job, a, b, c, TOGETHER, is_double);
+    else
+        multiply(job, a, b, c, APART, is_double);
+}
+
+SIMD_INLINE void choose_term(const struct product_job *job, int a, int b, bool is_double) {
+    if (job->term == NO_TERM)
+        choose_result(job, a, b, ABSENT, is_double);
+    else if (layout_of(job->parts + 4) == TOGETHER)
+        choose_result(job, a, b, TOGETHER, is_double);
+    else
+        choose_result(job, a, b, APART, is_double);
+}
+
+SIMD_INLINE void choose_factors(const struct product_job *job, bool is_double) {
+    if (layout_of(job->parts) == APART)
+        choose_term(job, APART, APART, is_double);
+    else if (layout_of(job->parts + 2) == APART)
+        choose_term(job, TOGETHER, APART, is_double);
+    else
+        choose_term(job, TOGETHER, TOGETHER, is_double);
 }
 
 void fused_multiply_complex(const struct complex_product *product, int type,
                             const struct slot *slots, int64_t count, const uintptr_t *upcoming,
                             int upcoming_count) {
+    /* The factors commute, so if only one is interleaved, it is made the first. */
+    int first = layout_of(&slots[product->slots[0]]) == APART;
+    struct product_job job;
+    for (int k = 0; k < PRODUCT_SLOTS; k++)
+        job.parts[k] = slots[product->slots[k < 4 ? k ^ 2 * first : k]];
+    job.conjugates[0] = product->conjugates[first];
+    job.conjugates[1] = product->conjugates[!first];
+    job.term = product->term;
+    job.count = count;
+    job.upcoming = upcoming;
+    job.upcoming_count = upcoming_count;
     if (type == FUSED_F64)
-        multiply(product, slots, count, upcoming, upcoming_count, true);
+        choose_factors(&job, true);
     else
-        multiply(product, slots, count, upcoming, upcoming_count, false);
+        choose_factors(&job, false);
 }

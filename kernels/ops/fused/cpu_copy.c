@@ -167,6 +167,7 @@ void fused_stream(void *to, const void *from, size_t bytes) {
     size_t at = -(uintptr_t)to % LINE;
     if (at)
         memcpy(to, from, at);
+#pragma GCC unroll 4
     for (; at + LINE <= bytes; at += LINE) {
         for (size_t k = at; k < at + LINE; k += SIMD_BYTES) {
             vbits v;

@@ -264,12 +264,13 @@ FORMULA(cos) {
 
 /* Out of line, so that the loops need not save their vectors around a call that seldom comes. */
 static __attribute__((noinline)) void NAME(redo_rare)(REAL *to, int opcode, struct slot x,
-                                                      struct slot y, const uint16_t *rare,
-                                                      int64_t count) {
-    for (int64_t start = 0; start < count; start += WIDTH) {
-        for (uint32_t bits = *rare++ & BY_PRECISION(0xffff, 0xaaaa); bits; bits &= bits - 1) {
+                                                      struct slot y, const MASK *rare,
+                                                      int64_t start, int64_t end) {
+    for (; start < end; start += WIDTH) {
+        uint32_t bits = vi32_mask_bits((vi32)*rare++) & BY_PRECISION(0xffff, 0xaaaa);
+        for (; bits; bits &= bits - 1) {
             int64_t i = start + __builtin_ctz(bits) / (BITS / 32);
-            if (i < count)
+            if (i < end)
                 to[i] = NAME(fused_apply)(opcode, *BUNDLE_OF(REAL, x, i), *BUNDLE_OF(REAL, y, i));
         }
     }
@@ -278,32 +279,36 @@ static __attribute__((noinline)) void NAME(redo_rare)(REAL *to, int opcode, stru
 /* Defines a loop for a formula of `x` and `y`, the vectors of number k in their span. `prepare` is
  * a statement that runs on a whole span first. It splits a long formula in two, since a CPU
  * overlaps only short chains of dependent instructions. */
-#define DEFINE_SPLIT_FUNCTION(name, prepare, formula)                                            \
-    static void NAME(name##_loop)(void *to, const struct fused_instruction *instruction,         \
-                                  const struct slot *slots, int64_t count,                       \
-                                  struct upcoming upcoming) {                                    \
-        struct slot xs = slots[instruction->operands[0]], ys = slots[instruction->operands[1]];  \
-        uint16_t rare_bits[MOST_BLOCK / WIDTH], *next = rare_bits, any = 0;                      \
-        __attribute__((unused)) struct NAME(long_logarithm) prepared[SPAN / WIDTH];              \
-        for (int64_t start = 0; start < count; start += SPAN) {                                  \
-            int64_t end = lesser(start + SPAN, count);                                           \
-            for (int64_t i = start, k = 0; i < end; i += WIDTH, k++) {                           \
-                __attribute__((unused)) VECTOR x = V(load)(BUNDLE_OF(REAL, xs, i));              \
-                prepare;                                                                         \
-            }                                                                                    \
-            for (int64_t i = start, k = 0; i < end; i += WIDTH, k++) {                           \
-                VECTOR x = V(load)(BUNDLE_OF(REAL, xs, i)), y = V(load)(BUNDLE_OF(REAL, ys, i)); \
-                MASK rare = {0};                                                                 \
-                if (i % BUNDLE == 0)                                                             \
-                    prefetch_share(upcoming, i);                                                 \
-                V(store)((REAL *)to + i, formula);                                               \
-                any |= *next++ = (uint16_t)vi32_mask_bits((vi32)rare);                           \
-            }                                                                                    \
-        }                                                                                        \
-        if (any & BY_PRECISION(0xffff, 0xaaaa))                                                  \
-            NAME(redo_rare)(to, instruction->opcode, xs, ys, rare_bits, count);                  \
+#define DEFINE_SPLIT_FUNCTION(name, prepare, formula)                                           \
+    static void NAME(name##_loop)(void *to, const struct fused_instruction *instruction,        \
+                                  const struct slot *slots, int64_t count,                      \
+                                  struct upcoming upcoming) {                                   \
+        struct slot xs = slots[instruction->operands[0]], ys = slots[instruction->operands[1]]; \
+        __attribute__((unused)) struct NAME(long_logarithm) prepared[SPAN / WIDTH];             \
+        for (int64_t start = 0; start < count; start += SPAN) {                                 \
+            int64_t end = lesser(start + SPAN, count);                                          \
+            MASK rares[SPAN / WIDTH], any = {0};                                                \
+            for (int64_t i = start, k = 0; i < end; i += WIDTH, k++) {                          \
+                __attribute__((unused)) VECTOR x = V(load)(BUNDLE_OF(REAL, xs, i));             \
+                prepare;                                                                        \
+            }                                                                                   \
+            for (int64_t i = start, k = 0; i < end; i += BUNDLE) {                              \
+                const REAL *first = BUNDLE_OF(REAL, xs, i), *second = BUNDLE_OF(REAL, ys, i);   \
+                prefetch_share(upcoming, i);                                                    \
+                _Pragma("GCC unroll 1") for (int64_t at = 0, stop = lesser(BUNDLE, end - i);    \
+                                             at < stop; at += WIDTH, k++) {                     \
+                    VECTOR x = V(load)(first + at), y = V(load)(second + at);                   \
+                    MASK rare = {0};                                                            \
+                    V(store)((REAL *)to + i + at, formula);                                     \
+                    any |= rares[k] = rare;                                                     \
+                }                                                                               \
+            }                                                                                   \
+            if (NAME(has_sign_bit)(any))                                                        \
+                NAME(redo_rare)(to, instruction->opcode, xs, ys, rares, start, end);            \
+        }                                                                                       \
     }
 #define SPAN (32 * WIDTH)
+_Static_assert(SPAN % BUNDLE == 0, "Each span starts a bundle.");
 #define DEFINE_FUNCTION(name) DEFINE_SPLIT_FUNCTION(name, , NAME(name##_of)(x, y, &rare))
 
 DEFINE_FUNCTION(rint)

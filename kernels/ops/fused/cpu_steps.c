@@ -220,16 +220,20 @@ static void group_instructions(const struct block_program *program, struct value
 }
 
 /* Lets the step that makes an output's values write them there. */
-static void link_output(struct value *values, const struct fused_output *output, uint32_t index,
+static void link_output(const struct block_program *program, struct value *values, uint32_t index,
                         int real, int imaginary) {
+    const struct fused_output *output = &program->p.outputs[index];
     struct value *v = &values[real];
-    if (output->kind != FUSED_STORE || output->result != output->type)
-        return;
-    /* Nothing else can read a product once it is interleaved. */
+    /* Nothing else can read a product once it is interleaved, or added to a sum. */
     bool is_whole = v->step.kind == STEP_COMPLEX_PRODUCT && v->partner == imaginary &&
                     v->uses == 1 && values[imaginary].uses == 1;
-    if (output->parts == 2 ? is_whole : v->step.kind == STEP_LOOP)
+    if (output->kind == FUSED_STORE && output->result == output->type &&
+        (output->parts == 2 ? is_whole : v->step.kind == STEP_LOOP))
         v->step.output = (uint8_t)index;
+    bool has_lane_each = program->plan.lanes == program->plan.block_elements;
+    if (output->kind == FUSED_SUM && adds_floats(program, output) && has_lane_each && is_whole &&
+        v->step.product.term == NO_TERM)
+        v->step.sum = (uint8_t)index;
 }
 
 /* Grouping keeps more values alive, so the numbers after the uniform slots are registers too. */
@@ -282,7 +286,7 @@ static void make_steps(struct block_program *program) {
         bool is_load = own.opcode < FUSED_CAST;
         *v = (struct value){{own, is_load ? NULL : fused_loop_for(&own),
                              .kind = is_load ? STEP_LOAD : STEP_LOOP, .loaded = own.result,
-                             .output = NO_OUTPUT},
+                             .output = NO_OUTPUT, .sum = NO_OUTPUT},
                             .operand_count = fused_operand_count(own.opcode),
                             .partner = NO_VALUE};
         if (is_load)
@@ -296,7 +300,7 @@ static void make_steps(struct block_program *program) {
     group_instructions(program, values);
     for (uint32_t i = 0; i < p->output_count; i++) {
         const struct fused_output *output = &p->outputs[i];
-        link_output(values, output, i, in_slot[output->slots[0]], in_slot[output->slots[1]]);
+        link_output(program, values, i, in_slot[output->slots[0]], in_slot[output->slots[1]]);
     }
 
     bool is_busy[SLOTS - FUSED_MAX_UNIFORMS] = {0};
@@ -308,6 +312,19 @@ static void make_steps(struct block_program *program) {
     }
     for (uint32_t i = 0; i < 2 * p->output_count; i++)
         p->outputs[i / 2].slots[i % 2] = values[in_slot[p->outputs[i / 2].slots[i % 2]]].slot;
+}
+
+/* From a tensor's strides along the inner and the outer axis. It may wrap around. */
+static struct shift shift_of(const struct fused_blocks *plan, int64_t inner, int64_t outer) {
+    if (plan->inner_axis == NO_AXIS)
+        return (struct shift){0};
+    uintptr_t usual = (uintptr_t)inner * (uintptr_t)plan->extents[plan->inner_axis];
+    return (struct shift){usual, (uintptr_t)outer * (uintptr_t)plan->extents[plan->outer_axis] -
+                                     usual * (uintptr_t)(plan->blocks[plan->inner_axis] - 1)};
+}
+
+static int64_t stride_along(const struct fused_access *access, uint32_t axis) {
+    return axis == NO_AXIS ? 0 : access->axes[axis].stride;
 }
 
 void fused_prepare_steps(struct block_program *program) {
@@ -325,19 +342,18 @@ void fused_prepare_steps(struct block_program *program) {
         program->input_ends[i] =
             input->data ? (const char *)input->data + gpud_tensor_bytes(input) : NULL;
     }
-    program->output_shift = program->strides[plan->inner_axis] * plan->extents[plan->inner_axis];
+    program->output_shift =
+        shift_of(plan, program->strides[plan->inner_axis], program->strides[plan->outer_axis]);
     make_steps(program);
     for (struct block_step *step = program->steps; step < program->steps + program->step_count;
          step++) {
         if (step->kind < STEP_LOAD)
             continue;
         const struct fused_access *access = &p->accesses[step->instruction.access];
-        uint32_t axis = plan->inner_axis;
         step->is_folded = access->pattern == FUSED_FOLDED;
-        if (axis != NO_AXIS)
-            step->shift =
-                (int64_t)((uint64_t)access->axes[axis].stride * (uint64_t)plan->extents[axis] *
-                          (uint64_t)type_bytes(step->loaded));
+        step->shift = shift_in_bytes(shift_of(plan, stride_along(access, plan->inner_axis),
+                                              stride_along(access, plan->outer_axis)),
+                                     type_bytes(step->loaded));
         if (keeps_values(step))
             step->buffer = (uint8_t)program->buffer_count++;
     }
