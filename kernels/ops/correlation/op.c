@@ -14,7 +14,7 @@ static double cost(const gpud_call *call) {
     double taps = fmin((double)shape.kernel_size, (double)shape.size[ALONG_Y]) *
                   fmin((double)shape.kernel_size, (double)shape.size[ALONG_X]);
     double products = outputs * taps,
-           per_product = 0.023 * channels * displacements + 0.45 * channels;
+           per_product = 0.018 * channels * displacements + 0.3 * channels;
     if (call->input_count == 2)
         return products * per_product + 0.35 * outputs * displacements;
     return 2 * (fmin(products, pixels) * per_product + 0.15 * products * displacements) +

@@ -53,7 +53,7 @@ static double cost(const gpud_call *call) {
     /* The data decides between 0.7 and 1.5 times this. Short rows and bands cost nearly as much as
      * whole ones. */
     struct distance_view view = distance_view_of(&call->inputs[0]);
-    double per_pixel = 0.28 + 0.085 * (double)gpud_dtype_bytes(call->outputs[0].dtype);
+    double per_pixel = 0.22 + 0.065 * (double)gpud_dtype_bytes(call->outputs[0].dtype);
     return per_pixel * (double)view.images * (double)(view.rows + 8) * (double)(view.lines + 24) +
            0.025 * uncached_bytes(call, 1);
 }

@@ -86,7 +86,7 @@ static gpud_status infer(gpud_call *call) {
 
 /* Long distances take several times as long as short ones, and this lies between. */
 static double cost(const gpud_call *call) {
-    double per_axis = call->args[TRANSFORM_INDICES].integer ? 15 : 0.92;
+    double per_axis = call->args[TRANSFORM_INDICES].integer ? 15 : 0.85;
     return per_axis * axis_count(call) *
                (double)gpud_tensor_elements(&call->inputs[TRANSFORM_INPUT]) +
            0.05 * (double)gpud_tensor_bytes(&call->inputs[TRANSFORM_INPUT]) +

@@ -106,8 +106,8 @@ static double cost(const gpud_call *call) {
            row_bytes = width * (double)gpud_dtype_bytes(params->dtype);
     double misses = cache_miss_rate((double)gpud_tensor_bytes(params));
     double per_entry = call->input_count > EMBEDDING_GRADS
-                           ? 8 + 0.22 * width + 12 * misses * misses
-                           : 1 + row_bytes / 58 + 22 * misses * misses;
+                           ? 9 + 0.24 * width + 12 * misses * misses
+                           : 1 + row_bytes / 58 + 4 * misses * misses;
     return per_entry * (double)gpud_tensor_elements(&call->inputs[EMBEDDING_INDICES]) +
            (double)gpud_tensor_bytes(&call->outputs[0]) / 20;
 }

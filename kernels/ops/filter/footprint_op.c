@@ -89,7 +89,7 @@ static gpud_status infer(gpud_call *call) {
 static double cost(const gpud_call *call) {
     struct footprint_job job = footprint_job_of(call);
     double bytes = (double)gpud_dtype_bytes(job.dtype);
-    return (double)job.padded_count * (0.12 + 0.15 * bytes) +
+    return (double)job.padded_count * (0.07 + 0.22 * bytes) +
            (double)job.count * (double)job.mask_count * 0.0045 * bytes;
 }
 

@@ -50,7 +50,7 @@ static gpud_status explain(gpud_call *call, uint64_t refusal) {
 
 static double cost(const gpud_call *call) {
     const gpud_tensor *ids = &call->inputs[STEP_IDS];
-    return (ids->shape[2] <= 8 ? 0.41 : 0.82) * (double)gpud_tensor_elements(ids);
+    return (ids->shape[2] <= 8 ? 0.38 : 1.1) * (double)gpud_tensor_elements(ids);
 }
 
 ISA_DISPATCHER(gather_tree_cpu)

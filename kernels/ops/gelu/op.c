@@ -13,10 +13,10 @@ static gpud_status infer(gpud_call *call) {
 
 static double cost(const gpud_call *call) {
     bool is_double = call->inputs[0].dtype == GPUD_F64;
-    double per_element =
-        call->args[GELU_APPROXIMATE].integer ? (is_double ? 0.85 : 0.3) : (is_double ? 1.5 : 0.38);
+    double per_element = call->args[GELU_APPROXIMATE].integer ? (is_double ? 0.66 : 0.24)
+                                                              : (is_double ? 1.08 : 0.29);
     if (call->input_count == 2)
-        per_element += is_double ? 0.25 : 0.11;
+        per_element += is_double ? 0.19 : 0.09;
     return per_element * (double)gpud_tensor_elements(&call->inputs[0]);
 }
 

@@ -13,8 +13,8 @@ static gpud_status infer(gpud_call *call) {
 static double cost(const gpud_call *call) {
     const gpud_tensor *image = &call->inputs[0];
     double per_element =
-        image->dtype == GPUD_U8 ? 0.12 : BY_FLOAT_DTYPE(image->dtype, 0.22, 0.165, 0.26);
-    return per_element * (double)gpud_tensor_elements(image) + 0.004 * uncached_bytes(call, 1);
+        image->dtype == GPUD_U8 ? 0.085 : BY_FLOAT_DTYPE(image->dtype, 0.165, 0.125, 0.25);
+    return per_element * (double)gpud_tensor_elements(image) + 0.005 * uncached_bytes(call, 1);
 }
 
 /* Each pixel is an item, as a row of one. */

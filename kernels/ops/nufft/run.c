@@ -162,10 +162,10 @@ enum { SORT_NANOSECONDS = 10 };
  * model gives it a cell for each frequency, which is usually too many in one dimension. */
 static double correction(enum nufft_operator op, const struct nufft_problem *problem) {
     if (op == NUFFT_TYPE3)
-        return 0.34 * pow(1.7, problem->demand.dimensions - 1);
+        return 0.33 * pow(1.6, problem->demand.dimensions - 1);
     if (op == NUFFT_INTERP || op == NUFFT_SPREAD)
         return op == NUFFT_INTERP && problem->demand.dtype == GPUD_C64 ? 0.89 : 1.04;
-    return op == NUFFT_GRAD ? 0.88 : problem->spreads ? 0.8 : 0.69;
+    return op == NUFFT_GRAD ? 0.76 : problem->spreads ? 0.72 : 0.54;
 }
 
 double nufft_cost(const gpud_call *call, enum nufft_operator op, const struct nufft_costs *costs) {

@@ -107,10 +107,10 @@ static double cost(const gpud_call *call) {
     bool is_narrow =
         output->dtype == GPUD_I8 || output->dtype == GPUD_I16 || output->dtype == GPUD_U16;
     if ((job.channels <= 4 && output->dtype == GPUD_U8) || (job.channels == 1 && is_narrow))
-        return 0.65 * pixels + 0.28 * bytes + misses;
+        return 0.75 * pixels + 0.17 * bytes + misses;
     if (job.channels <= 4 && output->dtype == GPUD_F32)
-        return 0.9 * pixels + 0.095 * bytes + misses;
-    double per_byte = output->dtype == GPUD_F16 ? 0.25 : output->dtype == GPUD_I64 ? 0.21 : 0.06;
+        return 0.8 * pixels + 0.08 * bytes + misses;
+    double per_byte = output->dtype == GPUD_F16 ? 0.25 : output->dtype == GPUD_I64 ? 0.21 : 0.08;
     return 2.5 * pixels + per_byte * bytes + misses;
 }
 

@@ -90,7 +90,7 @@ static double cost(const gpud_call *call) {
     if (is_gradient(call))
         return copies + points * (8 + channels * BY_FLOAT_DTYPE(data->dtype, 0.95, 0.8, 1.5)) +
                0.035 * uncached_bytes(call, 2);
-    return copies + points * (4.9 + channels * BY_FLOAT_DTYPE(data->dtype, 0.09, 0.1, 0.4)) +
+    return copies + points * (5.2 + channels * BY_FLOAT_DTYPE(data->dtype, 0.09, 0.1, 0.4)) +
            0.09 * uncached_bytes(call, 1);
 }
 

@@ -59,7 +59,7 @@ static const struct sense_device *cpu_device(const gpud_call *call, gpud_isa isa
 /* `cost` is not told the instruction set, and takes the one that most machines have. */
 static double cost(const gpud_call *call, enum sense_task task) {
     struct sense_problem problem = sense_describe(call, task);
-    return 1.35 * sense_cost(&problem, cpu_device(call, GPUD_ISA_AVX2));
+    return 1.13 * sense_cost(&problem, cpu_device(call, GPUD_ISA_AVX2));
 }
 
 /* The points are refused as those of interp are, which has no attribute for their range. */

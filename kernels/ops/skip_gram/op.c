@@ -94,7 +94,7 @@ static gpud_status infer(gpud_call *call) {
 
 static double cost(const gpud_call *call) {
     struct skip_gram gram = skip_gram_of(call);
-    return (gram.choices > 1 ? 2.4 : 0.4) * (double)gram.count +
+    return (gram.choices > 1 ? 4 : 0.25) * (double)gram.count +
            0.13 * (double)gpud_tensor_elements(&call->outputs[0]) + 0.025 * uncached_bytes(call, 2);
 }
 

@@ -122,8 +122,8 @@ static double cost(const gpud_call *call) {
     for (int i = 0; i < count; i++) {
         bool has_few_lines = passes[i].outer * passes[i].inner < 8;
         each += has_few_lines               ? 3.0 * passes[i].pole_count
-                : output->dtype == GPUD_F32 ? 0.25 + 0.1 * passes[i].pole_count
-                                            : 0.6 + 0.2 * passes[i].pole_count;
+                : output->dtype == GPUD_F32 ? 0.2 + 0.1 * passes[i].pole_count
+                                            : 0.47 + 0.2 * passes[i].pole_count;
     }
     return each * (double)gpud_tensor_elements(output) + 0.05 * count * uncached_bytes(call, 1);
 }
