@@ -130,6 +130,17 @@ def test_only_the_used_part_of_an_argument_travels():
     assert request.input_bytes == 2 * 50 * 8
 
 
+def test_explain_shows_programs_that_read_well_and_run():
+    def f(x):
+        y = x[::2] + x[1::2]
+        return np.where(y == y[::-1], y, -y)
+
+    x = np.float32([1, 2, 3, 5, 4, -1])
+    program = strict(f).explain(x).splitlines()[-1].partition("]  ")[2]
+    assert program.startswith("x0: v0 = ") and "; v1 = " in program
+    assert_same(gpud.run("fused", x, program=program, on="local"), f(x))
+
+
 def test_new_values_need_no_new_plan(monkeypatch):
     def f(x, scale, offset, angle):
         y = np.roll(x[:, :, offset : offset + 2] * scale, offset, 1) ** scale

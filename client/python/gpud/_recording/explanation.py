@@ -1,6 +1,7 @@
 """What Function.explain() gives."""
 
 import linecache
+import re
 import sys
 from types import FrameType
 from typing import NamedTuple
@@ -62,6 +63,12 @@ def _layouts(nodes: list[Node]) -> str:
     return ", ".join(f"{name_of(node.dtype)}{list(node.shape)}" for node in nodes)
 
 
+def _spaced(program: object) -> str:
+    """Programs are sent without spaces, since a request's text is limited."""
+    text = re.sub(r"([,;])(?![ )])", r"\1 ", str(program)).replace(":", ": ", 1)
+    return re.sub(r"\b(v\d+)=(?!=)", r"\1 = ", text)
+
+
 class Log:
     def __init__(self) -> None:
         self._requests: list[RequestSummary] = []
@@ -101,7 +108,7 @@ class Log:
                 f"{_count(summary.input_bytes, 'byte')} in, {summary.output_bytes:,} out"
             )
             for op, step in zip(summary.steps, request.steps, strict=True):
-                program = f"  {step.attrs(data)['program']}" if step.program else ""
+                program = f"  {_spaced(step.attrs(data)['program'])}" if step.program else ""
                 self._lines.append(f"  {op} -> {_layouts(step.results)}{program}")
         self._sources.clear()
 
